@@ -1,0 +1,13 @@
+#pragma once
+
+#include <stdint.h>
+
+#define NS_PER_US UINT64_C(1000)
+#define NS_PER_MS (1000 * NS_PER_US)
+#define NS_PER_SECOND (1000 * NS_PER_MS)
+
+/* Nanoseconds on the monotonic clock. */
+uint64_t clock_now(void);
+
+/* Sleeps for `ns`, or until a signal handler runs. */
+void clock_sleep(uint64_t ns);

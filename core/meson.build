@@ -1,0 +1,14 @@
+# What LIBIO also links. It runs inside other people's programs, so it stays small.
+core_wire = static_library('core-wire',
+  files('clock.c'),
+  include_directories: top,
+  dependencies: [sodium.partial_dependency(compile_args: true), threads],
+)
+
+subdir('setup')
+
+core = declare_dependency(
+  link_with: [core_setup, core_wire],
+  include_directories: top,
+  dependencies: [inih, sodium, threads],
+)

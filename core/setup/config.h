@@ -1,0 +1,70 @@
+/* spillway.conf, which every daemon and command of a cluster reads. See spillway.conf(5). */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "core/setup/hostlist.h"
+#include "core/setup/log.h"
+
+#define LWFS_DEFAULT_PORT 7100
+
+enum consistency {
+	CONSISTENCY_CLOSE,
+	CONSISTENCY_STRICT,
+	CONSISTENCY_ASYNC,
+};
+
+enum transport_choice {
+	TRANSPORT_AUTO,
+	TRANSPORT_TCP,
+	TRANSPORT_VERBS,
+};
+
+/* [cluster] */
+struct cluster_config {
+	char *key;     /* the key file; /etc/spillway/key */
+	char *run_dir; /* pid files and the servers' Unix sockets; /run/spillway */
+	char *log_dir; /* NULL: daemons log to stderr, mounts to syslog */
+	enum log_level log_level;
+	enum transport_choice transport;
+	long node;	  /* this node's number, which picks its server; -1: go by the host name */
+	unsigned lease;	  /* seconds that a session outlives its last connection; 60 */
+	unsigned spin_us; /* how long a thread polls before it sleeps; 100 */
+};
+
+/* One entry of [lwfs] servers, with what its own [lwfsd-N] section overrides. */
+struct lwfs_server_config {
+	struct host listen; /* its entry in `servers` */
+	char *path;	    /* where it has the export mounted; `export` */
+};
+
+/* [lwfs] */
+struct lwfs_config {
+	struct hostlist servers;
+	struct lwfs_server_config *server; /* servers.count of them */
+	char *export;			   /* NULL if not set */
+	char *mount;			   /* this node's mount path; NULL if not set */
+	enum consistency consistency;
+	bool root_squash;    /* yes */
+	unsigned threads;    /* the most requests that a server runs at once; 128 */
+	uint64_t read_ahead; /* bytes; 4 MiB */
+};
+
+struct config {
+	char *path; /* absolute; NULL if there is no file */
+	struct cluster_config cluster;
+	struct lwfs_config lwfs;
+};
+
+/*
+ * Reads `path`; if that is NULL, $SPILLWAY_CONF, else /etc/spillway.conf. With `optional`, a missing
+ * /etc/spillway.conf gives the defaults. Relative paths in the file are taken from its directory.
+ * On success the caller frees `config` with config_free().
+ */
+int config_load(const char *path, bool optional, struct config *config, struct problem *problem);
+void config_free(struct config *config);
+
+/* Reads "close", "strict" or "async", in any letter case. */
+int consistency_parse(const char *text, enum consistency *consistency);
+const char *consistency_name(enum consistency consistency);
