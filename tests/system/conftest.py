@@ -1,0 +1,238 @@
+"""Fixtures of the system tests. README.md, beside this file, says how they fit together."""
+import contextlib
+import os
+import shutil
+import signal
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from harness import commands, mounts
+from harness.cluster import Cluster, LocalDirectory
+from harness.needs import need, need_modules, need_programs, need_root
+from harness.product import Product
+from harness.users import ME, ORDINARY
+from harness.workdir import WAYS_IN, Workdir
+
+HERE = Path(__file__).resolve().parent
+
+
+def pytest_addoption(parser):
+    parser.addoption("--full", action="store_true", help="run the long tests, at their full size")
+    parser.addoption("--reference", action="store_true",
+                     help="use a local directory in place of a cluster, to check the tests")
+
+
+def pytest_configure():
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that clusters are taken down
+    os.umask(0o022)
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--full"):
+        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("long")])
+        items[:] = [item for item in items if not item.get_closest_marker("long")]
+
+
+@pytest.fixture(scope="session")
+def full(pytestconfig):
+    return pytestconfig.getoption("--full")
+
+
+@pytest.fixture(scope="session")
+def private_mounts():
+    """Whether the run has a mount namespace of its own, which root is given if it can be."""
+    return ME.uid == 0 and mounts.enter_private_namespace()
+
+
+def make_directory(parent, mode=0o755):
+    # Names are short because a Unix socket's path has 107 bytes at most.
+    path = Path(tempfile.mkdtemp(prefix="" if parent else "spillway-", dir=parent)).resolve()
+    path.chmod(mode)
+    return path
+
+
+def remove_directory(path):
+    mounts.detach_mounts_under(path)
+    commands.run(["rm", "-rf", "--one-file-system", path])
+
+
+@pytest.fixture(scope="session")
+def top(private_mounts):
+    """Holds all that the run makes. Unlike pytest's own directories, every user may enter it."""
+    path = make_directory(None)
+    if private_mounts and os.path.exists("/dev/fuse"):
+        mounts.open_fuse_to_users(path / "dev")
+    yield path
+    remove_directory(path)
+
+
+@pytest.fixture
+def scratch(top):
+    """An empty local directory that every user may write."""
+    path = make_directory(top, 0o1777)
+    yield path
+    remove_directory(path)
+
+
+@pytest.fixture(scope="session")
+def modules(top):
+    """A copy of these tests for child processes, whose user may be unable to read the checkout."""
+    path = top / "modules"
+    shutil.copytree(HERE, path, ignore=shutil.ignore_patterns("__pycache__"))
+    commands.run([sys.executable, "-m", "compileall", "-q", path], check=False)
+    commands.run(["chmod", "-R", "a+rX", path])
+    return path
+
+
+@pytest.fixture(scope="session")
+def installed(pytestconfig, top):
+    if pytestconfig.getoption("--reference"):
+        pytest.skip("is about the product, not the reference")
+    build = Path(os.environ.get("SPILLWAY_BUILD", HERE.parents[1] / "build")).resolve()
+    if not (build / "build.ninja").exists():
+        pytest.exit(f"{build} is not a build; run scripts/test, or set SPILLWAY_BUILD", 2)
+    return Product(build, top)
+
+
+@pytest.fixture
+def product(installed):
+    """The installed programs. A sanitizer's report from any of them fails the test."""
+    yield installed
+    reports = installed.take_sanitizer_reports()
+    assert not reports, "\n".join(reports)
+
+
+@contextlib.contextmanager
+def running_cluster(product, top, **shape):
+    """Every cluster is started here, and is always taken down."""
+    directory = make_directory(top)
+    if product is None:
+        cluster = LocalDirectory(directory, **shape)
+    else:
+        cluster = Cluster(product, directory, **shape)
+        if "--no-mount" not in shape.get("options", ()):
+            may_mount = commands.run(["test", "-w", "/dev/fuse"], user=cluster.owner, check=False)
+            need(may_mount.returncode == 0, f"a /dev/fuse that uid {cluster.owner.uid} may open")
+    try:
+        cluster.up()
+        yield cluster
+    finally:
+        print(cluster.logs())
+        cluster.destroy()
+        remove_directory(directory)
+
+
+@pytest.fixture
+def start_cluster(product, top, scratch):
+    """
+    start_cluster(**shape) gives a running Cluster that the test may break. It is taken down
+    before `scratch` is removed, so it may export a directory in there.
+    """
+    with contextlib.ExitStack() as stack:
+        yield lambda **shape: stack.enter_context(running_cluster(product, top, **shape))
+
+
+@pytest.fixture
+def cluster(start_cluster):
+    """One server and one node, for this test alone."""
+    return start_cluster()
+
+
+@pytest.fixture(scope="session")
+def cluster_pool(pytestconfig, request, top):
+    """The clusters that tests share, as {shape: (cluster, the stack that takes it down)}."""
+    product = None if pytestconfig.getoption("--reference") else request.getfixturevalue("installed")
+    pool = {}
+    yield pool
+    with contextlib.ExitStack() as everything:
+        for _, stack in pool.values():
+            everything.push(stack)
+    reports = product.take_sanitizer_reports() if product else []
+    assert not reports, "\n".join(reports)
+
+
+@pytest.fixture
+def shared_cluster(pytestconfig, request, cluster_pool, top):
+    """
+    shared_cluster(**shape) gives a cluster that other tests use too. If a daemon dies, the test
+    fails and the next one gets a new cluster.
+    """
+    product = None if pytestconfig.getoption("--reference") else request.getfixturevalue("product")
+    used = set()
+
+    def get(**shape):
+        key = frozenset(shape.items())
+        if key not in cluster_pool:
+            stack = contextlib.ExitStack()
+            cluster_pool[key] = stack.enter_context(running_cluster(product, top, **shape)), stack
+        used.add(key)
+        return cluster_pool[key][0]
+
+    yield get
+    for key in used:
+        if dead := cluster_pool[key][0].dead_daemons():
+            cluster_pool.pop(key)[1].close()
+            pytest.fail(f"{', '.join(dead)} died")
+
+
+@pytest.fixture(params=WAYS_IN)
+def way(request):
+    """How programs reach the file system."""
+    return request.param
+
+
+@pytest.fixture
+def workdir_on(scratch, modules):
+    """
+    workdir_on(cluster, way=, user=) gives a new Workdir. Ask for this fixture after the one that
+    gives the cluster, so that its processes are stopped first.
+    """
+    with contextlib.ExitStack() as stack:
+        def make(cluster, **defaults):
+            workdir = Workdir(cluster, scratch, modules, **defaults)
+            stack.callback(workdir.stop_processes)
+            return workdir
+        yield make
+
+
+@pytest.fixture
+def shared_workdir(shared_cluster, workdir_on):
+    """shared_workdir(way=, user=, **shape) gives a new Workdir on a shared cluster."""
+    made = []
+
+    def make(way="fuse", user=ME, **shape):
+        made.append(workdir_on(shared_cluster(**shape), way=way, user=user))
+        return made[-1]
+
+    yield make
+    for workdir in made:
+        workdir.stop_processes()
+        workdir.remove()
+
+
+@pytest.fixture
+def workdir(shared_workdir, way):
+    """A new directory on a shared cluster of one node, by each way in."""
+    return shared_workdir(way)
+
+
+@pytest.fixture(params=["root", "user", "users-own-cluster"])
+def anyones_workdir(request, shared_workdir, way):
+    """As `workdir`, for root, for a user of root's cluster, and for a user who started one."""
+    if request.param == "users-own-cluster":
+        return shared_workdir(way, ORDINARY, owner=ORDINARY)
+    need_root()
+    return shared_workdir(way, ME if request.param == "root" else ORDINARY)
+
+
+@pytest.fixture(autouse=True)
+def prerequisites(request):
+    """Checks what a test has declared with harness.cases.needs."""
+    needs = getattr(request.function, "needs", {})
+    if needs.get("root"):
+        need_root()
+    need_programs(*needs.get("programs", ()))
+    need_modules(*needs.get("modules", ()))

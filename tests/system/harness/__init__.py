@@ -1,0 +1,1 @@
+"""What the system tests stand on. tests/system/README.md describes it."""

@@ -1,0 +1,51 @@
+"""The mount table, and the private mount namespace in which root runs the tests."""
+import ctypes
+import os
+import re
+import stat
+from pathlib import Path
+
+from .commands import run
+
+CLONE_NEWNS = 0x20000
+
+
+def mounts_under(directory):
+    """The mount points at or below `directory`, deepest first. Touches none of them."""
+    lines = Path("/proc/self/mountinfo").read_text(errors="surrogateescape").splitlines()
+    points = (re.sub(r"\\([0-7]{3})", lambda match: chr(int(match[1], 8)), line.split(" ")[4])
+              for line in lines)
+    return sorted((Path(point) for point in points if Path(point).is_relative_to(directory)),
+                  reverse=True)
+
+
+def detach_mounts_under(directory):
+    for point in mounts_under(directory):
+        if os.geteuid() == 0:
+            run(["umount", "--lazy", "--no-canonicalize", "--internal-only", point], check=False)
+        else:
+            run(["fusermount3", "-u", "-z", point], check=False)
+
+
+def enter_private_namespace():
+    """From now on no mount is seen by, or can be left on, the machine. False if not allowed."""
+    if ctypes.CDLL(None).unshare(CLONE_NEWNS) != 0:
+        return False
+    run(["mount", "--make-rprivate", "/"])
+    return True
+
+
+def mount_tmpfs(directory, options):
+    directory.mkdir(exist_ok=True)
+    run(["mount", "-t", "tmpfs", "-o", options, "tmpfs", directory])
+
+
+def open_fuse_to_users(scratch):
+    """Gives /dev/fuse its usual mode, 0666, in the private namespace only."""
+    device = os.stat("/dev/fuse")
+    if device.st_mode & stat.S_IWOTH:
+        return
+    mount_tmpfs(scratch, "mode=700")
+    os.mknod(scratch / "fuse", stat.S_IFCHR, device.st_rdev)
+    os.chmod(scratch / "fuse", 0o666)
+    run(["mount", "--bind", scratch / "fuse", "/dev/fuse"])

@@ -1,0 +1,67 @@
+"""The build under test, installed where every user can read it."""
+import json
+import os
+from pathlib import Path
+
+from . import commands
+from .users import ME, User
+
+SANITIZER_MARKS = ("runtime error:", "ERROR: AddressSanitizer", "ERROR: LeakSanitizer")
+
+
+class Product:
+    def __init__(self, build, directory):
+        options = json.loads((build / "meson-info/intro-buildoptions.json").read_text())
+        options = {option["name"]: option["value"] for option in options}
+        self.destdir = directory / "installed"
+        self.prefix = self.destdir / Path(options["prefix"]).relative_to("/")
+        self.spillway = self.prefix / "bin/spillway"
+        self.bench = self.prefix / "bin/spillway-bench"
+        self.lwfsd = self.prefix / "sbin/lwfsd"
+        self.mount_lwfs = self.prefix / "sbin/mount.lwfs"
+        self.libio = self.prefix / options["libdir"] / "libio.so"
+        self.sanitized = "address" in options["b_sanitize"]
+        self._reports = directory / "sanitizer-reports"
+        self._reports.mkdir()
+        self._reports.chmod(0o1777)
+        self._install(build)
+
+        # What the product's own programs need in their environment, and what a host of LIBIO does.
+        self.env = {}
+        self.libio_env = {}
+        if self.sanitized:
+            self._watch_sanitizers()
+
+    def _install(self, build):
+        # Meson writes a log into the build, which must stay its owner's.
+        status = build.stat()
+        builder = User(status.st_uid, status.st_gid) if ME.uid == 0 else ME
+        self.destdir.mkdir()
+        os.chown(self.destdir, builder.uid, builder.gid)
+        commands.run(["meson", "install", "-C", build, "--no-rebuild", "--destdir", self.destdir],
+                     user=builder, env={"PATH": os.environ["PATH"]})
+
+    def _watch_sanitizers(self):
+        log = f"log_path={self._reports}/report"
+        self.env = {"ASAN_OPTIONS": log,
+                    "UBSAN_OPTIONS": f"{log}:halt_on_error=1:print_stacktrace=1"}
+        # The host's leaks are not LIBIO's, and ASan's runtime has to be loaded before it.
+        runtime = commands.run(["gcc", "-print-file-name=libasan.so"]).stdout.strip()
+        self.libio_env = {**self.env, "LD_PRELOAD": runtime,
+                          "ASAN_OPTIONS": f"{log}:detect_leaks=0:verify_asan_link_order=0"}
+
+    def start(self, *argv, env=None, **options):
+        """Starts one of the product's programs, and returns its Command."""
+        return commands.Command(argv, env={**self.env, **(env or {})}, **options)
+
+    def run(self, *argv, env=None, **options):
+        """Runs one of the product's programs to its end, as commands.run does."""
+        return commands.run(argv, env={**self.env, **(env or {})}, **options)
+
+    def take_sanitizer_reports(self):
+        """The reports written since the last call."""
+        reports = []
+        for path in self._reports.iterdir():
+            reports.append(path.read_text(errors="replace"))
+            path.unlink()
+        return [report for report in reports if any(mark in report for mark in SANITIZER_MARKS)]

@@ -1,0 +1,62 @@
+"""A test's own directory on a cluster, and the processes that it starts there."""
+import os
+import secrets
+
+from . import commands
+from .process import Process
+from .product import SANITIZER_MARKS
+from .users import ME
+
+WAYS_IN = ("fuse", "libio")
+
+
+class Workdir:
+    """
+    Programs start in this directory as `node` sees it, and reach it by `way`, as `user`. They get
+    $TMPDIR, which is `scratch`: a local directory that every user may write.
+    """
+
+    def __init__(self, cluster, scratch, modules, *, way="fuse", user=ME):
+        self.cluster = cluster
+        self.scratch = scratch
+        self.way = way
+        self.user = user
+        self._modules = modules
+        self._name = f"test-{secrets.token_hex(4)}"
+        self._started = []
+        self.backing = cluster.export / self._name  # the directory as the servers see it
+        commands.run(["mkdir", "-m", "777", self.path()], user=cluster.owner)
+
+    def path(self, node=0):
+        return self.cluster.mount(node) / self._name
+
+    def _launch(self, node=0, way=None, user=None, env=None):
+        launcher, settings = self.cluster.launcher(way or self.way, node)
+        env = {**settings, "TMPDIR": str(self.scratch), "HOME": str(self.scratch), **(env or {})}
+        return launcher, {"env": env, "user": user or self.user, "cwd": self.path(node)}
+
+    def process(self, node=0, **where):
+        """Starts a Process, which is stopped when the test ends."""
+        launcher, options = self._launch(node, **where)
+        self._started.append(Process(launcher, self._modules, **options))
+        return self._started[-1]
+
+    def start(self, *argv, **where):
+        """Starts a Command, which is stopped when the test ends."""
+        launcher, options = self._launch(**where)
+        self._started.append(commands.Command([*launcher, *argv], **options))
+        return self._started[-1]
+
+    def run(self, *argv, check=True, timeout=commands.PATIENCE, **where):
+        launcher, options = self._launch(**where)
+        return commands.run([*launcher, *argv], check=check, timeout=timeout, **options)
+
+    def stop_processes(self):
+        errors = "".join([started.stop().stderr for started in self._started])
+        self._started.clear()
+        os.write(2, errors.encode())
+        assert not any(mark in errors for mark in SANITIZER_MARKS), errors
+
+    def remove(self):
+        """Whatever a test has made can be removed through the mount."""
+        commands.run(["rm", "-rf", self.path()], user=self.cluster.owner)
