@@ -7,6 +7,7 @@
 #include "core/setup/hostlist.h"
 #include "core/setup/log.h"
 
+#define CONFIG_DEFAULT_PATH "/etc/spillway.conf"
 #define LWFS_DEFAULT_PORT 7100
 
 enum consistency {
@@ -58,11 +59,15 @@ struct config {
 };
 
 /*
- * Reads `path`; if that is NULL, $SPILLWAY_CONF, else /etc/spillway.conf. With `optional`, a missing
- * /etc/spillway.conf gives the defaults. Relative paths in the file are taken from its directory.
- * On success the caller frees `config` with config_free().
+ * Reads `path`; if that is NULL, $SPILLWAY_CONF, else /etc/spillway.conf. With `optional`, a
+ * missing /etc/spillway.conf gives the defaults. Relative paths in the file are taken from its
+ * directory. On success the caller frees `config` with config_free().
  */
 int config_load(const char *path, bool optional, struct config *config, struct problem *problem);
+
+/* The same for `size` bytes, as if read from `path`. With no path, it gives the defaults. */
+int config_parse(const char *path, const char *text, size_t size, struct config *config,
+		 struct problem *problem);
 void config_free(struct config *config);
 
 /* Reads "close", "strict" or "async", in any letter case. */

@@ -1,6 +1,8 @@
 /* What a daemon owes to whoever started it. */
 #pragma once
 
+#include <sys/types.h>
+
 #include "core/problem.h"
 
 /* Tells systemd, or `spillway up`, "READY=1" and the like through $NOTIFY_SOCKET, if it is set. */
@@ -11,6 +13,9 @@ void daemon_notify(const char *state);
  * lives, so that a reader can tell a live daemon from a reused id. Gives -EBUSY if one holds it.
  */
 int daemon_hold_pid_file(const char *path, struct problem *problem);
+
+/* Returns the id of the live process that holds `path`, 0 if none does, or a negative errno. */
+pid_t daemon_pid_file_holder(const char *path);
 
 /* Raises the soft limit on descriptors to the hard one, and returns it. */
 size_t daemon_raise_file_limit(void);

@@ -1,0 +1,42 @@
+#include "core/setup/path.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "core/util.h"
+
+/* ".." stays, since what it means depends on symbolic links. */
+static void tidy(char *path)
+{
+	const char *part = path;
+	char *end = path;
+
+	while (*(part += strspn(part, "/"))) {
+		size_t length = strcspn(part, "/");
+
+		if (length != 1 || *part != '.') {
+			*end++ = '/';
+			memmove(end, part, length);
+			end += length;
+		}
+		part += length;
+	}
+	if (end == path)
+		end++;
+	*end = '\0';
+}
+
+char *path_absolute(const char *base, const char *path)
+{
+	AUTO_FREE char *working_directory = NULL;
+	char *joined;
+
+	if (path[0] == '/')
+		base = "";
+	else if (!base)
+		base = working_directory = getcwd(NULL, 0);
+	if (!base || asprintf(&joined, "%s/%s", base, path) < 0)
+		return NULL;
+	tidy(joined);
+	return joined;
+}
