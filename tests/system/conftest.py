@@ -1,5 +1,6 @@
 """Fixtures of the system tests. README.md, beside this file, says how they fit together."""
 import contextlib
+import functools
 import os
 import shutil
 import signal
@@ -17,11 +18,13 @@ from harness.users import ME, ORDINARY
 from harness.workdir import WAYS_IN, Workdir
 
 HERE = Path(__file__).resolve().parent
+COMPILERS = {".c": "gcc", ".cc": "g++", ".f90": "gfortran"}
 
 
 def pytest_addoption(parser):
-    parser.addoption("--full", action="store_true", help="run the long tests, at their full size")
-    parser.addoption("--reference", action="store_true",
+    parser.addoption("--full", action="store_true", default=False,
+                     help="run the long tests, and the others at their full size")
+    parser.addoption("--reference", action="store_true", default=False,
                      help="use a local directory in place of a cluster, to check the tests")
 
 
@@ -144,7 +147,8 @@ def cluster(start_cluster):
 @pytest.fixture(scope="session")
 def cluster_pool(pytestconfig, request, top):
     """The clusters that tests share, as {shape: (cluster, the stack that takes it down)}."""
-    product = None if pytestconfig.getoption("--reference") else request.getfixturevalue("installed")
+    reference = pytestconfig.getoption("--reference")
+    product = None if reference else request.getfixturevalue("installed")
     pool = {}
     yield pool
     with contextlib.ExitStack() as everything:
@@ -226,6 +230,21 @@ def anyones_workdir(request, shared_workdir, way):
         return shared_workdir(way, ORDINARY, owner=ORDINARY)
     need_root()
     return shared_workdir(way, ME if request.param == "root" else ORDINARY)
+
+
+@pytest.fixture(scope="session")
+def program(top):
+    """program("stdio.c", *flags) compiles a file of programs/, once, and gives its path."""
+    @functools.cache
+    def build(name, *flags):
+        source = HERE / "programs" / name
+        compiler = "mpicc" if source.stem.startswith("mpi") else COMPILERS[source.suffix]
+        need_programs(compiler)
+        output = make_directory(top) / source.stem
+        commands.run([compiler, "-O2", "-D_GNU_SOURCE", "-pthread", "-Wall", "-Werror", source,
+                      "-o", output, *flags])
+        return output
+    return build
 
 
 @pytest.fixture(autouse=True)

@@ -55,8 +55,8 @@ class Cluster:
         text = self.config().read_text()
         if not re.search(rf"^\[{section}\]", text, re.MULTILINE):
             text += f"\n[{section}]\n"
-        head, title, body, tail = re.fullmatch(
-            rf"(.*?)(^\[{section}\][^\n]*\n)(.*?)(^\[.*)?", text, re.MULTILINE | re.DOTALL).groups("")
+        pattern = rf"(.*?)(^\[{section}\][^\n]*\n)(.*?)(^\[.*)?"
+        head, title, body, tail = re.fullmatch(pattern, text, re.MULTILINE | re.DOTALL).groups("")
         for key, value in settings.items():
             body = f"{key} = {value}\n" + re.sub(rf"^{key}\s*=.*\n", "", body, flags=re.MULTILINE)
         self.config().write_text(head + title + body + tail)
