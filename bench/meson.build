@@ -1,0 +1,23 @@
+mpi = dependency('mpi', language: 'c', required: get_option('mpi'))
+if not mpi.found()
+  subdir_done()
+endif
+
+executable('spillway-bench',
+  files(
+    'program/api.c',
+    'program/data.c',
+    'program/limit.c',
+    'program/main.c',
+    'program/meta.c',
+    'program/mpiio.c',
+    'program/pass.c',
+    'program/pattern.c',
+    'program/posix.c',
+    'program/report.c',
+    'program/subcommand.c',
+    'program/team.c',
+  ),
+  dependencies: [core, jansson, mpi],
+  install: true,
+)

@@ -1,0 +1,66 @@
+/* The interfaces through which spillway-bench reaches a file system, chosen with -a. */
+#pragma once
+
+#include <mpi.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "core/problem.h"
+
+/* The caller sets all but `handle`, which belongs to the API. */
+struct file {
+	const char *path;
+	bool writing;	 /* opened to be written, and created if it is missing */
+	bool shared;	 /* every rank opens this same file */
+	bool collective; /* every rank makes each transfer together */
+	union {
+		int fd;
+		MPI_File mpi;
+		struct stream *stream;
+	} handle;
+};
+
+/* Each gives 0 or a negative errno. */
+struct name_ops {
+	int (*create)(const char *path); /* a new, empty file, left closed */
+	int (*stat)(const char *path);
+	int (*remove)(const char *path);
+	int (*make_directory)(const char *path);
+	int (*remove_directory)(const char *path);
+};
+
+/*
+ * Each call gives 0, or a negative errno and the words for it. A transfer moves all of `length` or
+ * fails. On a shared file, every rank calls open, sync and close. Only close may follow sync.
+ */
+struct api {
+	const char *name;
+	bool has_collective_transfers;
+	bool only_streams; /* a file is moved by one rank, from its start, in order */
+
+	int (*open)(struct file *file, struct problem *problem);
+	int (*write)(struct file *file, const void *data, size_t length, uint64_t offset,
+		     struct problem *problem);
+	int (*read)(struct file *file, void *data, size_t length, uint64_t offset,
+		    struct problem *problem);
+	int (*sync)(struct file *file, struct problem *problem);
+	int (*close)(struct file *file, struct problem *problem);
+	/* Succeeds if there is no such file. */
+	int (*discard)(const char *path, struct problem *problem);
+
+	/* NULL for an API that knows nothing of directories. */
+	const struct name_ops *names;
+};
+
+extern const struct api posix_api;
+extern const struct api mpiio_api;
+extern const struct api limit_api;
+
+/* Looks `name` up, in either case. The problem lists the names that there are. */
+int api_find(const char *name, const struct api **api, struct problem *problem);
+
+/* Says that `verb` failed with `error`, a negative errno, and returns it. */
+int api_failed(const char *path, const char *verb, int error, struct problem *problem);
+
+/* For an API whose read met the end of the file at `size`. */
+int api_file_too_short(const struct file *file, uint64_t size, struct problem *problem);
