@@ -14,6 +14,8 @@
 #include "core/setup/text.h"
 
 #define BLANKS " \t"
+#define QUOTES "\"'"
+#define COMMENT_MARKS "#;"
 #define UTF8_MARK "\xef\xbb\xbf"
 
 struct parser {
@@ -61,9 +63,16 @@ static bool is_control(char byte)
 	return ((unsigned char)byte < ' ' && byte != '\t') || byte == 0x7f;
 }
 
+bool inifile_can_hold(const char *value)
+{
+	while (*value && !is_control(*value))
+		value++;
+	return !*value;
+}
+
 static bool is_comment_mark(char byte)
 {
-	return byte == '#' || byte == ';';
+	return byte && strchr(COMMENT_MARKS, byte);
 }
 
 static bool is_blank_or_comment(const char *text)
@@ -82,13 +91,37 @@ static char *trim(char *text)
 	return text + strspn(text, BLANKS);
 }
 
+static bool starts_with(const char *text, const char *end, const char *mark)
+{
+	return (size_t)(end - text) >= strlen(mark) && !memcmp(text, mark, strlen(mark));
+}
+
+/* Names the first character in `length` bytes that only looks like the syntax it was meant for. */
+static const char *find_lookalike(const char *text, size_t length)
+{
+	static const struct {
+		const char *bytes, *name;
+	} lookalikes[] = {
+		{"\u00a0", "no-break space"}, {"\u200b", "zero-width space"},
+		{"\u3000", "wide space"},     {"\u2018", "curly quote"},
+		{"\u201c", "curly quote"},
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(lookalikes); i++)
+		if (memmem(text, length, lookalikes[i].bytes, strlen(lookalikes[i].bytes)))
+			return lookalikes[i].name;
+	return NULL;
+}
+
 /* Copies the next line to `line`, and moves past its LF, CRLF or CR. */
 static int take_line(struct parser *parser, char *line)
 {
-	const char *end = parser->next;
+	const char *end;
 
 	parser->line++;
-	for (; end < parser->end && *end != '\n' && *end != '\r'; end++)
+	if (starts_with(parser->next, parser->end, UTF8_MARK)) /* on any line: files get joined */
+		parser->next += strlen(UTF8_MARK);
+	for (end = parser->next; end < parser->end && *end != '\n' && *end != '\r'; end++)
 		if (is_control(*end))
 			return problem_set(
 				&parser->cause, -EINVAL,
@@ -110,15 +143,23 @@ static int take_line(struct parser *parser, char *line)
 	return 0;
 }
 
-/* inih would drop whatever follows the bracket. */
-static int vet_header(struct parser *parser, const char *header)
+static int vet_line(struct parser *parser, const char *line)
 {
-	const char *close = strchr(header, ']');
+	const char *lookalike = find_lookalike(line, strcspn(line, QUOTES COMMENT_MARKS));
+	const char *close = strchr(line, ']');
 
+	if (lookalike)
+		return problem_set(
+			&parser->cause, -EINVAL,
+			"\"%s\" has a %s; type the line again, or put the value in plain "
+			"quotes",
+			parser->excerpt.text, lookalike);
+	if (*line != '[')
+		return 0;
 	if (!close)
 		return problem_set(&parser->cause, -EINVAL, "\"%s\" has no closing \"]\"; add one",
 				   parser->excerpt.text);
-	if (!is_blank_or_comment(close + 1))
+	if (!is_blank_or_comment(close + 1)) /* inih would drop it */
 		return problem_set(&parser->cause, -EINVAL,
 				   "\"%s\" has text after the \"]\"; give that a line of its own",
 				   parser->excerpt.text);
@@ -139,9 +180,8 @@ static char *feed(char *line, int size UNUSED, void *context)
 
 	parser->excerpt = text_excerpt(start, strlen(start));
 	parser->header_fed = *start == '[';
-	if (parser->header_fed && (parser->error = vet_header(parser, start)))
-		return NULL;
-	return line;
+	parser->error = vet_line(parser, start);
+	return parser->error ? NULL : line;
 }
 
 /* Removes the quotes in place. Between double ones, \" and \\ stand for their second character. */
@@ -221,22 +261,15 @@ static void configure_inih(void)
 	ini_initial_alloc = ini_max_line = INIFILE_MAX_LINE + 1;
 }
 
-static bool starts_with(const char *text, size_t size, const char *mark)
-{
-	return size >= strlen(mark) && !memcmp(text, mark, strlen(mark));
-}
-
 int inifile_parse(const char *path, const char *text, size_t size, inifile_visitor *visit,
 		  void *context, struct problem *problem)
 {
 	struct parser parser = {
 		.next = text, .end = text + size, .visit = visit, .context = context};
 
-	if (starts_with(text, size, "\xff\xfe") || starts_with(text, size, "\xfe\xff"))
+	if (starts_with(text, parser.end, "\xff\xfe") || starts_with(text, parser.end, "\xfe\xff"))
 		return problem_set(problem, -EINVAL, "%s:1: the file is UTF-16; save it as UTF-8",
 				   path);
-	if (starts_with(text, size, UTF8_MARK))
-		parser.next += strlen(UTF8_MARK);
 	configure_inih();
 	int result = ini_parse_stream(feed, &parser, handle, &parser);
 
@@ -254,12 +287,17 @@ int inifile_parse(const char *path, const char *text, size_t size, inifile_visit
 	return 0;
 }
 
-void inifile_write_value(FILE *out, const char *value)
+static bool needs_quotes(const char *value)
 {
 	size_t length = strlen(value);
 
-	if (length && !strpbrk(value, "#;\"'") && !strchr(BLANKS, value[0]) &&
-	    !strchr(BLANKS, value[length - 1])) {
+	return !length || strchr(BLANKS, value[0]) || strchr(BLANKS, value[length - 1]) ||
+	       strpbrk(value, QUOTES COMMENT_MARKS) || find_lookalike(value, length);
+}
+
+void inifile_write_value(FILE *out, const char *value)
+{
+	if (!needs_quotes(value)) {
 		fputs(value, out);
 		return;
 	}

@@ -2,6 +2,8 @@
  */
 #pragma once
 
+#include <stdbool.h>
+
 #include "core/problem.h"
 
 #define INIFILE_MAX_SIZE (4 * MIB)
@@ -26,5 +28,8 @@ int inifile_read(const char *path, char **text, size_t *size, struct problem *pr
 int inifile_parse(const char *path, const char *text, size_t size, inifile_visitor *visit,
 		  void *context, struct problem *problem);
 
-/* Writes `value`, which has no control characters, so that inifile_parse() reads it back. */
+/* False if `value` has a control character, which no quoting can carry. */
+bool inifile_can_hold(const char *value);
+
+/* Writes such a value so that inifile_parse() reads it back. */
 void inifile_write_value(FILE *out, const char *value);
