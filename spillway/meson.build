@@ -1,0 +1,37 @@
+# The command finds the other programs by where these directories lie from its own.
+layout = []
+foreach directory : ['bindir', 'sbindir', 'libdir']
+  layout += '-D@0@="@1@/"'.format(directory.to_upper(), get_option('prefix') / get_option(directory))
+endforeach
+
+spillway = executable('spillway',
+  files(
+    'arguments.c',
+    'cluster.c',
+    'configure.c',
+    'daemons.c',
+    'down.c',
+    'edit.c',
+    'files.c',
+    'launch.c',
+    'locate.c',
+    'main.c',
+    'node_config.c',
+    'output.c',
+    'parts.c',
+    'ports.c',
+    'preload.c',
+    'process.c',
+    'revive.c',
+    'roster.c',
+    'run.c',
+    'status.c',
+    'survey.c',
+    'unmount.c',
+    'up.c',
+    'welcome.c',
+  ),
+  c_args: layout,
+  dependencies: [core, jansson, get_variable('lwfs_client', disabler())],
+  install: true,
+)

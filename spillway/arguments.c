@@ -1,0 +1,58 @@
+#include "spillway/arguments.h"
+
+static int check_operands(const struct syntax *syntax, char **operands)
+{
+	switch (syntax->operands) {
+	case OPERANDS_COMMAND:
+		return *operands ? 0 : command_bad_usage(syntax->command, "no program was given");
+	case OPERANDS_DIRECTORY:
+		if (!*operands || !**operands)
+			return command_bad_usage(syntax->command, "no directory was given");
+		operands++;
+		break;
+	case OPERANDS_NONE:
+		break;
+	}
+	if (*operands)
+		return command_bad_usage(syntax->command, "unexpected argument \"%s\"", *operands);
+	return 0;
+}
+
+bool arguments_parse(const struct syntax *syntax, int argc, char **argv, void *context,
+		     struct arguments *arguments)
+{
+	const char *letters = syntax->operands == OPERANDS_COMMAND ? "+:c:hV" : ":c:hV";
+	int option;
+
+	while ((option = getopt_long(argc, argv, letters, syntax->options, NULL)) != -1) {
+		switch (option) {
+		case 'c':
+			arguments->config = optarg;
+			break;
+		case 'h':
+			arguments->status = command_help(syntax->help);
+			return false;
+		case 'V':
+			arguments->status = command_version("spillway");
+			return false;
+		case '?':
+		case ':':
+			arguments->status =
+				command_bad_option(syntax->command, option, argv, syntax->options);
+			return false;
+		default:
+			arguments->status = syntax->take(context, option, optarg);
+			if (arguments->status)
+				return false;
+		}
+	}
+	arguments->operands = argv + optind;
+	arguments->status = check_operands(syntax, arguments->operands);
+	return !arguments->status;
+}
+
+int arguments_take_switch(void *context, int option UNUSED, const char *value UNUSED)
+{
+	*(bool *)context = true;
+	return 0;
+}

@@ -1,0 +1,11 @@
+/*
+ * The subcommands. Each gets its own name as argv[0], and `config` from a -c that came before that
+ * name, or NULL. Each returns the exit status.
+ */
+#pragma once
+
+int command_up(int argc, char **argv, const char *config);
+int command_down(int argc, char **argv, const char *config);
+int command_status(int argc, char **argv, const char *config);
+int command_run(int argc, char **argv, const char *config);
+int command_env(int argc, char **argv, const char *config);

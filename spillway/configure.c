@@ -1,0 +1,239 @@
+/*
+ * DIR/spillway.conf starts as a model, and is the user's from then on: only a line that an option
+ * names is ever changed.
+ */
+#include "spillway/configure.h"
+
+#include <errno.h>
+#include <sodium.h>
+#include <string.h>
+
+#include "core/setup/inifile.h"
+#include "spillway/edit.h"
+#include "spillway/node_config.h"
+#include "spillway/parts.h"
+#include "spillway/ports.h"
+
+#define DEFAULT_ADDRESS "127.0.0.1"
+
+static const char model[] =
+	"# A Spillway cluster on one machine, and a model for a real one: see spillway.conf(5).\n"
+	"# 'spillway up' keeps your changes. They take effect after 'spillway down' and 'up'.\n"
+	"\n"
+	"[cluster]\n"
+	"# The same secret on every node, in a file that only its owner can read.\n"
+	"key = /etc/spillway/key\n"
+	"# Pid files and the servers' Unix sockets.\n"
+	"run_dir = /run/spillway\n"
+	"# Without this, daemons log to stderr and mounts to syslog.\n"
+	"log_dir = /var/log/spillway\n"
+	"# error, warning, info or debug.\n"
+	"#log_level = info\n"
+	"transport = tcp\n"
+	"# Node K starts on server K mod N. Without this, the host name decides.\n"
+	"node = 0\n"
+	"# Seconds that a client's open files and locks outlive its last connection.\n"
+	"#lease = 60\n"
+	"# Microseconds that a thread polls for the next message before it sleeps.\n"
+	"#spin_us = 100\n"
+	"\n"
+	"[lwfs]\n"
+	"# The forwarding servers, from lwfsd-0 on. A real cluster might have fwd[01-16].\n"
+	"servers = " DEFAULT_ADDRESS "\n"
+	"# The directory that they serve: the global file system.\n"
+	"export = /lustre\n"
+	"# Where this node mounts it.\n"
+	"mount = /lwfs\n"
+	"# close: other nodes see a write after close, fsync or unlock. strict: at once.\n"
+	"consistency = close\n"
+	"# Whether root on a node acts as nobody.\n"
+	"root_squash = no\n"
+	"# The most requests that a server runs at once.\n"
+	"#threads = 128\n"
+	"# How far ahead a sequential reader is fetched for.\n"
+	"#read_ahead = 4M\n"
+	"\n"
+	"# What differs on one server goes in a section of its own.\n"
+	"#[lwfsd-0]\n"
+	"#listen = 0.0.0.0\n"
+	"#path = /mnt/lustre\n";
+
+/* The main config, while it is being changed. */
+struct draft {
+	const char *directory;
+	char *text;
+	bool is_new;
+	struct config before;
+	const char *changed_by; /* the last option that made a difference, if any did */
+	int error;		/* the first; after it, every step does nothing */
+	struct problem *problem;
+};
+
+static void set(struct draft *draft, const char *section, const char *key, const char *value)
+{
+	if (!draft->error)
+		draft->error = edit_config(&draft->text, section, key, value, draft->problem);
+}
+
+static void set_path(struct draft *draft, const char *section, const char *key, const char *name)
+{
+	set(draft, section, key, cluster_node_path(draft->directory, 0, name).text);
+}
+
+static void start_from_model(struct draft *draft)
+{
+	draft->text = strdup(model);
+	if (!draft->text)
+		draft->error = problem_set(draft->problem, -ENOMEM, "out of memory");
+	set_path(draft, "cluster", "key", "key");
+	set_path(draft, "cluster", "run_dir", "run");
+	set_path(draft, "cluster", "log_dir", "log");
+	set_path(draft, "lwfs", "export", "global");
+	for (const struct part *part = parts; part->name; part++)
+		set_path(draft, part->name, "mount", part->name);
+}
+
+static void start_draft(struct draft *draft, const char *path)
+{
+	size_t size = 0;
+
+	draft->is_new = !cluster_count_nodes(draft->directory);
+	if (draft->is_new)
+		start_from_model(draft);
+	else
+		draft->error = inifile_read(path, &draft->text, &size, draft->problem);
+	if (draft->error)
+		return;
+	draft->error = config_parse(path, draft->text, draft->is_new ? strlen(draft->text) : size,
+				    &draft->before, draft->problem);
+	if (!draft->error)
+		draft->error =
+			cluster_check_config(draft->directory, &draft->before, draft->problem);
+}
+
+static void set_servers(struct draft *draft, const struct part *part, const struct host *hosts,
+			size_t count)
+{
+	AUTO_FREE char *list = calloc(count, sizeof(struct host_label) + strlen(", "));
+	char *end = list;
+
+	if (!list) {
+		draft->error = problem_set(draft->problem, -ENOMEM, "out of memory");
+		return;
+	}
+	for (size_t i = 0; i < count; i++)
+		end = stpcpy(stpcpy(end, i ? ", " : ""), host_label(&hosts[i]).text);
+	set(draft, part->name, "servers", list);
+}
+
+/* A server that keeps its address keeps its port. */
+static void plan_servers(struct draft *draft, const struct part *part, const struct wishes *wishes)
+{
+	const struct hostlist *old = part->servers(&draft->before);
+	size_t old_count = draft->is_new ? 0 : old->count;
+	size_t count = wishes->servers ?: max(old_count, (size_t)1);
+	const char *option = count != old_count ? "--servers" : NULL;
+	AUTO_FREE struct host *hosts = calloc(count, sizeof(*hosts));
+
+	if (!hosts)
+		draft->error = problem_set(draft->problem, -ENOMEM, "out of memory");
+	for (size_t i = 0; hosts && !draft->error && i < count; i++) {
+		const char *usual =
+			old_count ? old->hosts[min(i, old_count - 1)].name : DEFAULT_ADDRESS;
+		const char *name = wishes->address ?: usual;
+
+		if (i < old_count && !strcmp(name, usual)) {
+			hosts[i] = old->hosts[i];
+			continue;
+		}
+		option = option ?: "--address";
+		snprintf(hosts[i].name, sizeof(hosts[i].name), "%s", name);
+		draft->error = port_pick(hosts, i, draft->problem);
+	}
+	if (option && !draft->error) {
+		draft->changed_by = option;
+		set_servers(draft, part, hosts, count);
+	}
+}
+
+static void apply_wishes(struct draft *draft, const struct wishes *wishes)
+{
+	const struct lwfs_config *lwfs = &draft->before.lwfs;
+
+	for (const struct part *part = parts; part->name; part++)
+		plan_servers(draft, part, wishes);
+	if (wishes->consistency &&
+	    strcmp(wishes->consistency, consistency_name(lwfs->consistency))) {
+		draft->changed_by = "--consistency";
+		set(draft, "lwfs", "consistency", wishes->consistency);
+	}
+	if (wishes->export && !(lwfs->export && same_file(wishes->export, lwfs->export))) {
+		draft->changed_by = "--export";
+		set(draft, "lwfs", "export", wishes->export);
+	}
+	if (wishes->transport && draft->before.cluster.transport != TRANSPORT_TCP) {
+		draft->changed_by = "--transport";
+		set(draft, "cluster", "transport", wishes->transport);
+	}
+}
+
+/* An option must reach every node, and a config that the user has changed is not ours to edit. */
+static int check_changes(const struct draft *draft, size_t node_count, bool running)
+{
+	if (running)
+		return problem_set(
+			draft->problem, -EBUSY,
+			"%s differs from the cluster that is running in %s; take that down "
+			"first, with 'spillway down'",
+			draft->changed_by, draft->directory);
+	for (size_t node = 1; node < node_count; node++) {
+		struct path path = cluster_config_path(draft->directory, node);
+
+		if (node_config_is_edited(path.text))
+			return problem_set(
+				draft->problem, -EEXIST,
+				"%s would not reach %s, which you have changed; edit the "
+				"configs yourself, or remove that one",
+				draft->changed_by, path.text);
+	}
+	return 0;
+}
+
+static int save(const struct draft *draft, const char *path)
+{
+	struct config after;
+	int error = config_parse(path, draft->text, strlen(draft->text), &after, draft->problem);
+
+	config_free(&after);
+	return error ? error : replace_file(path, draft->text, draft->problem);
+}
+
+int configure(const char *directory, const struct wishes *wishes, bool running,
+	      struct problem *problem)
+{
+	struct draft draft = {.directory = directory, .problem = problem};
+	struct path path = cluster_config_path(directory, 0);
+	size_t old_nodes = cluster_count_nodes(directory);
+	size_t nodes = wishes->nodes ?: old_nodes;
+
+	if (sodium_init() < 0)
+		return problem_set(problem, -EIO, "libsodium cannot start; check /dev/urandom");
+	if (nodes < old_nodes)
+		return problem_set(
+			problem, -EINVAL,
+			"--nodes %zu is fewer than the %zu in %s; take the cluster down and "
+			"remove the last nodes' directories",
+			nodes, old_nodes, directory);
+	start_draft(&draft, path.text);
+	if (!draft.error)
+		apply_wishes(&draft, wishes);
+	if (!draft.error && draft.changed_by)
+		draft.error = check_changes(&draft, old_nodes, running);
+	if (!draft.error && draft.changed_by)
+		draft.error = save(&draft, path.text);
+	for (size_t node = 1; !draft.error && node < nodes; node++)
+		draft.error = node_config_write(directory, node, draft.text, problem);
+	config_free(&draft.before);
+	free(draft.text);
+	return draft.error;
+}

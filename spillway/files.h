@@ -1,0 +1,21 @@
+/* The few things that the command does to local files. */
+#pragma once
+
+#include <limits.h>
+#include <stdbool.h>
+
+#include "core/problem.h"
+
+struct path {
+	char text[PATH_MAX + 1]; /* one that was cut short is still too long for the kernel */
+};
+
+struct path path_format(const char *format, ...) PRINTF_LIKE(1, 2);
+
+bool same_file(const char *a, const char *b);
+
+/* As mkdir -p. */
+int make_directories(const char *path, struct problem *problem);
+
+/* Gives `path` the contents `text` in one step, so that a reader sees the old or the new. */
+int replace_file(const char *path, const char *text, struct problem *problem);

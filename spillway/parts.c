@@ -1,0 +1,53 @@
+#include "spillway/parts.h"
+
+#include <errno.h>
+
+#include "lwfs/client/status.h"
+
+static const struct hostlist *lwfs_servers(const struct config *config)
+{
+	return &config->lwfs.servers;
+}
+
+static const char *lwfs_mount_path(const struct config *config)
+{
+	return config->lwfs.mount;
+}
+
+static int ask_file_server(const struct host *host, uint64_t timeout_ns, json_t **report,
+			   struct problem *problem)
+{
+	struct server_status status;
+	int error = server_status_fetch(host, timeout_ns, &status, problem);
+
+	if (error)
+		return error;
+	const struct {
+		const char *name;
+		uint64_t value;
+	} totals[] = {
+		{"requests", status.requests},	     {"read_bytes", status.read_bytes},
+		{"write_bytes", status.write_bytes}, {"connections", status.connections},
+		{"sessions", status.sessions},	     {"open_files", status.open_files},
+	};
+
+	*report = json_object();
+	for (size_t i = 0; !error && i < ARRAY_SIZE(totals); i++)
+		error = json_object_set_new(*report, totals[i].name,
+					    json_integer((json_int_t)totals[i].value));
+	return error ? problem_set(problem, -ENOMEM, "out of memory") : 0;
+}
+
+const struct part parts[] = {
+	{
+		.name = "lwfs",
+		.server = "lwfsd",
+		.mounter = "mount.lwfs",
+		.mount_type = "fuse.lwfs",
+		.status_attribute = "system.lwfs.status",
+		.servers = lwfs_servers,
+		.mount_path = lwfs_mount_path,
+		.ask_server = ask_file_server,
+	},
+	{0},
+};

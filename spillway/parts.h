@@ -1,0 +1,23 @@
+/* The file systems of the stack, as far as starting, stopping and watching them goes. */
+#pragma once
+
+#include <jansson.h>
+
+#include "core/setup/config.h"
+
+struct part {
+	const char *name;	      /* of its section, its mount path and its source directory */
+	const char *server;	      /* the daemon */
+	const char *mounter;	      /* the mount program */
+	const char *mount_type;	      /* as the mount table has it */
+	const char *status_attribute; /* the extended attribute that a mount answers with JSON */
+	const struct hostlist *(*servers)(const struct config *config);
+	const char *(*mount_path)(const struct config *config); /* may give NULL */
+
+	/* Asks a server for its totals, as a JSON object that the caller releases. */
+	int (*ask_server)(const struct host *host, uint64_t timeout_ns, json_t **report,
+			  struct problem *problem);
+};
+
+/* In the order they start. The last has no name. */
+extern const struct part parts[];
