@@ -12,10 +12,11 @@ import pytest
 
 from harness import commands, mounts
 from harness.cluster import Cluster, LocalDirectory
+from harness.gluster import gluster_mounts
 from harness.needs import need, need_modules, need_programs, need_root
 from harness.product import Product
 from harness.users import ME, ORDINARY
-from harness.workdir import WAYS_IN, Workdir
+from harness.workdir import WAYS_IN, Report, Workdir
 
 HERE = Path(__file__).resolve().parent
 COMPILERS = {".c": "gcc", ".cc": "g++", ".f90": "gfortran"}
@@ -145,7 +146,20 @@ def cluster(start_cluster):
 
 
 @pytest.fixture(scope="session")
-def cluster_pool(pytestconfig, request, top):
+def gluster(private_mounts, top):
+    """gluster() gives two mounts of a GlusterFS volume, which is started at the first call."""
+    @functools.cache
+    def start():
+        need(private_mounts, "root, and a private mount namespace")
+        need_programs("glusterd", "glusterfs", "ip")
+        return stack.enter_context(gluster_mounts(make_directory(top)))
+
+    with contextlib.ExitStack() as stack:
+        yield start
+
+
+@pytest.fixture(scope="session")
+def cluster_pool(pytestconfig, request, top, gluster):
     """The clusters that tests share, as {shape: (cluster, the stack that takes it down)}."""
     reference = pytestconfig.getoption("--reference")
     product = None if reference else request.getfixturevalue("installed")
@@ -230,6 +244,26 @@ def anyones_workdir(request, shared_workdir, way):
         return shared_workdir(way, ORDINARY, owner=ORDINARY)
     need_root()
     return shared_workdir(way, ME if request.param == "root" else ORDINARY)
+
+
+@pytest.fixture
+def report(scratch):
+    return Report(scratch)
+
+
+@pytest.fixture(params=["close", "strict"])
+def consistency(request):
+    return request.param
+
+
+@pytest.fixture(params=["local", pytest.param("gluster", marks=pytest.mark.unsanitized)])
+def two_nodes(request, shared_workdir, gluster, consistency, way):
+    """
+    A new directory on a shared cluster of two nodes, each on its own server. The servers export one
+    local directory, or each has its own mount of one GlusterFS volume.
+    """
+    paths = gluster() if request.param == "gluster" else ()
+    return shared_workdir(way, servers=2, nodes=2, consistency=consistency, server_paths=paths)
 
 
 @pytest.fixture(scope="session")

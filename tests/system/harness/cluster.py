@@ -12,8 +12,12 @@ from .users import ME
 
 
 class Cluster:
+    """`server_paths`, if given, are where each server has the one export mounted."""
+
     def __init__(self, product, directory, *, servers=1, nodes=1, consistency="close", export=None,
-                 owner=ME, options=(), file_system="lwfs"):
+                 server_paths=(), owner=ME, options=(), file_system="lwfs"):
+        export = server_paths[0] if server_paths else export
+        self._server_paths = server_paths
         self.product = product
         self.directory = directory
         self.servers = servers
@@ -44,21 +48,29 @@ class Cluster:
 
     def up(self):
         """Starts the cluster, or whatever has died in it."""
-        options = [] if self.config().exists() else self._options
-        self.product.run(self.product.spillway, "up", self.directory, *options, user=self.owner)
+        is_new = not self.config().exists()
+        self.product.run(self.product.spillway, "up", self.directory,
+                         *(self._options if is_new else ()), user=self.owner)
+        if is_new and self._server_paths:
+            self.down()
+            for index, path in enumerate(self._server_paths):
+                self.configure(f"{self.file_system}d-{index}", path=path)
+            self.up()
 
     def down(self):
         self.product.run(self.product.spillway, "down", self.directory, user=self.owner)
 
     def configure(self, section, **settings):
-        """Changes spillway.conf. A running cluster needs down() and up() afterwards."""
+        """Changes spillway.conf; None removes a key. Daemons see it after down() and up()."""
         text = self.config().read_text()
         if not re.search(rf"^\[{section}\]", text, re.MULTILINE):
             text += f"\n[{section}]\n"
         pattern = rf"(.*?)(^\[{section}\][^\n]*\n)(.*?)(^\[.*)?"
         head, title, body, tail = re.fullmatch(pattern, text, re.MULTILINE | re.DOTALL).groups("")
         for key, value in settings.items():
-            body = f"{key} = {value}\n" + re.sub(rf"^{key}\s*=.*\n", "", body, flags=re.MULTILINE)
+            body = re.sub(rf"^{key}\s*=.*\n", "", body, flags=re.MULTILINE)
+            if value is not None:
+                body = f"{key} = {value}\n{body}"
         self.config().write_text(head + title + body + tail)
 
     def status(self, node=0):
@@ -122,13 +134,14 @@ class Cluster:
 class LocalDirectory:
     """Stands in for a cluster under --reference, to show that a test asks only what POSIX does."""
 
-    def __init__(self, directory, *, consistency="close", owner=ME, **_):
-        self.export = directory
+    def __init__(self, directory, *, consistency="close", server_paths=(), owner=ME, **_):
+        self._paths = server_paths or (directory,)
+        self.export = self._paths[0]
         self.consistency = consistency
         self.owner = owner
 
     def mount(self, node=0):
-        return self.export
+        return self._paths[node % len(self._paths)]
 
     def launcher(self, way, node=0):
         return [], {}

@@ -36,7 +36,7 @@ def enter_private_namespace():
 
 
 def mount_tmpfs(directory, options):
-    directory.mkdir(exist_ok=True)
+    os.makedirs(directory, exist_ok=True)
     run(["mount", "-t", "tmpfs", "-o", options, "tmpfs", directory])
 
 

@@ -103,3 +103,12 @@ class Process:
     def stop(self):
         self._channel.close()
         return self.command.stop()
+
+
+def together(processes, function, *arguments):
+    """Has process N call function(N, *arguments), all at the same time. Returns their values."""
+    for process in processes:
+        process.call(id, function)  # so that none is still importing when the others start
+    for rank, process in enumerate(processes):
+        process.begin(function, rank, *arguments)
+    return [process.result() for process in processes]

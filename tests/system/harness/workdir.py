@@ -1,4 +1,5 @@
 """A test's own directory on a cluster, and the processes that it starts there."""
+import json
 import os
 import secrets
 
@@ -8,6 +9,22 @@ from .product import SANITIZER_MARKS
 from .users import ME
 
 WAYS_IN = ("fuse", "libio")
+
+
+class Report:
+    """What LIBIO says that it did, in the processes that were given `env` and have exited."""
+
+    def __init__(self, scratch):
+        self._path = scratch / f"report-{secrets.token_hex(4)}"
+        self._path.touch()
+        self._path.chmod(0o666)
+        self.env = {"LIBIO_REPORT": str(self._path)}
+
+    def lines(self):
+        return [json.loads(line) for line in self._path.read_text().splitlines()]
+
+    def total(self, field):
+        return sum(line[field] for line in self.lines())
 
 
 class Workdir:

@@ -1,0 +1,90 @@
+"""mount.lwfs returns a usable mount, or promptly says which of host, port and key is wrong."""
+import errno
+import re
+import socket
+
+import pytest
+
+from harness import commands
+from harness.cases import get, put, refused
+from harness.mounts import mounts_under
+from harness.needs import need_root
+from harness.waiting import wait_until
+
+SECONDS = 20
+
+
+@pytest.fixture
+def point(scratch):
+    (scratch / "point").mkdir()
+    return scratch / "point"
+
+
+@pytest.fixture
+def mount(product, cluster, point):
+    """Runs mount.lwfs, by default with the right address and export."""
+    def run(*options, address=None, export=cluster.export, before=()):
+        source = f"{address or cluster.server_status()['address']}:{export}"
+        return product.run(*before, product.mount_lwfs, "-c", cluster.config(), source, point,
+                           *options, check=False, timeout=SECONDS)
+
+    others = set(cluster.processes())
+    yield run
+    if mounts_under(point):
+        commands.run(["fusermount3", "-u", "-z", point])
+    wait_until(lambda: set(cluster.processes()) <= others, "the mount process to end")
+
+
+def complaint(ended, point):
+    assert ended.returncode == 1 and mounts_under(point) == [], ended
+    assert re.fullmatch(r"mount\.lwfs: .*\n", ended.stderr), ended
+    return ended.stderr
+
+
+def test_mount_is_usable_as_soon_as_the_command_returns(cluster, mount, point):
+    put(cluster.export / "f", b"there")
+    assert mount("-o", "consistency=strict,noatime,nosuid,_netdev").returncode == 0
+    assert commands.run(["cat", point / "f"]).stdout == "there"
+
+
+def test_read_only_mount_refuses_changes_by_every_way(cluster, mount, point, workdir_on, way):
+    workdir = workdir_on(cluster, way=way)
+    put(cluster.export / "f", b"there")
+    assert mount("-o", "ro").returncode == 0
+    process = workdir.process()
+    assert process.call(get, point / "f") == b"there"
+    refused(errno.EROFS, "write", process.call, put, point / "f", b"")
+    refused(errno.EROFS, "unlink", process.os.unlink, point / "f")
+    refused(errno.EROFS, "mkdir", process.os.mkdir, point / "d")
+
+
+def test_unknown_host_is_named(mount, point):
+    need_root()
+    # With no network, the question reaches no name server.
+    ended = mount(address="no-such-host.invalid:7100", before=["unshare", "--net"])
+    assert re.search(r"no-such-host\.invalid.*(resolve|name|host)|(resolve|host).*no-such-host",
+                     complaint(ended, point))
+
+
+@pytest.mark.parametrize("listens, cause", [(False, "refused|listen"), (True, "answer|timed out")],
+                         ids=["closed", "silent"])
+def test_port_with_no_server_is_named(mount, point, listens, cause):
+    with socket.socket() as port:
+        port.bind(("127.0.0.1", 0))
+        if listens:
+            port.listen()
+        address = "127.0.0.1:%d" % port.getsockname()[1]
+        message = complaint(mount(address=address), point)
+    assert address in message and re.search(cause, message) and "key" not in message
+
+
+def test_wrong_key_is_named(start_cluster, mount, point):
+    other = start_cluster(options=["--no-mount"])
+    key = other.directory / re.search(r"^key\s*=\s*(\S+)", other.config().read_text(), re.M)[1]
+    message = complaint(mount("-o", f"key={key}"), point)
+    assert str(key) in message and "refused the key" in message
+
+
+def test_path_that_is_not_exported_is_named(mount, point, scratch):
+    message = complaint(mount(export=scratch / "private"), point)
+    assert str(scratch / "private") in message and "export" in message
