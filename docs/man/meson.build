@@ -1,0 +1,19 @@
+scdoc = find_program('scdoc', native: true, required: get_option('man'), disabler: true)
+
+# Each is built from NAME.SECTION.scd.
+pages = [
+  'spillway.1',
+  'spillway.conf.5',
+]
+
+foreach page : pages
+  custom_target(page,
+    input: page + '.scd',
+    output: page,
+    command: scdoc,
+    feed: true,
+    capture: true,
+    install: true,
+    install_dir: get_option('mandir') / 'man' + page.split('.')[-1],
+  )
+endforeach

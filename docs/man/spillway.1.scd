@@ -1,0 +1,187 @@
+spillway(1)
+
+# NAME
+
+spillway - run and watch a Spillway cluster
+
+# SYNOPSIS
+
+*spillway up* _DIR_ [_OPTION_...]++
+*spillway down* _DIR_++
+*spillway status* [*-c* _FILE_] [*--json*]++
+*spillway run* [*-c* _FILE_] [*--*] _PROGRAM_ [_ARGUMENT_...]++
+*spillway env* [*-c* _FILE_] [*--json*]
+
+# DESCRIPTION
+
+*up* and *down* run a whole cluster on one machine. *status*, *run* and *env*
+work there and on a real cluster alike.
+
+*-c*, *--config* _FILE_
+	The config: see *spillway.conf*(5). The default is *$SPILLWAY_CONF*, else
+	_/etc/spillway.conf_. It may come before or after the command's name. *up*
+	and *down* always use _DIR/spillway.conf_.
+
+*-h*, *--help*
+	Show the commands, or the options of one.
+
+*-V*, *--version*
+	Show the version.
+
+# SPILLWAY UP
+
+Creates a cluster in _DIR_, starts its servers on free ports, mounts them, and
+returns when everything is usable. If something fails to start, *up* stops
+whatever else it started.
+
+Started by root, the cluster serves every local user with their own rights, and
+does not squash root. Started by another user, it serves only that user, who must
+be able to open _/dev/fuse_.
+
+Run again, *up* restarts whatever has died, on the same ports, and leaves the rest
+running. It keeps all data, and your changes to the configs.
+
+*--servers* _N_
+	Servers of each kind, up to 256. The default is 1.
+
+*--nodes* _N_
+	Client nodes, up to 256. They share no client state, and node _K_ starts on
+	server _K_ mod the number of servers. The default is 1.
+
+*--consistency* close|strict
+	When one node sees another's writes: see *spillway.conf*(5). The default is
+	close.
+
+*--export* _PATH_
+	Serve this existing directory in place of _DIR/global_.
+
+*--transport* tcp
+	How nodes reach the servers.
+
+*--address* _IP_
+	Where the servers listen. The default is 127.0.0.1. Traffic is not encrypted.
+
+*--no-mount*
+	Start only the servers. *status* then does not count absent mounts as down.
+
+An option that is left out keeps the cluster's present setting, except
+*--no-mount*. *--nodes* can be raised at any time, and not lowered. Any other
+option that differs from the config is written into it if the cluster is down, and
+refused if any of it runs.
+
+## What DIR holds
+
+_spillway.conf_
+	An ordinary config, for the servers and node 0. A file of that name whose
+	*run_dir* is not _DIR/run_ is some other cluster's, and *up* refuses it.
+
+_key_
+	The cluster key.
+
+_global/_
+	What LWFS exports. Under root it has mode 1777.
+
+_lwfs/_
+	Node 0's mount path.
+
+_node1/_, _node2/_, ...
+	Further nodes, each with its own _spillway.conf_ and _lwfs/_. *up* keeps such a
+	config in step with the main one, until you change it.
+
+_run/lwfsd-0.pid_, _run/mount-lwfs-0.pid_, ...
+	The process ids of each server, and of each node's mount. A process holds a
+	*flock*(2) on its file for as long as it lives.
+
+_log/_
+	A log for each, named alike.
+
+# SPILLWAY DOWN
+
+Unmounts and stops the cluster in _DIR_, and returns when its processes have gone.
+The data and the configs stay. It works when servers or mounts are dead or stopped,
+when a config is broken, and when the cluster is down already. A busy mount is
+detached, and its users get errors.
+
+Only a process that holds the lock on its pid file is signalled. It gets SIGTERM,
+and SIGKILL 5 seconds later.
+
+# SPILLWAY STATUS
+
+Asks every server, and this node's mounts, how they are. Given the main config of
+a cluster from *up*, it asks every node's mounts. All are asked at once, and one
+that takes over 3 seconds is down. It needs no key.
+
+*--json*
+	Print one object with the lists *servers* and *mounts*.
+
+[[ *Field*
+:[ *Of*
+:< *Meaning*
+|  name
+:  both
+:  as lwfsd-0 or mount-lwfs-0
+|  up
+:  both
+:  whether it answered
+|  error
+:  both
+:  why not; then the totals are absent
+|  requests, read_bytes, write_bytes
+:  both
+:  totals since it started
+|  address
+:  servers
+:  host:port
+|  connections, sessions, open_files
+:  servers
+:  how many it has now
+|  path
+:  mounts
+:  the mount path
+|  server, transport, consistency
+:  mounts
+:  what it is using
+
+A mount's totals leave out what LIBIO sends straight to the server.
+
+# SPILLWAY RUN AND ENV
+
+*run* becomes _PROGRAM_, with _libio.so_ added at the end of *$LD_PRELOAD*, or in
+the place of a _libio.so_ that is there already. LIBIO finds the mounts by itself,
+so no config is needed. One given with *-c* is checked, and passed on as
+*$SPILLWAY_CONF*.
+
+*env* prints the same variables as commands for a POSIX shell, or with *--json* as
+an object.
+
+The loader splits *$LD_PRELOAD* at spaces. If Spillway is installed under a name
+with one, the library's directory goes first in *$LD_LIBRARY_PATH* instead. A name
+with a colon cannot be used.
+
+# EXIT STATUS
+
+0 on success, 1 on any failure, and 2 for bad usage. *status* gives 1 if anything
+is down, and names it. *run* gives the status of _PROGRAM_, or 126 if that cannot
+be run and 127 if it is not found.
+
+# EXAMPLES
+
+Write on one node with LIBIO, and read on another, through another server:
+
+```
+spillway up /tmp/c --servers 2 --nodes 2
+spillway run cp -r /usr/include /tmp/c/lwfs/
+diff -r --no-dereference /usr/include /tmp/c/node1/lwfs/include
+spillway status -c /tmp/c/spillway.conf
+spillway down /tmp/c
+```
+
+Use LIBIO for every program that this shell starts:
+
+```
+eval "$(spillway env)"
+```
+
+# SEE ALSO
+
+*spillway.conf*(5), *libio*(7), *lwfsd*(8), *mount.lwfs*(8)

@@ -1,0 +1,135 @@
+spillway.conf(5)
+
+# NAME
+
+spillway.conf - the config of a Spillway cluster
+
+# DESCRIPTION
+
+Every daemon and command reads the file given with *-c*, else *$SPILLWAY_CONF*,
+else _/etc/spillway.conf_. One file can serve a whole cluster. *spillway up* writes
+a commented one to start from, and *lwfsd --check* tests one.
+
+Nothing is skipped: an unknown section or key, a bad value, or a key that is set
+twice is an error, and is named by file and line.
+
+# SYNTAX
+
+A line is a *[section]*, a *key = value*, or empty. Names and keywords may be in any
+letter case, and blanks around them are ignored. A section may appear more than
+once. A value ends with its line.
+
+A comment starts with *#* or *;* at the start of a line or after a blank. To keep
+those, or blanks at either end, put the value in single or double quotes. Between
+double quotes, *\\"* stands for a quote and *\\\\* for a backslash.
+
+The file is UTF-8, with lines ended as on any system. It may have 4 MiB, and a line
+64 KiB.
+
+## Values
+
+_PATH_
+	A relative path starts from the file's directory. Neither *~* nor variables
+	are expanded.
+
+_SIZE_
+	A whole number with an optional unit: 4096, 4k, 1M, 2GiB. Every unit is a power
+	of 1,024.
+
+_HOSTS_
+	Up to 65,536 of _name_ or _name_:_port_, with commas or blanks between. Brackets
+	hold numbers and ranges, and keep leading zeros: *fwd[01-16,20]*,
+	*rack[1-2]n[1-8]*, *localhost:[7100-7103]*. An IPv6 address is written as
+	*[::1]:7100*.
+
+yes|no
+	Also true and false, on and off, 1 and 0.
+
+# [cluster]
+
+*key* = _PATH_
+	The cluster key, the same on every node: any 32 to 4,096 bytes, in a file that
+	only its owner can read or write. Root on a node that has the key can act as any
+	user. The default is _/etc/spillway/key_.
+
+*run_dir* = _PATH_
+	Where pid files and the servers' Unix sockets go. The default is
+	_/run/spillway_.
+
+*log_dir* = _PATH_
+	Where logs go. Without it, daemons log to standard error and mounts to syslog.
+
+*log_level* = error|warning|info|debug
+	The default is info.
+
+*transport* = auto|tcp|verbs
+	How nodes reach the servers. This version has only TCP. Traffic is not
+	encrypted. The default is auto.
+
+*node* = _NUMBER_
+	This node's number. Node _K_ starts on server _K_ mod the number of servers.
+	Without it, the host name decides.
+
+*lease* = _SECONDS_
+	How long a client's session, with its open files and locks, outlives its last
+	connection: 1 to 86,400. The default is 60.
+
+*spin_us* = _MICROSECONDS_
+	How long a thread polls for the next message before it sleeps: 0 to 1,000,000.
+	The default is 100.
+
+# [lwfs]
+
+*servers* = _HOSTS_
+	The forwarding servers. The first is lwfsd-0. The default port is 7100.
+
+*export* = _PATH_
+	The directory that they serve.
+
+*mount* = _PATH_
+	Where this node mounts it.
+
+*consistency* = close|strict
+	With close, the default, another node sees a write after the writer's close,
+	fsync or unlock and its own later open, fsync or lock. With strict, every later
+	call on any node sees it; nothing is cached, and shared mmap is refused.
+
+*root_squash* = yes|no
+	Whether root on a node acts as nobody. The default is yes.
+
+*threads* = _NUMBER_
+	The most requests that a server runs at once: 1 to 4,096. The default is 128.
+
+*read_ahead* = _SIZE_
+	How far ahead of a sequential reader data is fetched, up to 1G. The default is
+	4M.
+
+# [lwfsd-N]
+
+What differs for server _N_, counted from 0 in *servers*.
+
+*listen* = _name_[:_port_]
+	Where it listens, if that is not where the nodes reach it. Both parts default
+	to its entry in *servers*.
+
+*path* = _PATH_
+	Where it has the export mounted. The default is *export*.
+
+# EXAMPLE
+
+```
+[cluster]
+log_dir = /var/log/spillway
+
+[lwfs]
+servers = fwd[01-04]
+export = /lustre
+mount = /lwfs
+
+[lwfsd-3]
+path = /mnt/lustre   # fwd04 has it elsewhere
+```
+
+# SEE ALSO
+
+*spillway*(1), *lwfsd*(8), *mount.lwfs*(8)
