@@ -1,0 +1,29 @@
+# libFuzzer targets. To run one for real, with its seeds:
+#   CC=clang meson setup build-fuzz -Dfuzz=true -Db_sanitize=address,undefined -Db_lundef=false \
+#     -Dc_args=-fsanitize=fuzzer-no-link
+#   ninja -C build-fuzz && build-fuzz/tests/fuzz/fuzz_config $(mktemp -d) tests/fuzz/seeds/config
+
+# fuzz_NAME.c, and what it needs beyond core.
+fuzz_targets = {
+  'config': [],
+  'hostlist': [],
+  'size': [],
+}
+
+fs = import('fs')
+foreach name, needs : fuzz_targets
+  program = executable('fuzz_' + name, 'fuzz_@0@.c'.format(name),
+    c_args: '-fsanitize=fuzzer',
+    link_args: '-fsanitize=fuzzer',
+    dependencies: [core, needs],
+  )
+
+  # As a test it makes a short, repeatable run. New inputs go to the first directory.
+  found = meson.current_build_dir() / 'fuzz_@0@.p'.format(name) / 'found'
+  seeds = meson.current_source_dir() / 'seeds' / name
+  test('fuzz_' + name, program,
+    args: ['-seed=1', '-runs=20000', '-create_missing_dirs=1', found, fs.is_dir(seeds) ? seeds : []],
+    suite: 'fuzz',
+    timeout: 300,
+  )
+endforeach
