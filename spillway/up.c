@@ -7,6 +7,7 @@
 
 #include "core/setup/inifile.h"
 #include "core/setup/keyfile.h"
+#include "core/setup/path.h"
 #include "core/setup/size.h"
 #include "spillway/arguments.h"
 #include "spillway/commands.h"
@@ -180,6 +181,23 @@ static int create_export(const struct cluster *cluster, struct problem *problem)
 	return 0;
 }
 
+/* A server that exported its own mount would wait for itself. */
+static int check_export(const struct cluster *cluster, struct problem *problem)
+{
+	const char *export = cluster->nodes->lwfs.export;
+
+	for (size_t node = 0; export && node < cluster->node_count; node++) {
+		const char *mount = cluster->nodes[node].lwfs.mount;
+
+		if (mount && path_is_within(export, mount))
+			return problem_set(problem, -EINVAL,
+					   "the export %s would be hidden by the mount on %s; "
+					   "choose another with --export",
+					   export, mount);
+	}
+	return 0;
+}
+
 static int prepare(struct cluster *cluster, const struct request *request, struct problem *problem)
 {
 	const char *directory = cluster->directory;
@@ -192,6 +210,8 @@ static int prepare(struct cluster *cluster, const struct request *request, struc
 				  problem);
 	if (!error)
 		error = cluster_load(cluster, problem);
+	if (!error)
+		error = check_export(cluster, problem);
 	if (!error)
 		error = create_export(cluster, problem);
 	if (!error && access(cluster->nodes->cluster.key, F_OK))

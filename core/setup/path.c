@@ -40,3 +40,10 @@ char *path_absolute(const char *base, const char *path)
 	tidy(joined);
 	return joined;
 }
+
+bool path_is_within(const char *path, const char *directory)
+{
+	size_t length = strcmp(directory, "/") ? strlen(directory) : 0;
+
+	return !strncmp(path, directory, length) && (!path[length] || path[length] == '/');
+}
