@@ -1,0 +1,4 @@
+"""Every comparison, in the order of the report. To add one, write its module and list it here."""
+from . import bandwidth, metadata, overhead
+
+COMPARISONS = (bandwidth.COMPARISON, metadata.COMPARISON, overhead.COMPARISON)

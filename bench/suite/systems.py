@@ -1,0 +1,200 @@
+"""
+The things that are compared. Each has NODES clients that share no cache, so a file that is written
+on one is cold on the next, while the server still has it in memory.
+"""
+import contextlib
+import functools
+import json
+import socket
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from .testbed import Failure, Testbed, Word, wait_until
+
+NODES = 3
+
+
+class System:
+    name: str  # in --systems and in the JSON
+    title: str  # in tables
+    packages: tuple[str, ...] = ()  # Debian's, beyond what the build needs
+    api = "POSIX"
+
+    def __init__(self, testbed: Testbed) -> None:
+        """Starts the system, and returns when it can be used."""
+        self.testbed = testbed
+
+    def directory(self, node: int) -> Path:
+        """Where the files are, as `node` sees them."""
+        return self.testbed.scratch / self.name / f"node{node}"
+
+    def launcher(self, node: int) -> list[Word]:
+        """The words that go before a program."""
+        return []
+
+    @contextlib.contextmanager
+    def moving(self, node: int, phase: str, size: int) -> Iterator[None]:
+        """Fails unless the `size` bytes that the block writes or reads took the claimed route."""
+        before = loopback_bytes()
+        yield
+        self.require(loopback_bytes() - before >= size, f"part of a {phase} never crossed TCP")
+
+    def require(self, condition: bool, complaint: str) -> None:
+        if not condition:
+            raise Failure(f"{self.title}: {complaint}, so the figure would mislead")
+
+    def bench(self, node: int, processes: int, command: str, *options: Word) -> list[Any]:
+        """Runs spillway-bench, and returns its results."""
+        mpirun: list[Word] = ["mpirun", "-np", processes] if processes > 1 else []
+        output = self.testbed.run(*mpirun, *self.launcher(node), self.testbed.bench, command,
+                                  "-a", self.api, "--json", *options)
+        return list(json.loads(output)["results"])
+
+
+def loopback_bytes() -> int:
+    lines = Path("/proc/net/dev").read_text().splitlines()
+    return next(int(line.split(":")[1].split()[0]) for line in lines if " lo:" in line)
+
+
+def is_listening(port: int) -> bool:
+    with socket.socket() as caller:
+        return caller.connect_ex(("127.0.0.1", port)) == 0
+
+
+class Local(System):
+    name = "local"
+    title = "local disk"
+
+    def directory(self, node: int) -> Path:
+        return self.testbed.directory(self.name)
+
+    @contextlib.contextmanager
+    def moving(self, node: int, phase: str, size: int) -> Iterator[None]:
+        yield
+
+
+class Limit(System):
+    name = "limit"
+    title = "the limit"
+    api = "LIMIT"
+
+    def directory(self, node: int) -> Path:
+        return self.testbed.directory(self.name)
+
+
+class Cluster:
+    """What `spillway up` starts."""
+
+    def __init__(self, testbed: Testbed) -> None:
+        self._testbed = testbed
+        self._top = testbed.directory("spillway")
+        testbed.run(testbed.spillway, "up", self._top, "--nodes", NODES)
+
+    def node(self, node: int) -> Path:
+        return self._top / f"node{node}" if node else self._top
+
+    def command(self, node: int, *words: Word) -> list[Word]:
+        return [self._testbed.spillway, "-c", self.node(node) / "spillway.conf", *words]
+
+    def totals(self, node: int, counter: str) -> tuple[int, int]:
+        """The sum of `counter` over the servers, and over the mounts."""
+        status = json.loads(self._testbed.run(*self.command(node, "status", "--json")))
+        return (sum(server[counter] for server in status["servers"]),
+                sum(mount[counter] for mount in status["mounts"]))
+
+
+@functools.cache
+def cluster_on(testbed: Testbed) -> Cluster:
+    return Cluster(testbed)
+
+
+class Fuse(System):
+    name = "fuse"
+    title = "FUSE"
+    bypasses = False
+
+    def __init__(self, testbed: Testbed) -> None:
+        super().__init__(testbed)
+        self.cluster = cluster_on(testbed)
+
+    def directory(self, node: int) -> Path:
+        return self.cluster.node(node) / "lwfs"
+
+    @contextlib.contextmanager
+    def moving(self, node: int, phase: str, size: int) -> Iterator[None]:
+        before = self.cluster.totals(node, f"{phase}_bytes")
+        with super().moving(node, phase, size):
+            yield
+        after = self.cluster.totals(node, f"{phase}_bytes")
+        served, through_mount = after[0] - before[0], after[1] - before[1]
+        self.require(served >= size, f"the server saw {served} of a {phase}'s {size} bytes")
+        self.require(through_mount < size / 100 if self.bypasses else through_mount >= size,
+                     f"the mount saw {through_mount} of a {phase}'s {size} bytes")
+
+
+class Libio(Fuse):
+    name = "libio"
+    title = "LIBIO"
+    bypasses = True
+
+    def launcher(self, node: int) -> list[Word]:
+        return self.cluster.command(node, "run", "--")
+
+
+class Preloaded(Local):
+    """The local disk, for a program that has LIBIO loaded and no use for it."""
+
+    name = "preloaded"
+    title = "local disk, LIBIO loaded"
+
+    def launcher(self, node: int) -> list[Word]:
+        return cluster_on(self.testbed).command(node, "run", "--")
+
+
+class Sshfs(System):
+    """
+    Without ssh: a bare sftp-server on the socket, so that it pays for no encryption. buflimit
+    bounds the backlog of small writes, which otherwise costs sftp-server quadratic time.
+    """
+
+    name = "sshfs"
+    title = "sshfs"
+    packages = ("sshfs", "openssh-sftp-server", "socat")
+    port = 22022
+
+    def __init__(self, testbed: Testbed) -> None:
+        super().__init__(testbed)
+        export = testbed.directory("sshfs/export")
+        testbed.start("socat", f"TCP-LISTEN:{self.port},bind=127.0.0.1,fork,nodelay",
+                      "EXEC:/usr/lib/openssh/sftp-server,nofork")
+        wait_until(lambda: is_listening(self.port), "socat to listen")
+        for mount in map(self.directory, range(NODES)):
+            mount.mkdir()
+            testbed.run("sshfs", "-o", f"directport={self.port},workaround=buflimit",
+                        f"127.0.0.1:{export}", mount)
+
+
+class Glusterfs(System):
+    """One volume of one brick, by its FUSE client."""
+
+    name = "glusterfs"
+    title = "GlusterFS"
+    packages = ("glusterfs-server",)
+
+    def __init__(self, testbed: Testbed) -> None:
+        super().__init__(testbed)
+        for fixed in "/var/lib/glusterd", "/var/log/glusterfs":
+            testbed.run("mount", "--mkdir", "-t", "tmpfs", "tmpfs", fixed)
+        brick = f"{socket.gethostname()}:{testbed.directory('glusterfs/brick')}"
+        testbed.run("glusterd")
+        testbed.run("gluster", "--mode=script", "volume", "create", "peer", brick, "force")
+        testbed.run("gluster", "--mode=script", "volume", "start", "peer")
+        for mount in map(self.directory, range(NODES)):
+            mount.mkdir()
+            testbed.run("glusterfs", "--volfile-server=127.0.0.1", "--volfile-id=peer", mount)
+
+
+SYSTEMS: dict[str, type[System]] = {
+    system.name: system for system in (Local, Preloaded, Limit, Fuse, Libio, Sshfs, Glusterfs)
+}

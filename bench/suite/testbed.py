@@ -1,0 +1,83 @@
+"""Where a run takes place: the build under test, a scratch directory, and a way to run programs."""
+import itertools
+import os
+import shlex
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+Word = str | int | Path
+
+PATIENCE = 120  # seconds, for any one program
+
+ENVIRONMENT = {
+    "PATH": "/usr/sbin:/usr/bin:/sbin:/bin:" + os.environ.get("PATH", ""),
+    "LC_ALL": "C",
+    "HOME": "/nonexistent",
+    # Open MPI keeps to this host, and leaves placing the ranks to the kernel.
+    "OMPI_ALLOW_RUN_AS_ROOT": "1",
+    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+    "OMPI_MCA_rmaps_base_oversubscribe": "1",
+    "OMPI_MCA_hwloc_base_binding_policy": "none",
+    "OMPI_MCA_plm": "isolated",
+    "OMPI_MCA_pml": "ob1",
+    "OMPI_MCA_btl": "self,vader",
+    "OMPI_MCA_ess_singleton_isolated": "1",
+}
+
+
+class Failure(Exception):
+    """Ends the run with a message, rather than with a figure that can't be trusted."""
+
+
+class Testbed:
+    """Only child processes touch a mount, so that a mount that hangs can't hang the run."""
+
+    def __init__(self, build: Path, scratch: Path) -> None:
+        self.spillway = build / "spillway/spillway"
+        self.bench = build / "bench/spillway-bench"
+        self.scratch = scratch
+        self._environment = {**ENVIRONMENT, "TMPDIR": str(scratch)}
+        self._serial = itertools.count()
+
+    def directory(self, name: str) -> Path:
+        path = self.scratch / name
+        path.mkdir(parents=True, exist_ok=True)
+        return path
+
+    def new_name(self) -> str:
+        """A file name that no cache has seen."""
+        return f"trial-{next(self._serial)}"
+
+    def start(self, *argv: Word) -> None:
+        """Starts a server, which ends with the run's namespaces."""
+        self._spawn(argv, subprocess.DEVNULL, subprocess.DEVNULL)
+
+    def run(self, *argv: Word) -> str:
+        """Runs a program to its end and returns what it printed."""
+        command = shlex.join(map(str, argv))
+        # Files, since a daemon that the program leaves behind would hold a pipe open.
+        with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
+            try:
+                status = self._spawn(argv, output.fileno(), errors.fileno()).wait(PATIENCE)
+            except subprocess.TimeoutExpired:
+                raise Failure(f"{command} did not end in {PATIENCE} s") from None
+            output.seek(0)
+            errors.seek(0)
+            if status != 0:
+                raise Failure(f"{command} exited {status}\n{errors.read() or output.read()}")
+            return output.read()
+
+    def _spawn(self, argv: tuple[Word, ...], stdout: int, stderr: int) -> subprocess.Popen[bytes]:
+        return subprocess.Popen(list(map(str, argv)), env=self._environment, cwd=self.scratch,
+                                stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr)
+
+
+def wait_until(condition: Callable[[], object], what: str) -> None:
+    deadline = time.monotonic() + PATIENCE
+    while not condition():
+        if time.monotonic() > deadline:
+            raise Failure(f"waited {PATIENCE} s for {what}")
+        time.sleep(0.02)
