@@ -72,7 +72,7 @@ static void *serve(void *argument)
 
 /*
  * The fastest settings found: Reno, which does not pace; buffers that the kernel tunes for writes,
- * and large ones from the start for reads. Pinning, spinning and SO_RCVLOWAT gained nothing.
+ * and large ones from the start for reads. Pinning, spinning and SO_RCVLOWAT were no faster.
  */
 static int tuned_socket(bool writing)
 {
