@@ -1,6 +1,15 @@
 # What LIBIO also links. It runs inside other people's programs, so it stays small.
 core_wire = static_library('core-wire',
-  files('clock.c'),
+  files(
+    'clock.c',
+    'credential.c',
+    'guest.c',
+    'payload.c',
+    'socket.c',
+    'stream.c',
+    'ticket.c',
+    'wait.c',
+  ),
   include_directories: top,
   dependencies: [sodium.partial_dependency(compile_args: true), threads],
 )

@@ -1,0 +1,30 @@
+/* Who a request runs as. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+/* Of a user with more supplementary groups, only the first this many count. */
+#define CREDENTIAL_GROUPS_MAX 1024
+
+struct credential {
+	uid_t uid;
+	gid_t gid;
+	uint32_t group_count;
+	gid_t groups[CREDENTIAL_GROUPS_MAX];
+};
+
+bool credential_equal(const struct credential *a, const struct credential *b);
+
+/* This thread's effective ids. */
+int credential_of_self(struct credential *credential);
+
+/* Those that the kernel recorded when the other end of a Unix socket connected. */
+int credential_of_peer(int socket, struct credential *credential);
+
+/*
+ * Makes this thread, and no other, act as `credential`, with no capability left unless that is
+ * root. The process must have been started by root.
+ */
+int credential_assume(const struct credential *credential);

@@ -1,0 +1,38 @@
+#include "core/guest.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+
+#include "core/util.h"
+
+/* Above what shells and programs pick by hand, and low enough to keep the kernel's table small. */
+#define HIGH_FD 768
+
+static uint64_t cookie_of(int fd)
+{
+	uint64_t cookie = 0;
+	socklen_t size = sizeof(cookie);
+
+	return getsockopt(fd, SOL_SOCKET, SO_COOKIE, &cookie, &size) == 0 ? cookie : 0;
+}
+
+int guest_adopt(int fd, uint64_t *cookie)
+{
+	AUTO_CLOSE int low = fd;
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_NOFILE, &limit) < 0)
+		return -errno;
+	*cookie = cookie_of(low);
+
+	int high = fcntl(low, F_DUPFD_CLOEXEC, (int)min((rlim_t)HIGH_FD, limit.rlim_cur / 4 * 3));
+
+	return high < 0 ? -errno : high;
+}
+
+bool guest_still_owns(int fd, uint64_t cookie)
+{
+	return cookie && cookie_of(fd) == cookie;
+}

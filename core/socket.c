@@ -1,0 +1,99 @@
+/* Making and accepting TCP and Unix connections. */
+#include <errno.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <poll.h>
+#include <string.h>
+#include <sys/un.h>
+
+#include "core/guest.h"
+#include "core/stream.h"
+
+#define SOCKET_FLAGS (SOCK_NONBLOCK | SOCK_CLOEXEC)
+
+int address_of_path(const char *path, struct address *address)
+{
+	struct sockaddr_un *local = (struct sockaddr_un *)&address->socket;
+	size_t length = strlen(path);
+
+	if (length >= sizeof(local->sun_path))
+		return -ENAMETOOLONG;
+	memset(address, 0, sizeof(*address));
+	local->sun_family = AF_UNIX;
+	memcpy(local->sun_path, path, length);
+	if (path[0] == '@')
+		local->sun_path[0] = '\0';
+	address->length = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + length);
+	return 0;
+}
+
+static void set_option(int fd, int level, int name, int value)
+{
+	setsockopt(fd, level, name, &value, sizeof(value));
+}
+
+/* Accepted sockets inherit these. A peer that vanished is noticed after a minute. */
+static int new_socket(const struct address *address)
+{
+	int fd = socket(address->socket.ss_family, SOCK_STREAM | SOCKET_FLAGS, 0);
+
+	if (fd < 0)
+		return -errno;
+	if (address->socket.ss_family != AF_UNIX) {
+		set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+		set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
+		set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, 30);
+		set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, 3);
+	}
+	return fd;
+}
+
+static int finish_connecting(int fd, struct waiter *waiter)
+{
+	int error = wait_for_fd(fd, POLLOUT, waiter);
+	socklen_t size = sizeof(error);
+
+	if (error)
+		return error;
+	return getsockopt(fd, SOL_SOCKET, SO_ERROR, &error, &size) < 0 ? -errno : -error;
+}
+
+int link_connect(const struct address *address, bool guest, struct waiter *waiter,
+		 struct link **link)
+{
+	uint64_t cookie = 0;
+	AUTO_CLOSE int fd = new_socket(address);
+
+	if (fd >= 0 && guest)
+		fd = guest_adopt(fd, &cookie);
+	if (fd < 0)
+		return fd;
+	if (connect(fd, (const struct sockaddr *)&address->socket, address->length) < 0) {
+		int error = errno == EINPROGRESS ? finish_connecting(fd, waiter) : -errno;
+
+		if (error)
+			return error;
+	}
+	return stream_link_new(take_fd(&fd), cookie, link);
+}
+
+static int accept_stream(struct listener *listener, struct link **link)
+{
+	int fd = accept4(listener->fd, NULL, NULL, SOCKET_FLAGS);
+
+	return fd < 0 ? -errno : stream_link_new(fd, 0, link);
+}
+
+int listener_open(const struct address *address, struct listener *listener)
+{
+	AUTO_CLOSE int fd = new_socket(address);
+
+	if (fd < 0)
+		return fd;
+	set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1);
+	if (bind(fd, (const struct sockaddr *)&address->socket, address->length) < 0 ||
+	    listen(fd, SOMAXCONN) < 0)
+		return -errno;
+	*listener = (struct listener){.fd = take_fd(&fd), .accept = accept_stream};
+	return 0;
+}

@@ -1,0 +1,45 @@
+/*
+ * A ticket says who its holder is. Whoever has the cluster key issues one, to a user that the
+ * kernel named. Its claim is public. Its secret is the claim's MAC under the cluster key, so any
+ * server can derive it, and it never crosses the network: the holder only answers challenges.
+ */
+#pragma once
+
+#include "core/credential.h"
+#include "core/key.h"
+
+#define TICKET_CLAIM_MAX (24 + 4 * CREDENTIAL_GROUPS_MAX)
+#define TICKET_LIFETIME 600 /* seconds; it matters only at login */
+#define CHALLENGE_SIZE 32
+#define PROOF_SIZE 32
+
+struct ticket {
+	struct key secret;
+	uint32_t claim_size;
+	uint8_t claim[TICKET_CLAIM_MAX];
+};
+
+/* Times are in seconds since the epoch. */
+void ticket_issue(const struct key *cluster_key, const struct credential *credential, int64_t now,
+		  struct ticket *ticket);
+
+/*
+ * Reads a claim and derives its secret. Gives -EPROTO or -EKEYEXPIRED. Nothing is known of the
+ * sender until it has proved that it has the same secret.
+ */
+int ticket_read(const struct key *cluster_key, const void *claim, size_t size, int64_t now,
+		struct credential *credential, struct key *secret);
+
+/* A proof binds `message` to the challenge and to the side that speaks. */
+enum prover {
+	PROVER_CLIENT = 'c',
+	PROVER_SERVER = 's',
+};
+
+void ticket_prove(const struct key *secret, enum prover prover,
+		  const uint8_t challenge[CHALLENGE_SIZE], const void *message, size_t size,
+		  uint8_t proof[PROOF_SIZE]);
+bool proofs_match(const uint8_t a[PROOF_SIZE], const uint8_t b[PROOF_SIZE]);
+
+/* An independent key for another purpose. */
+void key_derive(const struct key *key, const char *purpose, struct key *derived);
