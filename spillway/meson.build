@@ -32,6 +32,6 @@ spillway = executable('spillway',
     'welcome.c',
   ),
   c_args: layout,
-  dependencies: [core, jansson, get_variable('lwfs_client', disabler())],
+  dependencies: [core, jansson, lwfs_client],
   install: true,
 )

@@ -1,0 +1,89 @@
+/*
+ * A client is one session with one server. It has a pool of channels, each a connection that one
+ * thread uses at a time, and makes another only when all are busy. It has no thread of its own and
+ * never calls malloc, so that it can live inside any program.
+ */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "lwfs/handshake.h"
+
+struct client;
+
+/* It outlives its clients. */
+struct client_settings {
+	struct address address;
+	const char *export;
+	bool guest; /* see core/guest.h */
+
+	/*
+	 * A patient client waits for a server that is away. Any other gives -ENOTCONN, which says
+	 * that the request may be made again by other means.
+	 */
+	bool patient;
+
+	int (*get_ticket)(struct client *client, struct ticket *ticket, struct waiter *waiter);
+
+	/* Hears how each attempt to connect went. May be NULL. */
+	void (*on_connect)(struct client *client, int error);
+};
+
+struct channel {
+	struct client *client;
+	struct link *link; /* NULL while not connected */
+	uint32_t number;
+	uint64_t incarnation;
+	uint64_t last_id;
+	char scratch[FRAME_BODY_MAX];
+	struct ticket ticket;
+};
+
+struct client {
+	const struct client_settings *settings;
+	struct session_id session;
+	char job[JOB_NAME_SIZE];
+	atomic_bool taken[SESSION_CHANNELS_MAX];
+	struct channel *channels[SESSION_CHANNELS_MAX];
+};
+
+/* Connects only when first used. A long job name is cut. */
+void client_init(struct client *client, const struct client_settings *settings, const char *job);
+
+/* Also right in a forked child, whatever the parent's threads were doing. */
+void client_destroy(struct client *client);
+
+/*
+ * Makes one request and waits for the reply. A lost connection is made again and the request sent
+ * again; one that is not repeatable, and whose fate the server no longer knows, gives -EIO.
+ */
+int client_call(struct client *client, const struct request *request, struct reply *reply,
+		struct waiter *waiter);
+
+/* Sends a request and waits for no reply, if a live connection is at hand. Else gives -ENOTCONN. */
+int client_tell(struct client *client, const struct request *request, struct waiter *waiter);
+
+/* Connects the idle channel that is used first, so that the session's lease does not run. */
+int client_keep_alive(struct client *client, struct waiter *waiter);
+
+/*
+ * For keeping several requests in flight. Replies come in order, and nothing is retried: any
+ * failure of the connection gives -ENOTCONN, or the waiter's error, and leaves the channel without
+ * one. A channel goes back with no reply outstanding, or after channel_drop().
+ */
+int channel_take(struct client *client, struct channel **channel, struct waiter *waiter);
+void channel_give(struct channel *channel);
+void channel_drop(struct channel *channel);
+
+/* Only the last of the requests is answered, unless `answer_all`. */
+int channel_send(struct channel *channel, const struct request *requests, size_t count,
+		 bool answer_all, struct waiter *waiter);
+
+/*
+ * Takes the next reply, which must be to `op`, and returns 0 with its status in `*status`. Bulk
+ * data is left for channel_receive_data(). With no waiter, gives -EAGAIN if none is here.
+ */
+int channel_receive(struct channel *channel, enum op op, struct reply *reply, int *status,
+		    struct waiter *waiter);
+int channel_receive_data(struct channel *channel, void *buffer, size_t length,
+			 struct waiter *waiter);

@@ -1,0 +1,38 @@
+/*
+ * What lies behind the server loop. The loop has vetted each request, found the opens that its
+ * tokens name, and dealt with retries and the order of staged writes. A back end only does the
+ * work, on any number of threads at once.
+ */
+#pragma once
+
+#include "lwfs/protocol.h"
+
+struct call {
+	const struct request *request;
+	struct reply *reply;
+	const struct credential *credential; /* the opener's, if the request has a token */
+
+	/* The back end's own objects. OPEN and CREATE set `open`; the loop makes the token. */
+	void *open;
+	void *other_open;
+
+	/*
+	 * Bulk data, in either direction. For WRITE it is one piece, which the back end uses up as
+	 * it writes; for other requests it is in memory, and `request->data` points to it.
+	 */
+	struct payload *payload;
+};
+
+struct backend {
+	/* Called once on each thread, before its first run(). */
+	int (*start_thread)(struct backend *backend);
+
+	/* Never sees CLOSE, and sees WRITE_STAGED as WRITE. */
+	int (*run)(struct backend *backend, struct call *call);
+
+	/* Ends an open and its locks. No call is using it. */
+	void (*close)(struct backend *backend, void *open);
+
+	/* Called a few times a second. */
+	void (*tidy)(struct backend *backend);
+};

@@ -1,0 +1,157 @@
+/* The server's side of the handshake, and the requests that need no login. */
+#include <errno.h>
+
+#include "core/random.h"
+#include "core/setup/log.h"
+#include "lwfs/server/internal.h"
+
+#define NOBODY 65534
+
+/* Each handler returns the status for the client. Any status but 0 also ends the connection. */
+static int on_hello(struct server *server, struct connection *connection, const struct frame *frame,
+		    struct wire *answer)
+{
+	struct hello theirs;
+	struct hello ours = {.version = PROTOCOL_VERSION};
+	int error = hello_get(frame, &theirs);
+
+	random_fill(connection->challenge, CHALLENGE_SIZE);
+	memcpy(ours.challenge, connection->challenge, CHALLENGE_SIZE);
+	memcpy(ours.boot_id, server->boot_id, sizeof(ours.boot_id));
+	hello_put(answer, &ours);
+	connection->greeted = !error;
+	return error;
+}
+
+static int on_status(struct server *server, struct wire *answer)
+{
+	struct server_status status = {
+		.requests = counter_total(&server->counters, COUNT_REQUESTS),
+		.read_bytes = counter_total(&server->counters, COUNT_READ_BYTES),
+		.write_bytes = counter_total(&server->counters, COUNT_WRITE_BYTES),
+		.connections = server->connection_count,
+	};
+
+	sessions_count(&server->sessions, &status);
+	status_put(answer, &status);
+	return 0;
+}
+
+/* Only a Unix socket has a peer, so the secret stays on this machine. */
+static int on_ticket(struct server *server, struct link *link, struct wire *answer)
+{
+	struct credential credential;
+	struct ticket ticket;
+	int error = link->ops->peer(link, &credential);
+
+	if (error)
+		return error;
+	ticket_issue(&server->key, &credential, time(NULL), &ticket);
+	wire_put(answer, &ticket.secret, sizeof(ticket.secret));
+	wire_put(answer, ticket.claim, ticket.claim_size);
+	return 0;
+}
+
+static void squash_root(struct credential *credential)
+{
+	if (credential->uid == 0) {
+		credential->uid = NOBODY;
+		credential->gid = NOBODY;
+		credential->group_count = 0;
+	}
+	if (credential->gid == 0)
+		credential->gid = NOBODY;
+	for (uint32_t i = 0; i < credential->group_count; i++)
+		if (credential->groups[i] == 0)
+			credential->groups[i] = NOBODY;
+}
+
+static int authenticate(struct server *server, struct connection *connection,
+			const struct frame *frame, struct login *login,
+			struct credential *credential, struct key *secret)
+{
+	struct wire wire = wire_over(frame->body, frame->body_length);
+	uint8_t expected[PROOF_SIZE];
+	int error = login_get(&wire, login);
+	size_t signed_size = wire_used(&wire);
+	const uint8_t *proof = wire_take(&wire, PROOF_SIZE);
+
+	if (error || !wire_finished(&wire))
+		return -EPROTO;
+	error = ticket_read(&server->key, login->claim, login->claim_size, time(NULL), credential,
+			    secret);
+	if (error == -EPROTO)
+		return error;
+	ticket_prove(secret, PROVER_CLIENT, connection->challenge, frame->body, signed_size,
+		     expected);
+	return proofs_match(proof, expected) ? error : -EKEYREJECTED;
+}
+
+static int on_login(struct server *server, struct connection *connection, const struct frame *frame,
+		    struct wire *answer)
+{
+	struct credential credential;
+	struct login login;
+	struct key secret;
+	uint8_t proof[PROOF_SIZE];
+	int error = authenticate(server, connection, frame, &login, &credential, &secret);
+
+	if (error == -EKEYREJECTED)
+		log_warning("refused a client whose key is not this cluster's");
+	if (error)
+		return error;
+	if (strcmp(login.export, server->export) != 0) {
+		wire_put_string(answer, server->export);
+		return -ENOENT;
+	}
+	if (server->uid != 0 && credential.uid != server->uid)
+		return -EACCES;
+	if (server->root_squash && server->uid == 0)
+		squash_root(&credential);
+	error = channel_occupy(&server->sessions, &login, &credential, connection->link,
+			       &connection->channel);
+	if (error)
+		return error;
+	connection->login_deadline = 0;
+	ticket_prove(&secret, PROVER_SERVER, connection->challenge, frame->body, frame->body_length,
+		     proof);
+	wire_put64(answer, connection->channel->incarnation);
+	wire_put(answer, proof, sizeof(proof));
+	return 0;
+}
+
+int serve_greeting(struct worker *worker, struct connection *connection, const struct frame *frame)
+{
+	struct server *server = worker->server;
+	struct link *link = connection->link;
+	uint8_t body[KEY_SIZE + TICKET_CLAIM_MAX];
+	struct wire answer = wire_over(body, sizeof(body));
+	int status = -EPROTO;
+
+	if (frame->bulk_length)
+		return -EPROTO;
+	if (!connection->greeted)
+		status = on_hello(server, connection, frame, &answer);
+	else if (frame->type == OP_LOGIN)
+		status = on_login(server, connection, frame, &answer);
+	else if (frame->type == OP_STATUS)
+		status = on_status(server, &answer);
+	else if (frame->type == OP_TICKET)
+		status = on_ticket(server, link, &answer);
+	if (status == -EPROTO)
+		return status;
+
+	struct frame reply = {
+		.id = frame->id,
+		.type = frame->type,
+		.status = (uint32_t)-status,
+		.body = body,
+		.body_length = (uint32_t)wire_used(&answer),
+	};
+
+	payload_clear(&worker->payload);
+
+	int error = link->ops->reply(link, &reply, &worker->payload);
+
+	return status ? -ECONNREFUSED : error;
+}

@@ -1,0 +1,85 @@
+/* What the files of the server loop share. */
+#pragma once
+
+#include "core/counters.h"
+#include "lwfs/server/server.h"
+#include "lwfs/server/session.h"
+
+#define SERVER_LISTENERS_MAX 4
+
+/* What an epoll event points to. */
+struct watched {
+	enum {
+		WATCHED_STOP,
+		WATCHED_LISTENER,
+		WATCHED_CONNECTION
+	} kind;
+};
+
+struct connection {
+	struct watched watched;
+	struct link *link;
+	struct server_channel *channel; /* NULL before login */
+	bool greeted;
+	bool flushing;			 /* the link holds the remainder of a reply */
+	_Atomic uint64_t login_deadline; /* 0 after login */
+	uint8_t challenge[CHALLENGE_SIZE];
+	struct connection *prev, *next;
+};
+
+struct server_listener {
+	struct watched watched;
+	struct listener listener;
+	atomic_bool paused; /* for want of descriptors */
+};
+
+struct server {
+	struct key key;
+	char *export;
+	atomic_bool root_squash;
+	atomic_uint lease;
+	uid_t uid; /* of the process: its threads' own change */
+	uint8_t boot_id[16];
+
+	struct backend *backend;
+	struct sessions sessions;
+	struct counters counters;
+
+	int epoll;
+	int stop_event;
+	struct watched stop;
+	atomic_bool stopping;
+	struct server_listener listeners[SERVER_LISTENERS_MAX];
+	atomic_uint listener_count;
+
+	pthread_mutex_t mutex; /* for the lists of connections and of workers */
+	struct connection *connections;
+	atomic_uint connection_count;
+	struct worker *workers;
+	unsigned worker_count;
+	unsigned worker_limit;
+	atomic_uint idle_workers;
+};
+
+struct worker {
+	struct server *server;
+	pthread_t thread;
+	struct payload payload;
+	struct worker *next;
+};
+
+/* Adds a worker, unless there are as many as there may be. */
+int worker_spawn(struct server *server);
+
+void connection_close(struct server *server, struct connection *connection);
+
+/* Has epoll report `fd` once, to one worker. */
+int server_watch(struct server *server, int operation, int fd, uint32_t events,
+		 struct watched *watched);
+
+/*
+ * These answer one frame, before and after login. Any error but -EINPROGRESS, which is the link's,
+ * ends the connection.
+ */
+int serve_greeting(struct worker *worker, struct connection *connection, const struct frame *frame);
+int serve_request(struct worker *worker, struct connection *connection, const struct frame *frame);

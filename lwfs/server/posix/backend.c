@@ -1,0 +1,143 @@
+/* Takes on the caller's identity, finds the file, and picks the operation. */
+#include <sched.h>
+
+#include "lwfs/server/posix/internal.h"
+#include "lwfs/server/posix/posix.h"
+
+#define CACHED_FILES_MAX ((size_t)65536)
+
+struct posix_backend {
+	struct backend backend;
+	struct files files;
+	bool changes_identity;
+};
+
+static int (*const operations[OP_LIMIT])(struct task *task) = {
+	[OP_LOOKUP] = posix_lookup,
+	[OP_GETATTR] = posix_getattr,
+	[OP_SETATTR] = posix_setattr,
+	[OP_READLINK] = posix_readlink,
+	[OP_MAKE] = posix_make,
+	[OP_LINK] = posix_link,
+	[OP_UNLINK] = posix_remove,
+	[OP_RMDIR] = posix_remove,
+	[OP_RENAME] = posix_rename,
+	[OP_STATFS] = posix_statfs,
+	[OP_GETXATTR] = posix_read_xattr,
+	[OP_SETXATTR] = posix_setxattr,
+	[OP_LISTXATTR] = posix_read_xattr,
+	[OP_REMOVEXATTR] = posix_removexattr,
+	[OP_OPEN] = posix_open,
+	[OP_CREATE] = posix_create,
+	[OP_READ] = posix_read,
+	[OP_WRITE] = posix_write,
+	[OP_APPEND] = posix_append,
+	[OP_FLUSH] = posix_flush,
+	[OP_FSYNC] = posix_fsync,
+	[OP_READDIR] = posix_readdir,
+	[OP_FSTAT] = posix_fstat,
+	[OP_TRUNCATE] = posix_truncate,
+	[OP_FALLOCATE] = posix_allocate,
+	[OP_SEEK] = posix_seek,
+	[OP_COPY] = posix_copy,
+	[OP_LOCK] = posix_lock,
+	[OP_TEST_LOCK] = posix_test_lock,
+	[OP_FLOCK] = posix_flock,
+};
+
+static struct posix_backend *posix_of(struct backend *backend)
+{
+	return container_of(backend, struct posix_backend, backend);
+}
+
+/* Gives the thread a umask of its own. */
+static int start_thread(UNUSED struct backend *backend)
+{
+	return outcome(unshare(CLONE_FS));
+}
+
+void use_umask(uint32_t mask)
+{
+	static __thread uint32_t current = UINT32_MAX;
+
+	if (mask != current)
+		umask(mask);
+	current = mask;
+}
+
+static int attempt(struct files *files, struct call *call)
+{
+	AUTO_PUT struct file *named = NULL;
+	struct posix_open *open = call->open;
+	int error = open ? 0 : files_resolve(files, &call->request->file, &named);
+
+	if (error)
+		return error;
+	return operations[call->request->op](&(struct task){
+		.files = files,
+		.file = open ? open->file : named,
+		.open = open,
+		.request = call->request,
+		.reply = call->reply,
+		.call = call,
+	});
+}
+
+static int run(struct backend *backend, struct call *call)
+{
+	struct posix_backend *posix = posix_of(backend);
+	int error = posix->changes_identity ? credential_assume(call->credential) : 0;
+
+	if (error)
+		return error;
+	error = attempt(&posix->files, call);
+
+	/* What ran out may be held by nothing but our own idle descriptors. */
+	if (error == -ENOSPC || error == -EDQUOT || error == -EMFILE) {
+		files_purge(&posix->files, error == -EMFILE ? SHELF_DIRECTORIES : SHELF_FILES);
+		error = attempt(&posix->files, call);
+	}
+	/* To a client or to its kernel, these would mean something else. */
+	if (error == -ENOTOKEN || error == -ENOTCONN || error == -EPROTO)
+		return -EIO;
+	if (error == -EMFILE)
+		return -ENFILE;
+	return error == -ENOSYS ? -EOPNOTSUPP : error;
+}
+
+static void close_open(UNUSED struct backend *backend, void *open)
+{
+	posix_close(open);
+}
+
+static void tidy(struct backend *backend)
+{
+	files_tidy(&posix_of(backend)->files);
+}
+
+int posix_backend_open(const char *path, const struct key *cluster_key, size_t file_limit,
+		       struct backend **backend)
+{
+	struct posix_backend *posix = calloc(1, sizeof(*posix));
+
+	if (!posix)
+		return -ENOMEM;
+
+	int error =
+		files_open(&posix->files, path, cluster_key, min(file_limit / 4, CACHED_FILES_MAX));
+
+	if (error) {
+		free(posix);
+		return error;
+	}
+	posix->backend = (struct backend){start_thread, run, close_open, tidy};
+	posix->changes_identity = geteuid() == 0;
+	*backend = &posix->backend;
+	return 0;
+}
+
+void posix_backend_close(struct backend *backend)
+{
+	files_close(&posix_of(backend)->files);
+	free(posix_of(backend));
+}

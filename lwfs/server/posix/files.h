@@ -1,0 +1,93 @@
+/*
+ * Knowing files. A file's id is its inode number and a keyed hash of its handle, so it is the same
+ * on every server and after a restart, and differs when an inode number is used again. Files in
+ * recent use have an O_PATH descriptor here. For any other, the path that came with the request is
+ * resolved, as the caller and never above the root, and must lead to the same id.
+ */
+#pragma once
+
+#include <sys/stat.h>
+#include <uthash.h>
+
+#include "core/key.h"
+#include "lwfs/protocol.h"
+
+/* Idle files, in the order in which they are given up. */
+enum shelf {
+	SHELF_DELETED,
+	SHELF_FILES,
+	SHELF_DIRECTORIES,
+	SHELVES,
+};
+
+struct file {
+	struct file_id id;
+	int fd;
+	uint32_t type;
+	struct files *files;
+
+	unsigned references;
+	enum shelf shelf; /* where it lies, or will when idle */
+	uint64_t idle_since;
+	struct file *prev, *next;
+	UT_hash_handle hh;
+
+	pthread_mutex_t locking;
+	struct lock_holder *holders;
+};
+
+struct files {
+	struct file *root;
+	dev_t device;
+	bool has_handles;
+	bool is_local; /* the kernel here has the last word on it, and nothing is held back */
+	struct key stamp_key;
+
+	pthread_mutex_t mutex;
+	pthread_mutex_t sweeping;
+	struct file *by_id;
+	struct file *shelves[SHELVES];
+	size_t capacity;
+};
+
+int files_open(struct files *files, const char *path, const struct key *cluster_key,
+	       size_t capacity);
+void files_close(struct files *files);
+
+/* Describes `name` in the directory `fd`, or with "" `fd` itself. Follows no link. */
+int files_describe(const struct files *files, int fd, const char *name, struct attr *attr);
+
+/* Gives -ESTALE if `ref` no longer leads to its file. */
+int files_resolve(struct files *files, const struct file_ref *ref, struct file **file);
+
+/* Takes over `fd`, an O_PATH descriptor of the file that `attr` describes. */
+int files_remember(struct files *files, int fd, const struct attr *attr, struct file **file);
+
+void file_put(struct file *file);
+
+static inline void file_put_at_exit(struct file **file)
+{
+	if (*file)
+		file_put(*file);
+}
+
+#define AUTO_PUT __attribute__((cleanup(file_put_at_exit)))
+
+/* Says that a file's last name is about to go, or has gone, so that its space comes back soon. */
+void files_condemn(struct files *files, struct file_id id);
+
+/* Gives up what has been idle for too long. */
+void files_tidy(struct files *files);
+
+/* Gives up all that lies on the shelves up to `last`. */
+void files_purge(struct files *files, enum shelf last);
+
+/* An O_PATH descriptor for `path` below `fd`, with no symbolic link on the way. */
+int open_beneath(int fd, const char *path, int flags);
+
+/* A path for the calls that refuse an O_PATH descriptor. */
+struct fd_path {
+	char text[32];
+};
+
+struct fd_path fd_path(int fd);

@@ -1,0 +1,10 @@
+/* The back end of lwfsd: any POSIX directory, served with each caller's own rights. */
+#pragma once
+
+#include "core/key.h"
+#include "lwfs/server/backend.h"
+
+/* `file_limit` is how many descriptors the process may have. */
+int posix_backend_open(const char *path, const struct key *cluster_key, size_t file_limit,
+		       struct backend **backend);
+void posix_backend_close(struct backend *backend);

@@ -1,0 +1,252 @@
+/* One request of a logged-in client, from its frame to its reply. */
+#include <errno.h>
+
+#include "lwfs/server/internal.h"
+
+/* A client that stops in the middle of a frame loses its connection, and can make another. */
+#define STALL_LIMIT (30 * NS_PER_SECOND)
+
+struct exchange {
+	struct server *server;
+	struct link *link;
+	struct session *session;
+	struct request request;
+	struct reply reply;
+	struct call call;
+	struct server_open *open;
+	struct waiter waiter;
+	int link_error;
+};
+
+static bool server_is_stopping(struct waiter *waiter)
+{
+	return container_of(waiter, struct exchange, waiter)->server->stopping;
+}
+
+static struct waiter *fresh_waiter(struct exchange *exchange)
+{
+	exchange->waiter = waiter_for(STALL_LIMIT);
+	exchange->waiter.interrupted = server_is_stopping;
+	return &exchange->waiter;
+}
+
+static int run(struct exchange *exchange)
+{
+	struct backend *backend = exchange->server->backend;
+
+	return backend->run(backend, &exchange->call);
+}
+
+/* Writes the payload, which belongs `at` bytes into the request. Adds to `count` what it wrote. */
+static int write_piece(struct exchange *exchange, uint64_t at, uint64_t *count)
+{
+	struct call call = exchange->call;
+	struct request piece = {
+		.op = OP_WRITE,
+		.token = exchange->request.token,
+		.offset = exchange->request.offset + at,
+		.data_length = (uint32_t)call.payload->length,
+	};
+
+	call.request = &piece;
+
+	int error = exchange->server->backend->run(exchange->server->backend, &call);
+	size_t written = piece.data_length - call.payload->length;
+
+	*count += written;
+	counter_add(&exchange->server->counters, COUNT_WRITE_BYTES, written);
+	return error;
+}
+
+/*
+ * Staged bytes may arrive twice, by different connections: from their writer, and from the mount
+ * when it can't wait for the writer. Each is written once and in order, whichever comes first.
+ */
+static int write_staged_piece(struct exchange *exchange, uint64_t at)
+{
+	struct server_open *open = exchange->open;
+	struct payload *payload = exchange->call.payload;
+	uint64_t position = exchange->request.position + at;
+	int error = 0;
+
+	LOCKED(&open->staging);
+	open->applied = max(open->applied, exchange->request.floor);
+	if (position > open->applied)
+		return -ECANCELED; /* one before it failed */
+
+	uint64_t known = open->applied - position;
+
+	if (known < payload->length) {
+		error = payload_skip(payload, known);
+		if (!error)
+			error = write_piece(exchange, at + known, &open->applied);
+	}
+	exchange->reply.offset = open->applied;
+	return error;
+}
+
+static int run_write(struct exchange *exchange)
+{
+	struct link *link = exchange->link;
+	struct payload *payload = exchange->call.payload;
+	bool staged = exchange->request.op == OP_WRITE_STAGED;
+	uint64_t at = 0;
+	int error;
+
+	do {
+		exchange->link_error =
+			link->ops->receive_piece(link, payload, fresh_waiter(exchange));
+		if (exchange->link_error)
+			return -EIO;
+
+		size_t length = payload->length;
+
+		error = staged ? write_staged_piece(exchange, at)
+			       : write_piece(exchange, at, &exchange->reply.count);
+		at += length;
+	} while (!error && at < exchange->request.data_length);
+	return exchange->reply.count ? 0 : error;
+}
+
+static int run_with_data(struct exchange *exchange)
+{
+	struct link *link = exchange->link;
+	char *memory = exchange->call.payload->memory;
+
+	exchange->link_error = link->ops->receive_bulk(link, memory, exchange->request.data_length,
+						       fresh_waiter(exchange));
+	if (exchange->link_error)
+		return -EIO;
+	exchange->request.data = memory;
+
+	int error = run(exchange);
+
+	if (exchange->request.op == OP_APPEND)
+		counter_add(&exchange->server->counters, COUNT_WRITE_BYTES, exchange->reply.count);
+	return error;
+}
+
+static int run_open(struct exchange *exchange)
+{
+	int error = run(exchange);
+
+	if (error)
+		return error;
+	exchange->reply.token =
+		open_register(&exchange->server->sessions, exchange->session, exchange->call.open);
+	return exchange->reply.token ? 0 : -ENOMEM;
+}
+
+/* It runs as whoever opened the destination. */
+static int run_copy(struct exchange *exchange)
+{
+	struct sessions *sessions = &exchange->server->sessions;
+	struct server_open *destination = open_get(sessions, exchange->request.other_token);
+
+	if (!destination)
+		return -ENOTOKEN;
+	exchange->call.other_open = destination->file;
+	exchange->call.credential = &destination->session->credential;
+
+	int error = run(exchange);
+
+	open_put(sessions, destination);
+	counter_add(&exchange->server->counters, COUNT_READ_BYTES, exchange->reply.count);
+	counter_add(&exchange->server->counters, COUNT_WRITE_BYTES, exchange->reply.count);
+	return error;
+}
+
+static int dispatch(struct exchange *exchange)
+{
+	switch (exchange->request.op) {
+	case OP_OPEN:
+	case OP_CREATE:
+		return run_open(exchange);
+	case OP_CLOSE:
+		open_revoke(&exchange->server->sessions, exchange->request.token);
+		return 0;
+	case OP_WRITE:
+	case OP_WRITE_STAGED:
+		return run_write(exchange);
+	case OP_APPEND:
+	case OP_SETXATTR:
+		return run_with_data(exchange);
+	case OP_COPY:
+		return run_copy(exchange);
+	default:
+		return run(exchange);
+	}
+}
+
+static int execute(struct exchange *exchange)
+{
+	struct sessions *sessions = &exchange->server->sessions;
+
+	if (!op_takes_token(exchange->request.op))
+		return dispatch(exchange);
+	exchange->open = open_get(sessions, exchange->request.token);
+	if (!exchange->open)
+		return -ENOTOKEN;
+	exchange->call.open = exchange->open->file;
+	exchange->call.credential = &exchange->open->session->credential;
+
+	int error = dispatch(exchange);
+
+	open_put(sessions, exchange->open);
+	return error;
+}
+
+/* Runs the request, and leaves its reply in the channel and in the payload. */
+static int answer(struct worker *worker, struct connection *connection, const struct frame *frame)
+{
+	struct server_channel *channel = connection->channel;
+	struct exchange exchange = {
+		.server = worker->server,
+		.link = connection->link,
+		.session = channel->session,
+		.call = {.request = &exchange.request,
+			 .reply = &exchange.reply,
+			 .credential = &channel->session->credential,
+			 .payload = &worker->payload},
+	};
+
+	if (request_decode(frame, &exchange.request))
+		return -EPROTO;
+	counter_add(&worker->server->counters, COUNT_REQUESTS, 1);
+
+	enum op op = exchange.request.op;
+	int error = execute(&exchange);
+
+	if (exchange.link_error)
+		return exchange.link_error;
+	if (error || !op_returns_data(op))
+		payload_clear(&worker->payload);
+	if (op == OP_READ)
+		counter_add(&worker->server->counters, COUNT_READ_BYTES, worker->payload.length);
+	channel->last = (struct frame){
+		.id = frame->id,
+		.type = frame->type,
+		.status = (uint32_t)-error,
+		.body = channel->last_body,
+		.body_length =
+			error ? 0 : (uint32_t)reply_encode(op, &exchange.reply, channel->last_body),
+	};
+	return 0;
+}
+
+int serve_request(struct worker *worker, struct connection *connection, const struct frame *frame)
+{
+	struct server_channel *channel = connection->channel;
+	bool is_retry = frame->id && frame->id == channel->last.id &&
+			frame->type == channel->last.type && !op_returns_data(frame->type);
+
+	if (channel->evicted)
+		return -ECONNRESET;
+	payload_clear(&worker->payload);
+
+	int error = is_retry ? 0 : answer(worker, connection, frame);
+
+	if (error || (frame->flags & FRAME_NO_REPLY))
+		return error;
+	return connection->link->ops->reply(connection->link, &channel->last, &worker->payload);
+}

@@ -1,0 +1,197 @@
+/* A server's life, and its list of connections. */
+#include <errno.h>
+#include <fcntl.h>
+#include <sodium.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <utlist.h>
+
+#include "lwfs/server/internal.h"
+
+#define LOGIN_LIMIT (10 * NS_PER_SECOND)
+#define STOP_PATIENCE 5 /* seconds */
+
+int server_watch(struct server *server, int operation, int fd, uint32_t events,
+		 struct watched *watched)
+{
+	struct epoll_event event = {.events = events | EPOLLONESHOT, .data.ptr = watched};
+
+	return epoll_ctl(server->epoll, operation, fd, &event) < 0 ? -errno : 0;
+}
+
+static void read_boot_id(uint8_t id[16])
+{
+	AUTO_CLOSE int fd = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
+	char text[36];
+
+	if (read(fd, text, sizeof(text)) == sizeof(text))
+		sodium_hex2bin(id, 16, text, sizeof(text), "-", NULL, NULL);
+}
+
+static void server_free(struct server *server)
+{
+	for (unsigned i = 0; i < server->listener_count; i++)
+		close(server->listeners[i].listener.fd);
+	close_at_exit(&server->epoll);
+	close_at_exit(&server->stop_event);
+	free(server->export);
+	free(server);
+}
+
+int server_start(const struct server_settings *settings, struct backend *backend,
+		 struct server **result)
+{
+	struct server *server = calloc(1, sizeof(*server));
+
+	if (!server)
+		return -ENOMEM;
+	server->key = settings->key;
+	server->export = strdup(settings->export);
+	server->uid = geteuid();
+	server->backend = backend;
+	server->worker_limit = settings->threads;
+	server->epoll = epoll_create1(EPOLL_CLOEXEC);
+	server->stop_event = eventfd(0, EFD_CLOEXEC);
+	server->stop.kind = WATCHED_STOP;
+	pthread_mutex_init(&server->mutex, NULL);
+	sessions_init(&server->sessions, backend);
+	server_reconfigure(server, settings);
+	read_boot_id(server->boot_id);
+
+	/* Not one-shot: every worker must see it. */
+	struct epoll_event stop = {.events = EPOLLIN, .data.ptr = &server->stop};
+	bool ready = server->export &&
+		     epoll_ctl(server->epoll, EPOLL_CTL_ADD, server->stop_event, &stop) == 0;
+	int error = ready ? worker_spawn(server) : -errno;
+
+	if (error)
+		server_free(server);
+	else
+		*result = server;
+	return error;
+}
+
+void server_reconfigure(struct server *server, const struct server_settings *settings)
+{
+	server->root_squash = settings->root_squash;
+	server->lease = settings->lease;
+}
+
+int server_listen(struct server *server, const struct address *address)
+{
+	if (server->listener_count == SERVER_LISTENERS_MAX)
+		return -EMFILE;
+
+	struct server_listener *entry = &server->listeners[server->listener_count];
+	int error = listener_open(address, &entry->listener);
+
+	if (error)
+		return error;
+	entry->watched.kind = WATCHED_LISTENER;
+	server->listener_count++;
+	return server_watch(server, EPOLL_CTL_ADD, entry->listener.fd, EPOLLIN, &entry->watched);
+}
+
+void server_adopt(struct server *server, struct link *link)
+{
+	struct connection *connection = calloc(1, sizeof(*connection));
+
+	if (!connection) {
+		link->ops->close(link);
+		return;
+	}
+	connection->watched.kind = WATCHED_CONNECTION;
+	connection->link = link;
+	connection->login_deadline = clock_now() + LOGIN_LIMIT;
+	{
+		LOCKED(&server->mutex);
+		DL_APPEND(server->connections, connection);
+		server->connection_count++;
+	}
+	if (server_watch(server, EPOLL_CTL_ADD, link->fd, EPOLLIN, &connection->watched))
+		connection_close(server, connection);
+}
+
+void connection_close(struct server *server, struct connection *connection)
+{
+	if (connection->channel)
+		channel_vacate(&server->sessions, connection->channel);
+	{
+		LOCKED(&server->mutex);
+		DL_DELETE(server->connections, connection);
+		server->connection_count--;
+	}
+	connection->link->ops->close(connection->link);
+	free(connection);
+}
+
+/* The worker that sees a severed link fail closes it. */
+static void sever_late_logins(struct server *server)
+{
+	struct connection *connection;
+	uint64_t now = clock_now();
+
+	LOCKED(&server->mutex);
+	DL_FOREACH(server->connections, connection) {
+		uint64_t deadline = connection->login_deadline;
+
+		if (deadline && now > deadline)
+			connection->link->ops->sever(connection->link);
+	}
+}
+
+void server_tidy(struct server *server)
+{
+	sever_late_logins(server);
+	sessions_expire(&server->sessions, server->lease * NS_PER_SECOND);
+	server->backend->tidy(server->backend);
+	for (unsigned i = 0; i < server->listener_count; i++) {
+		struct server_listener *entry = &server->listeners[i];
+
+		if (atomic_exchange(&entry->paused, false))
+			server_watch(server, EPOLL_CTL_MOD, entry->listener.fd, EPOLLIN,
+				     &entry->watched);
+	}
+}
+
+static int stop_workers(struct server *server)
+{
+	struct timespec deadline;
+
+	{
+		LOCKED(&server->mutex);
+		server->stopping = true;
+	}
+	eventfd_write(server->stop_event, 1);
+	clock_gettime(CLOCK_REALTIME, &deadline);
+	deadline.tv_sec += STOP_PATIENCE;
+	while (server->workers) {
+		struct worker *worker = server->workers;
+
+		if (pthread_timedjoin_np(worker->thread, NULL, &deadline))
+			return -ETIMEDOUT;
+		server->workers = worker->next;
+		payload_destroy(&worker->payload);
+		free(worker);
+	}
+	return 0;
+}
+
+int server_stop(struct server *server)
+{
+	const struct frame goodbye = {.type = OP_GOODBYE};
+	int error = stop_workers(server);
+
+	if (error)
+		return error;
+	while (server->connections) {
+		struct connection *connection = server->connections;
+
+		if (connection->channel && !connection->flushing)
+			connection->link->ops->send(connection->link, &goodbye, 1, NULL);
+		connection_close(server, connection);
+	}
+	sessions_expire(&server->sessions, 0);
+	server_free(server);
+	return 0;
+}

@@ -1,0 +1,36 @@
+/* The server loop: connections, logins, sessions and open tokens, in front of a back end. */
+#pragma once
+
+#include "core/key.h"
+#include "lwfs/server/backend.h"
+
+struct server_settings {
+	struct key key;
+	const char *export; /* the name that clients must ask for */
+	bool root_squash;
+	unsigned lease; /* seconds */
+	unsigned threads;
+};
+
+struct server;
+
+int server_start(const struct server_settings *settings, struct backend *backend,
+		 struct server **server);
+
+/* Takes a new `root_squash`, for later logins, and a new `lease`. */
+void server_reconfigure(struct server *server, const struct server_settings *settings);
+
+int server_listen(struct server *server, const struct address *address);
+
+/* Serves a link that was made elsewhere, and closes it in the end. */
+void server_adopt(struct server *server, struct link *link);
+
+/* Ends what has timed out. The owner calls it every SERVER_TIDY_PERIOD. */
+#define SERVER_TIDY_PERIOD (250 * NS_PER_MS)
+void server_tidy(struct server *server);
+
+/*
+ * Finishes the requests under way, tells each client that no later one ran, and frees everything.
+ * Gives -ETIMEDOUT, and frees nothing, if a request is stuck in the back end.
+ */
+int server_stop(struct server *server);

@@ -1,0 +1,228 @@
+#include "lwfs/server/session.h"
+
+#include <errno.h>
+#include <utlist.h>
+
+#include "core/random.h"
+
+/* How long a login waits for the request that its channel's last connection is still running. */
+#define EVICTION_PATIENCE 2 /* seconds */
+
+void sessions_init(struct sessions *sessions, struct backend *backend)
+{
+	*sessions = (struct sessions){
+		.mutex = PTHREAD_MUTEX_INITIALIZER,
+		.vacated = PTHREAD_COND_INITIALIZER,
+		.backend = backend,
+	};
+}
+
+void sessions_count(struct sessions *sessions, struct server_status *status)
+{
+	LOCKED(&sessions->mutex);
+	status->sessions = HASH_COUNT(sessions->by_id);
+	status->open_files = HASH_COUNT(sessions->by_token);
+}
+
+/* The caller holds the mutex. */
+static void session_put(struct session *session)
+{
+	if (--session->references)
+		return;
+	for (struct server_channel *channel = session->channels, *next; channel; channel = next) {
+		next = channel->next;
+		free(channel);
+	}
+	free(session);
+}
+
+static struct session *find_session(struct sessions *sessions, const struct login *login,
+				    const struct credential *credential)
+{
+	struct session *session;
+
+	HASH_FIND(hh, sessions->by_id, &login->session, sizeof(login->session), session);
+	if (session)
+		return session;
+	session = calloc(1, sizeof(*session));
+	if (!session)
+		return NULL;
+	session->id = login->session;
+	session->credential = *credential;
+	session->references = 1;
+	memcpy(session->job, login->job, strlen(login->job));
+	HASH_ADD(hh, sessions->by_id, id, sizeof(session->id), session);
+	return session;
+}
+
+static struct server_channel *find_channel(struct session *session, uint32_t number)
+{
+	struct server_channel *channel;
+
+	LL_SEARCH_SCALAR(session->channels, channel, number, number);
+	if (channel)
+		return channel;
+	channel = calloc(1, sizeof(*channel));
+	if (!channel)
+		return NULL;
+	channel->number = number;
+	channel->incarnation = random_id();
+	channel->session = session;
+	LL_PREPEND(session->channels, channel);
+	return channel;
+}
+
+static int evict(struct sessions *sessions, struct server_channel *channel)
+{
+	struct timespec deadline;
+
+	clock_gettime(CLOCK_MONOTONIC, &deadline);
+	deadline.tv_sec += EVICTION_PATIENCE;
+	while (channel->link) {
+		channel->evicted = true;
+		channel->link->ops->sever(channel->link);
+		if (pthread_cond_clockwait(&sessions->vacated, &sessions->mutex, CLOCK_MONOTONIC,
+					   &deadline))
+			return -EBUSY;
+	}
+	return 0;
+}
+
+static void leave(struct session *session)
+{
+	if (--session->connections == 0)
+		session->vacant_since = clock_now();
+}
+
+int channel_occupy(struct sessions *sessions, const struct login *login,
+		   const struct credential *credential, struct link *link,
+		   struct server_channel **channel)
+{
+	LOCKED(&sessions->mutex);
+	struct session *session = find_session(sessions, login, credential);
+
+	if (!session)
+		return -ENOMEM;
+	if (!credential_equal(&session->credential, credential))
+		return -EPERM;
+	session->connections++;
+
+	struct server_channel *found = find_channel(session, login->channel);
+	int error = found ? evict(sessions, found) : -ENOMEM;
+
+	if (error) {
+		leave(session);
+		return error;
+	}
+	found->link = link;
+	found->evicted = false;
+	*channel = found;
+	return 0;
+}
+
+void channel_vacate(struct sessions *sessions, struct server_channel *channel)
+{
+	LOCKED(&sessions->mutex);
+	channel->link = NULL;
+	leave(channel->session);
+	pthread_cond_broadcast(&sessions->vacated);
+}
+
+uint64_t open_register(struct sessions *sessions, struct session *session, void *file)
+{
+	struct server_open *open = malloc(sizeof(*open));
+
+	if (!open) {
+		sessions->backend->close(sessions->backend, file);
+		return 0;
+	}
+	*open = (struct server_open){
+		.token = random_id(),
+		.file = file,
+		.session = session,
+		.references = 1,
+		.staging = PTHREAD_MUTEX_INITIALIZER,
+	};
+
+	LOCKED(&sessions->mutex);
+	session->references++;
+	DL_APPEND(session->opens, open);
+	HASH_ADD(hh, sessions->by_token, token, sizeof(open->token), open);
+	return open->token;
+}
+
+struct server_open *open_get(struct sessions *sessions, uint64_t token)
+{
+	struct server_open *open;
+
+	LOCKED(&sessions->mutex);
+	HASH_FIND(hh, sessions->by_token, &token, sizeof(token), open);
+	if (open)
+		open->references++;
+	return open;
+}
+
+void open_put(struct sessions *sessions, struct server_open *open)
+{
+	{
+		LOCKED(&sessions->mutex);
+		if (--open->references)
+			return;
+		session_put(open->session);
+	}
+	sessions->backend->close(sessions->backend, open->file);
+	free(open);
+}
+
+/* The caller holds the mutex, and inherits the table's reference. */
+static void unlist(struct sessions *sessions, struct server_open *open)
+{
+	HASH_DEL(sessions->by_token, open);
+	DL_DELETE(open->session->opens, open);
+}
+
+void open_revoke(struct sessions *sessions, uint64_t token)
+{
+	struct server_open *open;
+
+	{
+		LOCKED(&sessions->mutex);
+		HASH_FIND(hh, sessions->by_token, &token, sizeof(token), open);
+		if (!open)
+			return;
+		unlist(sessions, open);
+	}
+	open_put(sessions, open);
+}
+
+/* Returns the opens of the sessions that it ended. */
+static struct server_open *end_vacant(struct sessions *sessions, uint64_t lease_ns)
+{
+	struct server_open *orphans = NULL;
+	struct session *session, *following;
+
+	LOCKED(&sessions->mutex);
+	uint64_t now = clock_now();
+
+	HASH_ITER(hh, sessions->by_id, session, following) {
+		if (session->connections || now - session->vacant_since < lease_ns)
+			continue;
+		while (session->opens) {
+			struct server_open *open = session->opens;
+
+			unlist(sessions, open);
+			LL_PREPEND(orphans, open);
+		}
+		HASH_DEL(sessions->by_id, session);
+		session_put(session);
+	}
+	return orphans;
+}
+
+void sessions_expire(struct sessions *sessions, uint64_t lease_ns)
+{
+	for (struct server_open *open = end_vacant(sessions, lease_ns), *next; open; open = next) {
+		next = open->next;
+		open_put(sessions, open);
+	}
+}

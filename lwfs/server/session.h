@@ -1,0 +1,81 @@
+/*
+ * A session is one credential and one job. It has numbered channels, each of which a connection
+ * occupies and which remember their last reply, and it owns the files that it opened. It outlives
+ * its connections by the lease.
+ */
+#pragma once
+
+#include <stdatomic.h>
+#include <uthash.h>
+
+#include "lwfs/handshake.h"
+#include "lwfs/server/backend.h"
+
+struct server_channel {
+	uint32_t number;
+	uint64_t incarnation; /* a client that sees the same one again can trust `last` */
+	struct link *link;    /* NULL while unoccupied */
+	atomic_bool evicted;  /* its client has moved on to a newer connection */
+	struct session *session;
+	struct server_channel *next;
+
+	struct frame last; /* its id is 0 if there is none */
+	uint8_t last_body[REPLY_BODY_MAX];
+};
+
+struct session {
+	struct session_id id;
+	struct credential credential;
+	char job[JOB_NAME_SIZE];
+	struct server_channel *channels;
+	struct server_open *opens;
+	unsigned connections;
+	unsigned references;
+	uint64_t vacant_since;
+	UT_hash_handle hh;
+};
+
+struct server_open {
+	uint64_t token;
+	void *file; /* the back end's */
+	struct session *session;
+	unsigned references;
+	struct server_open *prev, *next;
+	UT_hash_handle hh;
+
+	pthread_mutex_t staging;
+	uint64_t applied; /* the position up to which staged bytes are written */
+};
+
+struct sessions {
+	pthread_mutex_t mutex;
+	pthread_cond_t vacated;
+	struct session *by_id;
+	struct server_open *by_token;
+	struct backend *backend;
+};
+
+void sessions_init(struct sessions *sessions, struct backend *backend);
+void sessions_count(struct sessions *sessions, struct server_status *status);
+
+/* Ends the sessions that have had no connection for `lease_ns`, and closes their files. */
+void sessions_expire(struct sessions *sessions, uint64_t lease_ns);
+
+/*
+ * Puts `link` on the channel that `login` names, making the session if need be. An earlier
+ * connection there is severed first, so that nothing it still holds can run later.
+ */
+int channel_occupy(struct sessions *sessions, const struct login *login,
+		   const struct credential *credential, struct link *link,
+		   struct server_channel **channel);
+void channel_vacate(struct sessions *sessions, struct server_channel *channel);
+
+/* Returns a new token for `file`. With no memory it closes the file and returns 0. */
+uint64_t open_register(struct sessions *sessions, struct session *session, void *file);
+
+/* Returns NULL, or an open to hand back with open_put(). */
+struct server_open *open_get(struct sessions *sessions, uint64_t token);
+void open_put(struct sessions *sessions, struct server_open *open);
+
+/* Forgets the token. The file is closed when its last user has handed it back. */
+void open_revoke(struct sessions *sessions, uint64_t token);
