@@ -1,5 +1,4 @@
-/* Zeroed memory straight from the kernel: unlike malloc, safe in a host program's signal handler.
- */
+/* Zeroed memory straight from the kernel: unlike malloc, safe in a host's signal handler. */
 #pragma once
 
 #include <stddef.h>

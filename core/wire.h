@@ -54,7 +54,7 @@ static inline void wire_put(struct wire *wire, const void *bytes, size_t size)
 {
 	void *place = wire_take(wire, size);
 
-	if (place)
+	if (place && size)
 		memcpy(place, bytes, size);
 }
 
@@ -84,8 +84,7 @@ WIRE_INTEGER(16)
 WIRE_INTEGER(32)
 WIRE_INTEGER(64)
 
-/* A string is a 16-bit size, then that many bytes of which only the last is NUL. NULL has size 0.
- */
+/* A string is a 16-bit size and that many bytes, of which only the last is NUL. NULL has none. */
 static inline void wire_put_string(struct wire *wire, const char *text)
 {
 	size_t size = text ? strlen(text) + 1 : 0;

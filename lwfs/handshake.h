@@ -34,8 +34,7 @@ struct session_id {
 struct login {
 	struct session_id session; /* chosen by the client */
 	uint32_t channel;
-	uint8_t nonce[16]; /* makes the server's proof, which covers the whole message, a fresh one
-			    */
+	uint8_t nonce[16]; /* makes the server's proof, which covers it, a fresh one */
 	const char *job;
 	const char *export;
 	const void *claim;

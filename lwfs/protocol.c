@@ -297,6 +297,24 @@ static void code_entry(struct codec codec, struct entry *entry)
 	code_attr(codec, &entry->attr);
 }
 
+static bool is_too_long(const char *path)
+{
+	return path && strlen(path) >= PATH_MAX;
+}
+
+/* A server hangs up on a request that it can't take, and a client would then send it for ever. */
+static int vet_own_request(const struct frame *frame)
+{
+	struct request sent = {0};
+
+	if (request_decode(frame, &sent) == 0)
+		return 0;
+	if (is_too_long(sent.file.path) || is_too_long(sent.name) ||
+	    is_too_long(sent.other_file.path) || is_too_long(sent.other_name))
+		return -ENAMETOOLONG;
+	return -EINVAL;
+}
+
 int request_encode(const struct request *request, void *body, size_t room, struct frame *frame)
 {
 	struct wire wire = wire_over(body, room);
@@ -309,13 +327,13 @@ int request_encode(const struct request *request, void *body, size_t room, struc
 		.bulk = request->data,
 		.bulk_length = request->data_length,
 	};
-	return wire.failed ? -ENAMETOOLONG : 0;
+	return wire.failed ? -ENAMETOOLONG : vet_own_request(frame);
 }
 
 /* One or more names with single slashes between, none of them "." or "..". */
 static bool leads_down(const char *path)
 {
-	if (!path || strlen(path) >= PATH_MAX)
+	if (!path || is_too_long(path))
 		return false;
 	for (;;) {
 		size_t length = strcspn(path, "/");
@@ -346,19 +364,25 @@ static bool names_are_sound(const struct request *request, unsigned fields)
 	return !(fields & TARGET) || S_ISLNK(request->attr.mode) == (request->target != NULL);
 }
 
+static bool lock_is_sound(const struct lock *lock)
+{
+	return lock->type <= LOCK_TYPE_EXCLUSIVE && lock->first <= lock->last &&
+	       lock->last <= LOCK_END;
+}
+
 static bool numbers_are_sound(const struct request *request)
 {
-	const struct lock *lock = &request->lock;
 	/* A directory's cookies are the back end's own, and may use all 64 bits. */
 	uint64_t offset = request->op == OP_READDIR ? 0 : request->offset;
 
 	if ((offset | request->other_offset | request->length | request->position | request->floor |
-	     request->attr.size | lock->last) > (uint64_t)INT64_MAX)
+	     request->attr.size) > (uint64_t)INT64_MAX)
 		return false;
-	if (op_returns_data(request->op) && request->length > IO_MAX)
+	if (request->data_length > IO_MAX ||
+	    (op_returns_data(request->op) && request->length > IO_MAX))
 		return false;
-	return lock->type <= LOCK_TYPE_EXCLUSIVE && lock->first <= lock->last &&
-	       request->umask <= 0777 && request->attr.mode <= (S_IFMT | 07777);
+	return lock_is_sound(&request->lock) && request->umask <= 0777 &&
+	       request->attr.mode <= (S_IFMT | 07777);
 }
 
 static bool op_is_known(unsigned op)
@@ -396,14 +420,14 @@ int reply_decode(const struct frame *frame, struct reply *reply)
 {
 	struct wire wire = wire_over(frame->body, frame->body_length);
 
-	if (!op_is_known(frame->type) || frame->status > 511) /* FUSE takes no larger errno */
+	if (!op_is_known(frame->type) || frame->status > STATUS_MAX)
 		return -EPROTO;
 	*reply = (struct reply){.data = reply->data, .data_length = frame->bulk_length};
 	if (!frame->status)
 		code_reply((struct codec){&wire, true}, frame->type, reply);
 	if (frame->bulk_length && (frame->status || !op_returns_data(frame->type)))
 		return -EPROTO;
-	return wire_finished(&wire) ? 0 : -EPROTO;
+	return wire_finished(&wire) && lock_is_sound(&reply->lock) ? 0 : -EPROTO;
 }
 
 void entry_put(struct wire *wire, const struct entry *entry)

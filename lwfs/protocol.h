@@ -63,6 +63,9 @@ enum op {
 /* In a frame's flags: the sender wants no reply. */
 #define FRAME_NO_REPLY 1
 
+/* FUSE takes no larger errno. */
+#define STATUS_MAX 511
+
 /* The status for a token that the server doesn't know, as after a restart. */
 #define ENOTOKEN EBADFD
 
@@ -202,7 +205,10 @@ struct reply {
 	uint32_t data_length;
 };
 
-/* Frames a request, with `body` for its body. Gives -ENAMETOOLONG if that has too little room. */
+/*
+ * Frames a request, with `body` for its body. Gives -ENAMETOOLONG if that has too little room or a
+ * path reaches PATH_MAX, and -EINVAL for anything else that request_decode() would refuse.
+ */
 int request_encode(const struct request *request, void *body, size_t room, struct frame *frame);
 
 /*

@@ -226,7 +226,7 @@ static int answer(struct worker *worker, struct connection *connection, const st
 	channel->last = (struct frame){
 		.id = frame->id,
 		.type = frame->type,
-		.status = (uint32_t)-error,
+		.status = -error > STATUS_MAX ? EIO : (uint32_t)-error,
 		.body = channel->last_body,
 		.body_length =
 			error ? 0 : (uint32_t)reply_encode(op, &exchange.reply, channel->last_body),
