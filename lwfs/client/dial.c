@@ -26,8 +26,9 @@ int dial(const struct address *address, bool guest, struct waiter *waiter, struc
 	struct wire wire = wire_over(body, sizeof(body));
 	int error = link_connect(address, guest, waiter, link);
 
+	/* A server that stops removes its Unix socket. From log_in(), ENOENT is a refusal. */
 	if (error)
-		return error;
+		return error == -ENOENT ? -ECONNREFUSED : error;
 	hello_put(&wire, &(struct hello){.version = PROTOCOL_VERSION});
 
 	struct frame frame = {
