@@ -5,8 +5,6 @@
 #include "core/setup/log.h"
 #include "lwfs/server/internal.h"
 
-#define NOBODY 65534
-
 /* Each handler returns the status for the client. Any status but 0 also ends the connection. */
 static int on_hello(struct server *server, struct connection *connection, const struct frame *frame,
 		    struct wire *answer)
@@ -52,20 +50,6 @@ static int on_ticket(struct server *server, struct link *link, struct wire *answ
 	return 0;
 }
 
-static void squash_root(struct credential *credential)
-{
-	if (credential->uid == 0) {
-		credential->uid = NOBODY;
-		credential->gid = NOBODY;
-		credential->group_count = 0;
-	}
-	if (credential->gid == 0)
-		credential->gid = NOBODY;
-	for (uint32_t i = 0; i < credential->group_count; i++)
-		if (credential->groups[i] == 0)
-			credential->groups[i] = NOBODY;
-}
-
 static int authenticate(struct server *server, struct connection *connection,
 			const struct frame *frame, struct login *login,
 			struct credential *credential, struct key *secret)
@@ -106,8 +90,6 @@ static int on_login(struct server *server, struct connection *connection, const 
 	}
 	if (server->uid != 0 && credential.uid != server->uid)
 		return -EACCES;
-	if (server->root_squash && server->uid == 0)
-		squash_root(&credential);
 	error = channel_occupy(&server->sessions, &login, &credential, connection->link,
 			       &connection->channel);
 	if (error)

@@ -30,6 +30,12 @@ static struct waiter *fresh_waiter(struct exchange *exchange)
 	return &exchange->waiter;
 }
 
+static const struct credential *rights_of(const struct server *server,
+					  const struct session *session)
+{
+	return server->root_squash ? &session->squashed : &session->credential;
+}
+
 static int run(struct exchange *exchange)
 {
 	struct backend *backend = exchange->server->backend;
@@ -146,7 +152,7 @@ static int run_copy(struct exchange *exchange)
 	if (!destination)
 		return -ENOTOKEN;
 	exchange->call.other_open = destination->file;
-	exchange->call.credential = &destination->session->credential;
+	exchange->call.credential = rights_of(exchange->server, destination->session);
 
 	int error = run(exchange);
 
@@ -188,7 +194,7 @@ static int execute(struct exchange *exchange)
 	if (!exchange->open)
 		return -ENOTOKEN;
 	exchange->call.open = exchange->open->file;
-	exchange->call.credential = &exchange->open->session->credential;
+	exchange->call.credential = rights_of(exchange->server, exchange->open->session);
 
 	int error = dispatch(exchange);
 
@@ -206,7 +212,7 @@ static int answer(struct worker *worker, struct connection *connection, const st
 		.session = channel->session,
 		.call = {.request = &exchange.request,
 			 .reply = &exchange.reply,
-			 .credential = &channel->session->credential,
+			 .credential = rights_of(worker->server, channel->session),
 			 .payload = &worker->payload},
 	};
 

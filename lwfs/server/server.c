@@ -73,7 +73,7 @@ int server_start(const struct server_settings *settings, struct backend *backend
 
 void server_reconfigure(struct server *server, const struct server_settings *settings)
 {
-	server->root_squash = settings->root_squash;
+	server->root_squash = settings->root_squash && server->uid == 0;
 	server->lease = settings->lease;
 }
 

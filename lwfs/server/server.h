@@ -17,7 +17,7 @@ struct server;
 int server_start(const struct server_settings *settings, struct backend *backend,
 		 struct server **server);
 
-/* Takes a new `root_squash`, for later logins, and a new `lease`. */
+/* Takes a new `root_squash` and `lease`, for sessions old and new. */
 void server_reconfigure(struct server *server, const struct server_settings *settings);
 
 int server_listen(struct server *server, const struct address *address);

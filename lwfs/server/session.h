@@ -25,7 +25,8 @@ struct server_channel {
 
 struct session {
 	struct session_id id;
-	struct credential credential;
+	struct credential credential; /* as its tickets have it */
+	struct credential squashed;   /* with nobody in the place of root */
 	char job[JOB_NAME_SIZE];
 	struct server_channel *channels;
 	struct server_open *opens;
