@@ -24,7 +24,7 @@ struct call {
 };
 
 struct backend {
-	/* Called once on each thread, before its first run(). */
+	/* Called on each thread before its first run(), and on the one that starts the server. */
 	int (*start_thread)(struct backend *backend);
 
 	/* Never sees CLOSE, and sees WRITE_STAGED as WRITE. */

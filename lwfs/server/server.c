@@ -41,10 +41,12 @@ static void server_free(struct server *server)
 int server_start(const struct server_settings *settings, struct backend *backend,
 		 struct server **result)
 {
-	struct server *server = calloc(1, sizeof(*server));
+	/* What fails here would fail on every worker, and leave a server that answers nothing. */
+	int error = backend->start_thread(backend);
+	struct server *server = error ? NULL : calloc(1, sizeof(*server));
 
 	if (!server)
-		return -ENOMEM;
+		return error ?: -ENOMEM;
 	server->key = settings->key;
 	server->export = strdup(settings->export);
 	server->uid = geteuid();
@@ -62,8 +64,8 @@ int server_start(const struct server_settings *settings, struct backend *backend
 	struct epoll_event stop = {.events = EPOLLIN, .data.ptr = &server->stop};
 	bool ready = server->export &&
 		     epoll_ctl(server->epoll, EPOLL_CTL_ADD, server->stop_event, &stop) == 0;
-	int error = ready ? worker_spawn(server) : -errno;
 
+	error = ready ? worker_spawn(server) : -errno;
 	if (error)
 		server_free(server);
 	else

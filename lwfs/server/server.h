@@ -14,6 +14,7 @@ struct server_settings {
 
 struct server;
 
+/* The process must ignore SIGPIPE: a splice to a socket has no MSG_NOSIGNAL. */
 int server_start(const struct server_settings *settings, struct backend *backend,
 		 struct server **server);
 
