@@ -52,7 +52,7 @@ int posix_readlink(struct task *task)
 	ssize_t length = readlinkat(task->file->fd, "", payload->memory, task->request->length);
 
 	if (length < 0)
-		return -errno;
+		return task->file->type == S_IFLNK ? -errno : -EINVAL;
 	payload_filled(payload, (size_t)length);
 	return 0;
 }

@@ -70,6 +70,20 @@ int posix_open(struct task *task)
 	return error ? error : finish_open(task, take_fd(&fd), &file);
 }
 
+/* The file exists by now, so the request as a whole can't be tried again for want of this. */
+static int open_handle(struct files *files, int fd)
+{
+	int handle = open(fd_path(fd).text, O_PATH | O_CLOEXEC);
+
+	if (handle < 0 && errno == EMFILE) {
+		files_purge(files, SHELF_DIRECTORIES);
+		handle = open(fd_path(fd).text, O_PATH | O_CLOEXEC);
+	}
+	if (handle < 0)
+		return errno == EMFILE ? -ENFILE : -errno;
+	return handle;
+}
+
 static int create_new(struct task *task, const struct place *place, struct file **file)
 {
 	int flags = open_flags_to_posix(task->request->flags) & ~O_DIRECTORY;
@@ -81,9 +95,9 @@ static int create_new(struct task *task, const struct place *place, struct file 
 	if (error)
 		return error;
 
-	int handle = open(fd_path(fd).text, O_PATH | O_CLOEXEC);
+	int handle = open_handle(task->files, fd);
 
-	error = handle < 0 ? -errno : files_remember(task->files, handle, &task->reply->attr, file);
+	error = handle < 0 ? handle : files_remember(task->files, handle, &task->reply->attr, file);
 	return error ? error : take_fd(&fd);
 }
 

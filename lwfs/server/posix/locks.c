@@ -4,7 +4,6 @@
  * ever tried: a client that wants to wait asks again.
  */
 #include <sys/file.h>
-#include <utlist.h>
 
 #include "lwfs/server/posix/internal.h"
 
@@ -29,12 +28,24 @@ static struct flock range_of(const struct lock *lock)
 }
 
 /* Not every file system drops a description's locks when it is closed. */
-static void drop_holder(struct file *file, struct lock_holder *holder)
+static void drop_holder(struct lock_holder **place)
 {
+	struct lock_holder *holder = *place;
+
 	fcntl(holder->fd, F_OFD_SETLK, &(struct flock){.l_type = F_UNLCK});
 	close(holder->fd);
-	LL_DELETE(file->holders, holder);
+	*place = holder->next;
 	free(holder);
+}
+
+/* Where the list points to the owner's holder, or ends. */
+static struct lock_holder **find_holder(struct file *file, uint64_t owner)
+{
+	struct lock_holder **place = &file->holders;
+
+	while (*place && (*place)->owner != owner)
+		place = &(*place)->next;
+	return place;
 }
 
 static bool is_lent(const struct posix_open *open)
@@ -46,7 +57,7 @@ static bool is_lent(const struct posix_open *open)
 }
 
 /* An owner may lock through several opens, some only for reading, so this asks for both rights. */
-static struct lock_holder *add_holder(const struct posix_open *through, uint64_t owner)
+static struct lock_holder *new_holder(const struct posix_open *through, uint64_t owner)
 {
 	struct fd_path path = fd_path(through->fd);
 	int fd = open(path.text, O_RDWR | O_CLOEXEC);
@@ -66,7 +77,6 @@ static struct lock_holder *add_holder(const struct posix_open *through, uint64_t
 		return NULL;
 	}
 	*holder = (struct lock_holder){owner, fd, through, borrowed, NULL};
-	LL_PREPEND(through->file->holders, holder);
 	return holder;
 }
 
@@ -75,37 +85,39 @@ int posix_lock(struct task *task)
 	const struct lock *lock = &task->request->lock;
 	struct flock range = range_of(lock);
 	int access = task->open->flags & O_ACCMODE;
-	struct lock_holder *holder;
 
 	if ((range.l_type == F_WRLCK && access == O_RDONLY) ||
 	    (range.l_type == F_RDLCK && access == O_WRONLY))
 		return -EBADF;
 
 	LOCKED(&task->file->locking);
-	LL_SEARCH_SCALAR(task->file->holders, holder, owner, lock->owner);
-
-	bool is_new = !holder;
+	struct lock_holder **place = find_holder(task->file, lock->owner);
+	bool is_new = !*place;
 
 	if (is_new && range.l_type == F_UNLCK)
 		return 0;
-	if (is_new && !(holder = add_holder(task->open, lock->owner)))
+	if (is_new)
+		*place = new_holder(task->open, lock->owner);
+	if (!*place)
 		return -ENOLCK;
 
-	int error = outcome(fcntl(holder->fd, F_OFD_SETLK, &range));
+	int error = outcome(fcntl((*place)->fd, F_OFD_SETLK, &range));
 
 	if ((error && is_new) || (range.l_type == F_UNLCK && !range.l_start && !range.l_len))
-		drop_holder(task->file, holder);
+		drop_holder(place);
 	return error == -EACCES ? -EAGAIN : error;
 }
 
 int posix_test_lock(struct task *task)
 {
 	struct flock range = range_of(&task->request->lock);
-	struct lock_holder *holder;
 
 	LOCKED(&task->file->locking);
-	LL_SEARCH_SCALAR(task->file->holders, holder, owner, task->request->lock.owner);
-	if (fcntl(holder ? holder->fd : task->open->fd, F_OFD_GETLK, &range) < 0)
+	const struct lock_holder *holder = *find_holder(task->file, task->request->lock.owner);
+
+	/* The open's description may be lent to a holder. The process has no lock, so it sees all.
+	 */
+	if (fcntl(holder ? holder->fd : task->open->fd, holder ? F_OFD_GETLK : F_GETLK, &range) < 0)
 		return -errno;
 	if (range.l_type != F_UNLCK)
 		task->reply->lock = (struct lock){
@@ -127,9 +139,10 @@ int posix_flock(struct task *task)
 void posix_drop_locks(struct posix_open *open)
 {
 	LOCKED(&open->file->locking);
-	for (struct lock_holder *holder = open->file->holders, *next; holder; holder = next) {
-		next = holder->next;
-		if (holder->open == open)
-			drop_holder(open->file, holder);
+	for (struct lock_holder **place = &open->file->holders; *place;) {
+		if ((*place)->open == open)
+			drop_holder(place);
+		else
+			place = &(*place)->next;
 	}
 }
