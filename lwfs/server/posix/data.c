@@ -61,12 +61,10 @@ static int open_known(struct task *task, const struct file *file)
 
 int posix_open(struct task *task)
 {
-	AUTO_PUT struct file *file = NULL;
+	AUTO_PUT struct file *file = files_hold(task->files, task->file->id);
 	AUTO_CLOSE int fd = open_known(task, task->file);
 	int error = fd < 0 ? fd : files_describe(task->files, fd, "", &task->reply->attr);
 
-	if (!error)
-		error = files_resolve(task->files, &(struct file_ref){.id = task->file->id}, &file);
 	return error ? error : finish_open(task, take_fd(&fd), &file);
 }
 

@@ -230,14 +230,50 @@ static bool id_matches(struct file_id wanted, struct file_id found)
 	       (!wanted.stamp || wanted.stamp == found.stamp);
 }
 
+struct file *files_hold(struct files *files, struct file_id id)
+{
+	LOCKED(&files->mutex);
+	return hold(files, id);
+}
+
+/* Where the kernel now has `fd`; "" if that is too long to tell. */
+static void locate(int fd, char path[PATH_MAX])
+{
+	ssize_t length = readlink(fd_path(fd).text, path, PATH_MAX - 1);
+
+	path[max(length, 0)] = '\0';
+}
+
+static bool lies_below(const char *path, const char *root)
+{
+	size_t length = strlen(root);
+
+	return length <= 1 || (strncmp(path, root, length) == 0 && path[length] == '/');
+}
+
+/* A descriptor follows its directory wherever someone on the server's side moves it. */
+static bool has_left_the_export(const struct files *files, const struct file *file)
+{
+	char path[PATH_MAX], root[PATH_MAX];
+
+	if (file->type != S_IFDIR || file == files->root)
+		return false;
+	locate(file->fd, path);
+	if (!path[0] || lies_below(path, files->root_path))
+		return false;
+	locate(files->root->fd, root); /* it may have been moved along */
+	return !lies_below(path, root);
+}
+
 int files_resolve(struct files *files, const struct file_ref *ref, struct file **file)
 {
 	bool is_root = ref->path && !ref->path[0] && id_matches(ref->id, files->root->id);
-	struct attr attr;
+	struct attr attr = {0};
 
-	{
-		LOCKED(&files->mutex);
-		*file = hold(files, is_root ? files->root->id : ref->id);
+	*file = files_hold(files, is_root ? files->root->id : ref->id);
+	if (*file && has_left_the_export(files, *file)) {
+		file_put(*file);
+		*file = NULL;
 	}
 	if (*file)
 		return 0;
@@ -265,7 +301,7 @@ int files_open(struct files *files, const char *path, const struct key *cluster_
 	AUTO_CLOSE int fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
 	struct statfs system;
 	struct stat status;
-	struct attr attr;
+	struct attr attr = {0};
 
 	if (fd < 0 || fstatfs(fd, &system) < 0 || fstat(fd, &status) < 0)
 		return -errno;
@@ -277,6 +313,7 @@ int files_open(struct files *files, const char *path, const struct key *cluster_
 		.sweeping = PTHREAD_MUTEX_INITIALIZER,
 		.capacity = capacity,
 	};
+	locate(fd, files->root_path);
 	key_derive(cluster_key, "file stamps", &files->stamp_key);
 
 	int error = files_describe(files, fd, "", &attr);

@@ -38,6 +38,7 @@ struct file {
 
 struct files {
 	struct file *root;
+	char root_path[PATH_MAX]; /* where it was at the start */
 	dev_t device;
 	bool has_handles;
 	bool is_local; /* the kernel here has the last word on it, and nothing is held back */
@@ -57,7 +58,10 @@ void files_close(struct files *files);
 /* Describes `name` in the directory `fd`, or with "" `fd` itself. Follows no link. */
 int files_describe(const struct files *files, int fd, const char *name, struct attr *attr);
 
-/* Gives -ESTALE if `ref` no longer leads to its file. */
+/* Returns NULL if that file has no descriptor here. */
+struct file *files_hold(struct files *files, struct file_id id);
+
+/* Gives -ESTALE if `ref` no longer leads to its file, or leads out of the export. */
 int files_resolve(struct files *files, const struct file_ref *ref, struct file **file);
 
 /* Takes over `fd`, an O_PATH descriptor of the file that `attr` describes. */
