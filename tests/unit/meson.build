@@ -1,13 +1,26 @@
 cmocka = dependency('cmocka', required: get_option('tests'), disabler: true)
 
+rig = declare_dependency(
+  link_with: static_library('rig', 'rig.c', dependencies: [cmocka, lwfs_server]),
+  dependencies: lwfs_server,
+)
+
 # test_NAME.c, and what it needs beyond core.
 unit_tests = {
   'config': [],
   'daemon': [],
+  'handshake': lwfs_client,
   'hostlist': [],
   'keyfile': [],
   'log': [],
+  'protocol': lwfs_client,
+  'server_files': rig,
+  'server_login': rig,
+  'server_operations': rig,
+  'server_sessions': rig,
   'size': [],
+  'stream': [],
+  'ticket': [],
 }
 
 foreach name, needs : unit_tests

@@ -40,6 +40,38 @@ static inline unsigned dice_throw(struct dice *dice, unsigned sides)
 
 #define dice_pick(dice, array) ((array)[dice_throw(dice, ARRAY_SIZE(array))])
 
+static inline void dice_fill(struct dice *dice, void *bytes, size_t size)
+{
+	for (size_t i = 0; i < size; i++)
+		((uint8_t *)bytes)[i] = (uint8_t)dice_throw(dice, 256);
+}
+
+/* A number of at most `bits` bits. Small ones are as likely as large ones. */
+static inline uint64_t dice_number(struct dice *dice, unsigned bits)
+{
+	uint64_t number;
+
+	dice_fill(dice, &number, sizeof(number));
+	return number >> (64 - bits + dice_throw(dice, bits));
+}
+
+/*
+ * A copy of a message with a few bytes changed, and perhaps cut short. It has no room to spare, so
+ * that a sanitizer sees any read past its end. The caller frees it.
+ */
+static inline uint8_t *dice_damage(struct dice *dice, const void *message, uint32_t *size)
+{
+	if (dice_throw(dice, 4) == 0)
+		*size = dice_throw(dice, *size);
+
+	uint8_t *copy = memcpy(malloc(*size ?: 1), message, *size);
+
+	for (unsigned left = dice_throw(dice, 3) + 1; left && *size; left--)
+		copy[dice_throw(dice, *size)] =
+			(uint8_t) "\0\1\2./\x7f\x80\xff"[dice_throw(dice, 8)];
+	return copy;
+}
+
 /* A cmocka set-up that makes a new, empty directory the working one. */
 static inline int scratch_enter(void **state)
 {
