@@ -6,8 +6,12 @@
 # fuzz_NAME.c, and what it needs beyond core.
 fuzz_targets = {
   'config': [],
+  'handshake': lwfs_client,
   'hostlist': [],
+  'reply': lwfs_client,
+  'request': lwfs_client,
   'size': [],
+  'stream': [],
 }
 
 fs = import('fs')
