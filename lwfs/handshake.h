@@ -33,12 +33,12 @@ struct session_id {
 /* On the wire the client's proof follows, and covers all of this. */
 struct login {
 	struct session_id session; /* chosen by the client */
-	uint32_t channel;
-	uint8_t nonce[16]; /* makes the server's proof, which covers it, a fresh one */
+	uint8_t nonce[16];	   /* makes the server's proof, which covers it, a fresh one */
 	const char *job;
 	const char *export;
 	const void *claim;
 	uint32_t claim_size;
+	uint32_t channel;
 };
 
 void login_put(struct wire *wire, const struct login *login);

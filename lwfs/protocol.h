@@ -172,12 +172,12 @@ struct request {
 	uint64_t other_offset;
 	uint64_t position; /* of a staged write's first byte, among all staged on its token */
 	uint64_t floor;	   /* staged bytes before this are done with */
-	uint32_t umask;
-	struct attr attr; /* to give the file */
+	struct attr attr;  /* to give the file */
 	struct lock lock;
+	uint32_t umask;
 
-	const void *data; /* the bulk data, where it is in memory */
 	uint32_t data_length;
+	const void *data; /* the bulk data, where it is in memory */
 };
 
 struct fs_stats {

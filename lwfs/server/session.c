@@ -194,6 +194,7 @@ void open_put(struct sessions *sessions, struct server_open *open)
 /* The caller holds the mutex, and inherits the table's reference. */
 static void unlist(struct sessions *sessions, struct server_open *open)
 {
+	/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): the table has this open in it */
 	HASH_DEL(sessions->by_token, open);
 	DL_DELETE(open->session->opens, open);
 }
