@@ -49,8 +49,9 @@ class Cluster:
     def up(self):
         """Starts the cluster, or whatever has died in it."""
         is_new = not self.config().exists()
-        self.product.run(self.product.spillway, "up", self.directory,
-                         *(self._options if is_new else ()), user=self.owner)
+        # The config remembers every option but this one.
+        options = [option for option in self._options if is_new or option == "--no-mount"]
+        self.product.run(self.product.spillway, "up", self.directory, *options, user=self.owner)
         if is_new and self._server_paths:
             self.down()
             for index, path in enumerate(self._server_paths):
