@@ -14,18 +14,16 @@
 #define UNUSED __attribute__((unused))
 #define PRINTF_LIKE(text, first) __attribute__((format(printf, text, first)))
 
-#define min(a, b)                                                                                  \
+/* Each use gets names of its own, so that these can nest. */
+#define CHOOSE_AS(a, order, b, number)                                                             \
 	({                                                                                         \
-		__auto_type min_a = (a);                                                           \
-		__auto_type min_b = (b);                                                           \
-		min_a < min_b ? min_a : min_b;                                                     \
+		__auto_type first_##number = (a);                                                  \
+		__auto_type second_##number = (b);                                                 \
+		first_##number order second_##number ? first_##number : second_##number;           \
 	})
-#define max(a, b)                                                                                  \
-	({                                                                                         \
-		__auto_type max_a = (a);                                                           \
-		__auto_type max_b = (b);                                                           \
-		max_a > max_b ? max_a : max_b;                                                     \
-	})
+#define CHOOSE(a, order, b, number) CHOOSE_AS(a, order, b, number)
+#define min(a, b) CHOOSE(a, <, b, __COUNTER__)
+#define max(a, b) CHOOSE(a, >, b, __COUNTER__)
 
 static inline void free_at_exit(void *pointer)
 {

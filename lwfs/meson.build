@@ -1,8 +1,12 @@
 # The protocol and the client, which LIBIO also links.
 lwfs_wire = static_library('lwfs-wire',
   files(
+    'bypass.c',
     'client/client.c',
     'client/dial.c',
+    'client/reader.c',
+    'client/ring.c',
+    'client/stager.c',
     'handshake.c',
     'protocol.c',
   ),
@@ -44,3 +48,39 @@ executable('lwfsd', 'server/main.c',
   install: true,
   install_dir: get_option('sbindir'),
 )
+
+lwfs_fuse = declare_dependency(
+  link_with: static_library('lwfs-fuse',
+    files(
+      'fuse/attrs.c',
+      'fuse/board.c',
+      'fuse/caller.c',
+      'fuse/control.c',
+      'fuse/data.c',
+      'fuse/grants.c',
+      'fuse/listing.c',
+      'fuse/locks.c',
+      'fuse/loop.c',
+      'fuse/mount.c',
+      'fuse/names.c',
+      'fuse/nodes.c',
+      'fuse/opens.c',
+      'fuse/options.c',
+      'fuse/probe.c',
+      'fuse/process.c',
+      'fuse/stages.c',
+      'fuse/users.c',
+      'fuse/xattrs.c',
+    ),
+    dependencies: [lwfs_client, fuse, jansson],
+  ),
+  dependencies: [lwfs_client, fuse, jansson],
+)
+
+executable('mount.lwfs', 'fuse/main.c',
+  dependencies: lwfs_fuse,
+  install: true,
+  install_dir: get_option('sbindir'),
+)
+
+install_headers('../include/lwfs.h')

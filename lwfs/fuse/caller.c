@@ -1,0 +1,91 @@
+#include "lwfs/fuse/caller.h"
+
+#include <errno.h>
+
+#include "lwfs/fuse/process.h"
+
+/*
+ * The kernel's own notice of an interruption doesn't say which signal came, and none comes for a
+ * process that was killed and now closes its files. Any fatal signal shows as SIGKILL.
+ */
+static bool is_interrupted(struct waiter *waiter)
+{
+	struct caller *caller = container_of(waiter, struct caller, waiter);
+	pid_t thread = fuse_req_ctx(caller->request)->pid;
+
+	if (!thread) /* it is in a namespace that we can't see into */
+		return fuse_req_interrupted(caller->request);
+
+	uint64_t pending = process_signals(thread);
+
+	for (int signal = 1; pending; signal++, pending >>= 1)
+		if ((pending & 1) &&
+		    (caller->is_paging ? signal == SIGKILL : signal_is_stopping(signal)))
+			return true;
+	return false;
+}
+
+struct caller caller_begin(fuse_req_t request)
+{
+	struct mount *mount = fuse_req_userdata(request);
+
+	counter_add(&mount->counters, COUNT_REQUESTS, 1);
+	return (struct caller){
+		.mount = mount,
+		.request = request,
+		.tick = mount->board->tick,
+		.waiter.interrupted = is_interrupted,
+	};
+}
+
+void caller_end(struct caller *caller)
+{
+	if (caller->user)
+		user_put(caller->user);
+	caller->user = NULL;
+}
+
+/* Returns whether it is another user than before. */
+static bool identify(struct caller *caller, enum user_lookup lookup)
+{
+	struct user *found = users_find(caller->mount->users, caller->request, lookup);
+
+	if (!found)
+		return false;
+
+	bool is_other = found != caller->user;
+
+	caller_end(caller);
+	caller->user = found;
+	return is_other;
+}
+
+static enum user_lookup lookup_for(const struct request *request)
+{
+	if (request->op == OP_GETATTR || request->op == OP_GETXATTR)
+		return USER_ANY_JOB;
+
+	/* For one who is not in the file's group, this bit is dropped with no error. */
+	if (request->op == OP_SETATTR && (request->attr.mode & S_ISGID))
+		return USER_AFRESH;
+	return USER_EXACT;
+}
+
+int caller_ask(struct caller *caller, const struct node *node, struct request *request,
+	       struct reply *reply)
+{
+	enum user_lookup lookup = lookup_for(request);
+	char path[PATH_MAX];
+
+	if (!caller->user && !identify(caller, lookup))
+		return -ENOMEM;
+	request->file = node_ref(caller->mount, node, path);
+
+	int error = client_call(&caller->user->client, request, reply, &caller->waiter);
+
+	if ((error == -EACCES || error == -EPERM) && lookup == USER_EXACT &&
+	    identify(caller, USER_AFRESH))
+		error = client_call(&caller->user->client, request, reply, &caller->waiter);
+	request->file.path = NULL;
+	return error;
+}

@@ -1,0 +1,267 @@
+/* The content of files, for those who come through the kernel. */
+#include <errno.h>
+#include <linux/falloc.h>
+
+#include "lwfs/fuse/grants.h"
+#include "lwfs/fuse/loop.h"
+#include "lwfs/fuse/operations.h"
+#include "lwfs/fuse/stages.h"
+
+/* The kernel names a lock owner only when it passes a program's own call straight through. */
+static bool is_for_page_cache(const struct fuse_file_info *info)
+{
+	return !info->lock_owner;
+}
+
+static int prepare_to_read(struct caller *caller, struct node *node, bool for_page_cache)
+{
+	int error = caller_lock(caller, node);
+
+	if (error)
+		return error;
+	if (for_page_cache)
+		cache_will_fill(caller->mount, node);
+	error = stage_settle_pending(caller, node);
+	node_unlock(node);
+	return error;
+}
+
+void on_read(fuse_req_t fuse, UNUSED fuse_ino_t number, size_t size, off_t offset,
+	     struct fuse_file_info *info)
+{
+	CALLER(caller, fuse);
+	struct open *open = open_of(info);
+	struct request request = {.op = OP_READ, .offset = (uint64_t)offset, .length = size};
+	struct reply reply = {.data = loop_scratch()};
+
+	caller.is_paging = is_for_page_cache(info);
+
+	int error = prepare_to_read(&caller, open->node, caller.is_paging);
+
+	if (!error)
+		error = open_call(&caller, open, &request, &reply);
+	if (error) {
+		fuse_reply_err(fuse, -error);
+		return;
+	}
+	counter_add(&caller.mount->counters, COUNT_READ_BYTES, reply.data_length);
+	fuse_reply_buf(fuse, reply.data, reply.data_length);
+}
+
+/* Leaves in `reply` how much was written, and the offset where that ended. */
+static int write_out(struct caller *caller, struct open *open, struct request *request,
+		     bool may_stage, struct reply *reply)
+{
+	int error = -EAGAIN;
+
+	grants_revoke(caller->mount, open->node, ANY_RIGHT);
+	open->is_dirty = true;
+	reply->count = request->data_length;
+	if (may_stage)
+		error = stage_write(caller, open, request->data, request->data_length,
+				    request->offset);
+	if (error == -EAGAIN) {
+		error = stage_settle(caller, open->node);
+		if (!error && may_stage)
+			error = open_take_late_error(open);
+		if (!error)
+			error = open_call(caller, open, request, reply);
+	}
+	if (request->op == OP_WRITE)
+		reply->offset = request->offset + reply->count;
+	return error;
+}
+
+/* The kernel doesn't look at other opens' pages. */
+static int write_direct(struct caller *caller, struct open *open, struct request *request,
+			struct reply *reply)
+{
+	struct node *node = open->node;
+
+	if (cache_may_be_dirty(node))
+		cache_purge_range(caller->mount, node, request->offset, request->data_length);
+
+	int error = write_out(caller, open, request, request->op == OP_WRITE, reply);
+
+	if (!error && reply->count)
+		cache_purge_range(caller->mount, node, reply->offset - reply->count, reply->count);
+	return error;
+}
+
+/* Writeback has no process to return to, so it is never staged, and its error waits for a close. */
+static int write_cached(struct caller *caller, struct open *open, struct request *request,
+			bool is_writeback, struct reply *reply)
+{
+	if (!is_writeback)
+		cache_will_fill(caller->mount, open->node);
+
+	int error =
+		write_out(caller, open, request, !is_writeback && request->op == OP_WRITE, reply);
+
+	if (is_writeback && !error && reply->count < request->data_length)
+		error = -ENOSPC;
+	if (is_writeback)
+		open->late_error = open->late_error ?: error;
+	return error;
+}
+
+void on_write(fuse_req_t fuse, UNUSED fuse_ino_t number, const char *data, size_t size,
+	      off_t offset, struct fuse_file_info *info)
+{
+	CALLER(caller, fuse);
+	struct open *open = open_of(info);
+	struct node *node = open->node;
+	struct reply reply = {0};
+	struct request request = {
+		.op = (info->flags & O_APPEND) && !info->writepage ? OP_APPEND : OP_WRITE,
+		.offset = (uint64_t)offset,
+		.data = data,
+		.data_length = (uint32_t)size,
+	};
+	bool is_cached = is_for_page_cache(info);
+	int error = caller_lock(&caller, node);
+
+	if (error) {
+		fuse_reply_err(fuse, -error);
+		return;
+	}
+	error = is_cached ? write_cached(&caller, open, &request, info->writepage, &reply)
+			  : write_direct(&caller, open, &request, &reply);
+
+	bool is_misplaced = !error && reply.offset != (uint64_t)offset + reply.count;
+
+	if (open->is_set_id || is_misplaced)
+		node_expire_attr(caller.mount, node);
+	node_unlock(node);
+	if (error) {
+		fuse_reply_err(fuse, -error);
+		return;
+	}
+	counter_add(&caller.mount->counters, COUNT_WRITE_BYTES, reply.count);
+	if (!is_cached || !is_misplaced) {
+		fuse_reply_write(fuse, reply.count);
+		return;
+	}
+
+	/* O_APPEND was set after the open, and another node appended. The pages are still locked.
+	 */
+	node_get(caller.mount, node);
+	fuse_reply_write(fuse, reply.count);
+	loop_hand_over(caller.mount);
+	pthread_mutex_lock(&node->mutex);
+	cache_purge(caller.mount, node);
+	node_unlock(node);
+	node_put(caller.mount, node, 1);
+}
+
+void on_fsync(fuse_req_t fuse, UNUSED fuse_ino_t number, int data_only, struct fuse_file_info *info)
+{
+	CALLER(caller, fuse);
+	struct open *open = open_of(info);
+	struct node *node = open->node;
+	struct request request = {.op = OP_FSYNC, .flags = data_only ? FSYNC_DATA_ONLY : 0};
+	struct reply reply = {0};
+	int error = caller_lock(&caller, node);
+
+	if (!error) {
+		error = stage_settle_pending(&caller, node);
+		node_unlock(node);
+	}
+	error = error ?: open_call(&caller, open, &request, &reply);
+	error = error ?: caller_lock(&caller, node);
+	if (!error) {
+		if (node->type == S_IFREG)
+			cache_forget(caller.mount, node);
+		error = open->late_error;
+		node_unlock(node);
+	}
+	fuse_reply_err(fuse, -error);
+}
+
+/* Makes a request that changes the content. */
+static int change_content(struct caller *caller, struct open *open, struct request *request,
+			  struct reply *reply, struct open *by)
+{
+	int error = caller_lock(caller, open->node);
+
+	if (error)
+		return error;
+	open->is_dirty = true;
+	error = grants_exclude(caller, open->node) ?: open_call(caller, by, request, reply);
+	node_unlock(open->node);
+	return error;
+}
+
+void on_fallocate(fuse_req_t fuse, UNUSED fuse_ino_t number, int mode, off_t offset, off_t length,
+		  struct fuse_file_info *info)
+{
+	CALLER(caller, fuse);
+	struct open *open = open_of(info);
+	struct reply reply = {0};
+	struct request request = {
+		.op = OP_FALLOCATE,
+		.flags = (uint32_t)mode,
+		.offset = (uint64_t)offset,
+		.length = (uint64_t)length,
+	};
+
+	if (mode & ~(FALLOC_FL_KEEP_SIZE | FALLOC_FL_PUNCH_HOLE | FALLOC_FL_ZERO_RANGE))
+		fuse_reply_err(fuse, EOPNOTSUPP);
+	else
+		fuse_reply_err(fuse, -change_content(&caller, open, &request, &reply, open));
+}
+
+void on_lseek(fuse_req_t fuse, UNUSED fuse_ino_t number, off_t offset, int whence,
+	      struct fuse_file_info *info)
+{
+	CALLER(caller, fuse);
+	struct open *open = open_of(info);
+	struct reply reply = {0};
+	struct request request = {
+		.op = OP_SEEK,
+		.flags = whence == SEEK_HOLE ? SEEK_FOR_HOLE : 0,
+		.offset = (uint64_t)offset,
+	};
+	int error = offset < 0 ? -ENXIO : caller_lock(&caller, open->node);
+
+	if (!error) {
+		/* A change in a mapping may lie where the server still has a hole. */
+		if (cache_may_be_dirty(open->node))
+			cache_purge(caller.mount, open->node);
+		error = stage_settle_pending(&caller, open->node);
+		node_unlock(open->node);
+	}
+	error = error ?: open_call(&caller, open, &request, &reply);
+	if (error)
+		fuse_reply_err(fuse, -error);
+	else
+		fuse_reply_lseek(fuse, (off_t)reply.offset);
+}
+
+void on_copy_file_range(fuse_req_t fuse, UNUSED fuse_ino_t from, off_t from_offset,
+			struct fuse_file_info *from_info, UNUSED fuse_ino_t to, off_t to_offset,
+			struct fuse_file_info *to_info, size_t length, UNUSED int flags)
+{
+	CALLER(caller, fuse);
+	struct open *source = open_of(from_info);
+	struct open *destination = open_of(to_info);
+	struct reply reply = {0};
+	struct request request = {
+		.op = OP_COPY,
+		.offset = (uint64_t)from_offset,
+		.length = min(length, (size_t)INT32_MAX),
+		.other_offset = (uint64_t)to_offset,
+	};
+	int error = prepare_to_read(&caller, source->node, false);
+
+	/* This renews the destination's token if need be; the copy itself renews the source's. */
+	error = error ?: open_call(&caller, destination, &(struct request){.op = OP_FSTAT}, &reply);
+	request.other_token = destination->token;
+	if (!error && destination->lost_lock)
+		error = -EIO;
+	error = error ?: change_content(&caller, destination, &request, &reply, source);
+	if (error)
+		fuse_reply_err(fuse, -error);
+	else
+		fuse_reply_write(fuse, reply.count);
+}

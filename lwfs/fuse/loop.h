@@ -1,0 +1,21 @@
+/* The threads that take the kernel's requests. */
+#pragma once
+
+#include "lwfs/fuse/mount.h"
+
+/* When the mount is gone, the process gets LOOP_ENDED. */
+#define LOOP_ENDED SIGUSR1
+
+int loop_start(struct mount *mount);
+
+/* IO_MAX bytes that belong to the request that this thread is handling. */
+void *loop_scratch(void);
+
+/* Says that this thread is about to answer the kernel, and will then take the next request. */
+void loop_take_back(struct mount *mount);
+
+/* Says that it may now wait, so that other threads must take requests. */
+void loop_hand_over(struct mount *mount);
+
+/* Starts a detached thread with a small stack. */
+int thread_start(void *(*run)(void *argument), void *argument);

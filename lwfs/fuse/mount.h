@@ -1,0 +1,54 @@
+/* The FUSE front end: one mount, which forwards to one server. */
+#pragma once
+
+#define FUSE_USE_VERSION 312
+#include <fuse_lowlevel.h>
+
+#include "core/counters.h"
+#include "core/setup/hostlist.h"
+#include "lwfs/bypass.h"
+#include "lwfs/client/client.h"
+
+struct mount_settings {
+	const char *type;   /* "lwfs" */
+	const char *source; /* as /proc/mounts shows it */
+	const char *point;  /* absolute */
+	const char *kernel_options;
+	struct host server;
+	struct address address;
+	const char *export;
+	struct key key;
+	struct file_id root;
+	bool strict;
+	uint64_t read_ahead;
+};
+
+/* Each part keeps its own state. */
+struct mount {
+	struct mount_settings settings;
+	struct fuse_session *session;
+	struct counters counters;
+	dev_t device;
+	uint64_t offered; /* the flags of the kernel's INIT */
+	bool answering_init;
+
+	struct board *board;
+	struct board_keeper *board_keeper;
+	struct control *control;
+	struct loop *loop;
+	struct nodes *nodes;
+	struct stages *stages;
+	struct users *users;
+
+	pthread_mutex_t unlocking;
+	pthread_cond_t unlocked; /* a lock of this node's was given up */
+};
+
+/* Returns when the mount answers. The caller has blocked SIGINT, SIGTERM and SIGHUP. */
+int mount_start(struct mount *mount, struct problem *problem);
+
+/*
+ * Serves until it is unmounted or told to stop, calling `on_hangup` at each SIGHUP. Then the
+ * process must exit: threads may still wait for a server that is gone.
+ */
+void mount_serve(struct mount *mount, void (*on_hangup)(void *context), void *context);

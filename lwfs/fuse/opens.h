@@ -1,0 +1,65 @@
+/* An open file or directory, and its token, which is renewed when a server has lost it. */
+#pragma once
+
+#include "lwfs/fuse/caller.h"
+
+/* What LIBIO may do with an open; see grants.h. */
+struct grant {
+	uint64_t holder; /* a process, or several, or 0 */
+	uint64_t epoch;
+	uint32_t rights;
+	bool is_reduced; /* it would have more if the file were its own */
+	bool is_contested;
+	bool is_foreign; /* the kernel may be serving it from the page cache, or mapping it */
+	bool is_mapped;
+	unsigned purges;
+	uint64_t purged_at;
+};
+
+struct open {
+	struct node *node;
+	struct user *user;
+	uint32_t flags;
+	uint32_t slot;
+	bool is_uncached; /* by O_DIRECT or by strict consistency */
+	bool is_set_id;
+	bool needs_flush;
+
+	pthread_mutex_t reopening;
+	_Atomic uint64_t token;
+	atomic_uint lock_count;
+	atomic_bool lost_lock;
+
+	/* Under the node's mutex. */
+	struct grant grant;
+	uint64_t staged; /* the next unused position */
+	bool is_dirty;	 /* written since the server last flushed it */
+	int late_error;
+	bool late_error_is_told;
+	struct open *prev, *next;
+};
+
+static inline struct open *open_of(const struct fuse_file_info *info)
+{
+	return (struct open *)(uintptr_t)info->fh;
+}
+
+/* Whether writes may be confirmed after they return. */
+static inline bool open_may_stage(const struct open *open)
+{
+	return !open->is_uncached && !open->late_error &&
+	       !(open->flags & (OPEN_SYNC | OPEN_DATA_SYNC));
+}
+
+/* Makes a request on the open's token. */
+int open_call(struct caller *caller, struct open *open, struct request *request,
+	      struct reply *reply);
+
+/* Makes writes visible to other servers. The caller holds the node's mutex, and has settled it. */
+int open_flush(struct caller *caller, struct open *open);
+
+/* Gives a late error the first time that it is asked for. The caller holds the node's mutex. */
+int open_take_late_error(struct open *open);
+
+/* Closes what is still open when the mount ends, for as long as the caller's patience lasts. */
+void opens_close_all(struct caller *caller);

@@ -1,0 +1,118 @@
+#include "lwfs/fuse/options.h"
+
+#include <fnmatch.h>
+#include <string.h>
+#include <strings.h>
+
+#include "core/setup/command.h"
+#include "core/setup/text.h"
+#include "lwfs/fuse/mount.h"
+
+static const char *const for_the_kernel[] = {
+	"ro",	"rw",	   "suid",  "nosuid",  "dev",	"nodev",      "exec", "noexec",
+	"sync", "dirsync", "async", "noatime", "atime", "*context=*", NULL,
+};
+
+/* These speak to mount(8) or systemd, or name what the mount does anyway. */
+static const char *const for_others[] = {
+	"defaults",    "auto",	     "noauto",	    "nofail",	"_netdev",
+	"user",	       "user=*",     "users",	    "nouser",	"owner",
+	"group",       "comment=*",  "x-*",	    "relatime", "norelatime",
+	"strictatime", "nodiratime", "allow_other", "lazytime", "default_permissions",
+	NULL,
+};
+
+static bool is_among(const char *const *patterns, const char *option)
+{
+	while (*patterns && fnmatch(*patterns, option, 0) != 0)
+		patterns++;
+	return *patterns;
+}
+
+static int read_option(const char *command, char *option, struct mount_options *options)
+{
+	const struct {
+		const char *name;
+		const char **field;
+	} own[] = {
+		{"config", &options->config},	  {"consistency", &options->consistency},
+		{"key", &options->key},		  {"log_file", &options->log_file},
+		{"pid_file", &options->pid_file},
+	};
+
+	if (is_among(for_the_kernel, option))
+		return fuse_opt_add_opt(&options->kernel, option) ? EXIT_FAILURE : -1;
+	if (is_among(for_others, option))
+		return -1;
+
+	struct text_guess guess = {.typed = strsep(&option, "=")};
+
+	for (size_t i = 0; i < ARRAY_SIZE(own); i++) {
+		text_guess_offer(&guess, own[i].name);
+		if (strcasecmp(guess.typed, own[i].name) != 0)
+			continue;
+		*own[i].field = option;
+		return option && *option
+			       ? -1
+			       : command_bad_usage(command, "%s= needs a value", own[i].name);
+	}
+	return options->sloppy ? -1
+			       : command_bad_usage(command, "unknown option \"%s\"; %s",
+						   guess.typed, text_guess_advice(&guess).text);
+}
+
+static int read_list(const char *command, char *list, struct mount_options *options)
+{
+	int status = -1;
+
+	for (char *option; status < 0 && (option = strsep(&list, ","));) {
+		option += strspn(option, " \t");
+		if (*option)
+			status = read_option(command, option, options);
+	}
+	return status;
+}
+
+int mount_options_read(int argc, char **argv, const char *command, const char *help,
+		       struct mount_options *options)
+{
+	static const struct option names[] = {
+		{"config", required_argument, NULL, 'c'},
+		{"options", required_argument, NULL, 'o'},
+		{"pid-file", required_argument, NULL, 'P'},
+		{"log-file", required_argument, NULL, 'L'},
+		{"foreground", no_argument, NULL, 'F'},
+		{"help", no_argument, NULL, 'h'},
+		{"version", no_argument, NULL, 'V'},
+		{0},
+	};
+	int status = -1;
+
+	for (int got;
+	     status < 0 && (got = getopt_long(argc, argv, ":c:o:t:fhnsv", names, NULL)) > 0;) {
+		if (got == 'c')
+			options->config = optarg;
+		else if (got == 'o')
+			status = read_list(command, optarg, options);
+		else if (got == 'P')
+			options->pid_file = optarg;
+		else if (got == 'L')
+			options->log_file = optarg;
+		else if (got == 'h')
+			status = command_help(help);
+		else if (got == 'V')
+			status = command_version(command);
+		else if (got == '?' || got == ':')
+			status = command_bad_option(command, got, argv, names);
+		options->foreground |= got == 'F';
+		options->fake |= got == 'f';
+		options->sloppy |= got == 's';
+	}
+	if (status >= 0 || optind == argc)
+		return status;
+	if (argc - optind != 2)
+		return command_bad_usage(command, "give both what to mount and where, or neither");
+	options->source = argv[optind];
+	options->point = argv[optind + 1];
+	return -1;
+}

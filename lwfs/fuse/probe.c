@@ -1,0 +1,100 @@
+#include "lwfs/fuse/probe.h"
+
+#include <ctype.h>
+#include <errno.h>
+
+#include "core/random.h"
+#include "core/setup/resolve.h"
+#include "lwfs/client/dial.h"
+#include "lwfs/client/status.h"
+
+#define ONE_SERVER_LIMIT (4 * NS_PER_SECOND)
+#define ALL_SERVERS_LIMIT (12 * NS_PER_SECOND)
+
+/* Nodes that are numbered in their names, as in cn0417, spread evenly. */
+static size_t number_of_this_host(void)
+{
+	char name[HOST_NAME_SIZE] = "";
+	size_t number = 0;
+
+	gethostname(name, sizeof(name) - 1);
+	for (const char *at = name; *at && *at != '.'; at++)
+		number = isdigit((unsigned char)*at) ? 10 * number + (size_t)(*at - '0')
+						     : 31 * number + (unsigned char)*at;
+	return number;
+}
+
+static int find_root(struct link *link, struct waiter *waiter, struct file_id *root)
+{
+	struct request request = {.op = OP_GETATTR, .file.path = ""};
+	struct reply reply = {0};
+	struct frame frame;
+	uint8_t body[64];
+	int error = request_encode(&request, body, sizeof(body), &frame);
+
+	error = error ?: converse(link, &frame, waiter) ?: reply_decode(&frame, &reply);
+	*root = reply.attr.id;
+	return error;
+}
+
+static int enter(struct link *link, const struct hello *hello, struct mount_settings *settings,
+		 char *scratch, struct waiter *waiter)
+{
+	struct login login = {.job = "", .export = settings->export};
+	struct credential credential;
+	struct ticket ticket;
+	uint64_t incarnation;
+	int error = credential_of_self(&credential);
+
+	if (error)
+		return error;
+	random_fill(&login.session, sizeof(login.session));
+	ticket_issue(&settings->key, &credential, time(NULL), &ticket);
+	return log_in(link, hello, login, &ticket, scratch, waiter, &incarnation)
+		       ?: find_root(link, waiter, &settings->root);
+}
+
+static int probe(const char *key_path, struct mount_settings *settings, struct problem *problem)
+{
+	struct host_label label = host_label(&settings->server);
+	struct waiter waiter = waiter_for(ONE_SERVER_LIMIT);
+	char scratch[FRAME_BODY_MAX] = "";
+	struct hello hello = {0};
+	struct link *link;
+	int error = host_resolve(&settings->server, &settings->address, problem);
+
+	if (error)
+		return error;
+	error = dial(&settings->address, false, &waiter, &link, &hello);
+	if (!error) {
+		error = enter(link, &hello, settings, scratch, &waiter);
+		link->ops->close(link);
+	}
+	if (error == -EKEYREJECTED)
+		return problem_set(problem, error,
+				   "%s refused the key in %s; copy the server's key to this node",
+				   label.text, key_path);
+	if (error == -ENOENT)
+		return problem_set(problem, error, "%s does not export %s; its export is %.256s",
+				   label.text, settings->export, scratch);
+	return error ? explain_dial_failure(&settings->server, error, hello.version, problem) : 0;
+}
+
+int probe_servers(const struct hostlist *servers, long node, const char *key_path,
+		  struct mount_settings *settings, struct problem *problem)
+{
+	size_t first = (node < 0 ? number_of_this_host() : (size_t)node) % servers->count;
+	uint64_t deadline = clock_now() + ALL_SERVERS_LIMIT;
+	int first_error = 0;
+
+	for (size_t i = 0; i < servers->count && clock_now() < deadline; i++) {
+		settings->server = servers->hosts[(first + i) % servers->count];
+
+		int error = probe(key_path, settings, i ? NULL : problem);
+
+		if (!error)
+			return 0;
+		first_error = first_error ?: error;
+	}
+	return first_error;
+}

@@ -1,0 +1,59 @@
+#include "lwfs/fuse/process.h"
+
+#include <stdio.h>
+
+static FILE *open_part(pid_t thread, const char *part)
+{
+	char path[48];
+
+	snprintf(path, sizeof(path), "/proc/%d/%s", thread, part);
+	return fopen(path, "re");
+}
+
+static const char *after(const char *line, const char *start)
+{
+	return strncmp(line, start, strlen(start)) == 0 ? line + strlen(start) : NULL;
+}
+
+void process_job(pid_t thread, char job[JOB_NAME_SIZE])
+{
+	FILE *file = open_part(thread, "environ");
+	AUTO_FREE char *variable = NULL;
+	size_t room = 0;
+
+	job[0] = '\0';
+	if (!file)
+		return;
+	while (getdelim(&variable, &room, '\0', file) > 0) {
+		const char *own = after(variable, "SPILLWAY_JOB=");
+		const char *name = own ?: after(variable, "SLURM_JOB_ID=");
+
+		if (!name || !name[0])
+			continue;
+		snprintf(job, JOB_NAME_SIZE, "%s", name);
+		if (own)
+			break;
+	}
+	fclose(file);
+}
+
+uint64_t process_signals(pid_t thread)
+{
+	FILE *file = open_part(thread, "status");
+	AUTO_FREE char *line = NULL;
+	uint64_t pending = 0, blocked = 0;
+	size_t room = 0;
+
+	if (!file)
+		return 0;
+	while (getline(&line, &room, file) > 0) {
+		const char *set = after(line, "SigPnd:") ?: after(line, "ShdPnd:");
+
+		if (set)
+			pending |= strtoull(set, NULL, 16);
+		else if ((set = after(line, "SigBlk:")))
+			blocked = strtoull(set, NULL, 16);
+	}
+	fclose(file);
+	return pending & ~blocked;
+}

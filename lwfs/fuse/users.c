@@ -1,0 +1,188 @@
+#include "lwfs/fuse/users.h"
+
+#include <errno.h>
+#include <utlist.h>
+
+#include "core/setup/log.h"
+#include "lwfs/client/status.h"
+#include "lwfs/fuse/process.h"
+
+#define THREAD_SLOTS 1024
+#define THREAD_MEMORY NS_PER_SECOND
+#define IDLE_LIMIT (30 * NS_PER_SECOND)
+#define KEEP_ALIVE_PATIENCE (200 * NS_PER_MS)
+
+struct known_thread {
+	pid_t id;
+	bool job_is_known;
+	uint64_t until;
+	struct user *user;
+};
+
+struct users {
+	const struct mount_settings *mount;
+	struct client_settings settings;
+	atomic_int last_outcome; /* of connecting */
+
+	pthread_mutex_t mutex;
+	struct user *all;
+	struct known_thread threads[THREAD_SLOTS];
+};
+
+static int issue_ticket(struct client *client, struct ticket *ticket, UNUSED struct waiter *waiter)
+{
+	struct user *user = container_of(client, struct user, client);
+
+	ticket_issue(&user->users->mount->key, &user->credential, time(NULL), ticket);
+	return 0;
+}
+
+static void log_change(struct client *client, int error)
+{
+	struct users *users = container_of(client, struct user, client)->users;
+	const struct host *server = &users->mount->server;
+	struct problem problem;
+
+	if (atomic_exchange(&users->last_outcome, error) == error)
+		return;
+	if (!error) {
+		log_info("%s answers again", host_label(server).text);
+		return;
+	}
+	explain_dial_failure(server, error, 0, &problem);
+	log_warning("%s", problem.text);
+}
+
+int users_create(struct mount *mount)
+{
+	struct users *users = mount->users = calloc(1, sizeof(*users));
+
+	if (!users)
+		return -ENOMEM;
+	users->mount = &mount->settings;
+	users->settings = (struct client_settings){
+		.address = mount->settings.address,
+		.export = mount->settings.export,
+		.patient = true,
+		.get_ticket = issue_ticket,
+		.on_connect = log_change,
+	};
+	pthread_mutex_init(&users->mutex, NULL);
+	return 0;
+}
+
+/* The caller holds the mutex. */
+static void release(struct user *user)
+{
+	if (user && --user->references == 0)
+		user->idle_since = clock_now();
+}
+
+static struct user *recall(struct users *users, const struct fuse_ctx *thread, bool needs_job)
+{
+	struct known_thread *known = &users->threads[thread->pid % THREAD_SLOTS];
+
+	LOCKED(&users->mutex);
+	if (!known->user || known->id != thread->pid || (needs_job && !known->job_is_known) ||
+	    known->user->credential.uid != thread->uid ||
+	    known->user->credential.gid != thread->gid || clock_now() > known->until)
+		return NULL;
+	known->user->references++;
+	return known->user;
+}
+
+/* The caller holds the mutex. */
+static struct user *find_or_add(struct users *users, const struct credential *credential,
+				const char *job)
+{
+	struct user *user;
+
+	LL_FOREACH(users->all, user)
+	if (credential_equal(&user->credential, credential) && strcmp(user->client.job, job) == 0)
+		return user;
+	user = calloc(1, sizeof(*user));
+	if (!user)
+		return NULL;
+	client_init(&user->client, &users->settings, job);
+	user->credential = *credential;
+	user->users = users;
+	LL_PREPEND(users->all, user);
+	return user;
+}
+
+struct user *users_find(struct users *users, fuse_req_t request, enum user_lookup lookup)
+{
+	const struct fuse_ctx *thread = fuse_req_ctx(request);
+	bool needs_job = lookup != USER_ANY_JOB;
+	struct user *user = lookup == USER_AFRESH ? NULL : recall(users, thread, needs_job);
+
+	if (user)
+		return user;
+
+	struct credential credential = {.uid = thread->uid, .gid = thread->gid};
+	int groups = fuse_req_getgroups(request, CREDENTIAL_GROUPS_MAX, credential.groups);
+	struct known_thread *known = &users->threads[thread->pid % THREAD_SLOTS];
+	char job[JOB_NAME_SIZE] = "";
+
+	credential.group_count = (uint32_t)min(max(groups, 0), CREDENTIAL_GROUPS_MAX);
+	if (needs_job)
+		process_job(thread->pid, job);
+
+	LOCKED(&users->mutex);
+	user = find_or_add(users, &credential, job);
+	if (!user)
+		return NULL;
+	user->references += 2;
+	release(known->user);
+	*known = (struct known_thread){thread->pid, needs_job, clock_now() + THREAD_MEMORY, user};
+	return user;
+}
+
+struct user *user_get(struct user *user)
+{
+	LOCKED(&user->users->mutex);
+	user->references++;
+	return user;
+}
+
+void user_put(struct user *user)
+{
+	LOCKED(&user->users->mutex);
+	release(user);
+}
+
+/* Returns the first user that is left. */
+static struct user *forget_idle(struct users *users)
+{
+	LOCKED(&users->mutex);
+	uint64_t now = clock_now();
+
+	for (struct known_thread *known = users->threads; known < users->threads + THREAD_SLOTS;
+	     known++) {
+		if (now > known->until) {
+			release(known->user);
+			known->user = NULL;
+		}
+	}
+	for (struct user **link = &users->all, *user; (user = *link);) {
+		if (user->references || user->idle_since + IDLE_LIMIT > now) {
+			link = &user->next;
+			continue;
+		}
+		*link = user->next;
+		client_destroy(&user->client);
+		free(user);
+	}
+	return users->all;
+}
+
+/* Others only add at the list's head, so this walks it with no lock. */
+void users_tidy(struct users *users)
+{
+	for (struct user *user = forget_idle(users); user; user = user->next) {
+		struct waiter waiter = waiter_for(KEEP_ALIVE_PATIENCE);
+
+		if (client_keep_alive(&user->client, &waiter) == -ETIMEDOUT)
+			return;
+	}
+}

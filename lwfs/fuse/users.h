@@ -1,0 +1,32 @@
+/*
+ * The mount has a session with the server for each credential and job that uses it. FUSE names only
+ * a thread, its uid and its gid; the groups and the job come from /proc, and are kept for a second.
+ */
+#pragma once
+
+#include "lwfs/fuse/mount.h"
+
+struct user {
+	struct client client;
+	struct credential credential;
+	struct users *users;
+	unsigned references;
+	uint64_t idle_since;
+	struct user *next;
+};
+
+enum user_lookup {
+	USER_ANY_JOB, /* the kernel may hold locks that reading the environment needs */
+	USER_EXACT,
+	USER_AFRESH, /* the groups may just have changed */
+};
+
+int users_create(struct mount *mount);
+
+/* Returns NULL, or a user to hand back with user_put(). */
+struct user *users_find(struct users *users, fuse_req_t request, enum user_lookup lookup);
+struct user *user_get(struct user *user);
+void user_put(struct user *user);
+
+/* Ends the sessions that nobody has used for a while, and keeps the others' leases from running. */
+void users_tidy(struct users *users);
