@@ -102,7 +102,7 @@ int stager_write(struct stager *stager, const void *data, size_t length, uint64_
 {
 	int error = stager_make_room(stager, length, waiter);
 
-	if (error)
+	if (error || !length)
 		return error;
 	if (!ring_append(stager->ring, &stager->unsent, data, length, offset))
 		return fail(stager, -ECANCELED);
