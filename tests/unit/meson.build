@@ -7,18 +7,23 @@ rig = declare_dependency(
 
 # test_NAME.c, and what it needs beyond core.
 unit_tests = {
+  'bypass': lwfs_client,
   'config': [],
   'daemon': [],
   'handshake': lwfs_client,
   'hostlist': [],
   'keyfile': [],
   'log': [],
+  'mount_options': lwfs_fuse,
   'protocol': lwfs_client,
+  'reader': rig,
+  'ring': lwfs_client,
   'server_files': rig,
   'server_login': rig,
   'server_operations': rig,
   'server_sessions': rig,
   'size': [],
+  'stager': rig,
   'stream': [],
   'ticket': [],
 }
