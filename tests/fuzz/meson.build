@@ -8,8 +8,10 @@ fuzz_targets = {
   'config': [],
   'handshake': lwfs_client,
   'hostlist': [],
+  'mount_options': lwfs_fuse,
   'reply': lwfs_client,
   'request': lwfs_client,
+  'ring': lwfs_client,
   'size': [],
   'stream': [],
 }
