@@ -11,6 +11,7 @@ add_project_arguments(
   '-DSPILLWAY_VERSION="@0@"'.format(meson.project_version()),
   '-fvisibility=hidden',
   '-ffunction-sections',
+  '-fdata-sections',
   '-Wshadow',
   '-Wmissing-prototypes',
   language: 'c',

@@ -1,6 +1,7 @@
 #include "lwfs/bypass.h"
 
 #include <errno.h>
+#include <sys/stat.h>
 
 union passed_fd {
 	struct cmsghdr header;
@@ -15,6 +16,13 @@ void door_address(uint64_t mount, struct address *address)
 	for (int shift = 60; shift >= 0; shift -= 4)
 		*digit++ = "0123456789abcdef"[mount >> shift & 15];
 	address_of_path(name, address);
+}
+
+uint64_t own_user_namespace(void)
+{
+	struct stat status;
+
+	return stat("/proc/self/ns/user", &status) == 0 ? status.st_ino : 0;
 }
 
 int control_send(int socket, const void *message, size_t size, int fd)

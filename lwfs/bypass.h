@@ -117,9 +117,13 @@ struct welcome {
 	uint64_t device;
 	uint64_t read_ahead;
 	uint64_t spin_ns;
+	uint64_t user_namespace;
 	struct address server;
 	char export[PATH_MAX];
 };
+
+/* Processes with the same one give users the same numbers. */
+uint64_t own_user_namespace(void);
 
 /* `fd` is a descriptor to pass along, or -1. */
 int control_send(int socket, const void *message, size_t size, int fd);

@@ -43,6 +43,7 @@ static int send_welcome(const struct visitor *visitor)
 		.device = mount->device,
 		.read_ahead = mount->settings.read_ahead,
 		.spin_ns = spin_limit(),
+		.user_namespace = own_user_namespace(),
 		.server = mount->settings.address,
 	};
 

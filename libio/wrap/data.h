@@ -1,0 +1,25 @@
+/* For the wrappers of calls that move data. */
+#pragma once
+
+#include "libio/transfer.h"
+
+static inline ssize_t attempt(ssize_t (*move)(const struct transfer *), int fd,
+			      const struct iovec *parts, int count, off_t offset)
+{
+	if (descriptor_is_foreign(fd))
+		return TO_KERNEL;
+	pthread_testcancel();
+	return move(&(struct transfer){fd, parts, count, offset});
+}
+
+/* Comes before a call that would make the mount drain the descriptor's ring. */
+void descriptor_flush(int fd);
+
+/* Comes before a call that is about to close it. */
+void descriptor_leave(int fd);
+
+/* Follows a call that has opened it, with these flags of open(2). Returns `fd`. */
+int descriptor_opened(int fd, int flags);
+
+/* Follows a change of its status flags. */
+void descriptor_changed(int fd);
