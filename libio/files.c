@@ -6,7 +6,10 @@
 #include "libio/report.h"
 
 #define LOCK_PATIENCE NS_PER_SECOND
-#define CLAIMS_PER_CALL 3
+#define CLAIMS_PER_CALL 8
+
+/* The writes that earn a stage on a file that others have open. */
+#define PROBATION 64
 
 /* A write through the kernel ends any grant, so a file that is refused would be claimed at each. */
 #define REFUSALS_MAX 4
@@ -124,7 +127,8 @@ static void start_epoch(struct file *file, struct mount *mount, const struct cla
 	file->mount = mount;
 	file->slot = claim->slot;
 	file->epoch = claim->epoch;
-	file->asked_to_write = file->asked_to_stage = false;
+	file->asked_to_write = false;
+	file->small_writes = file->stage_after = 0;
 	if (file->token != claim->token) { /* another open has the slot */
 		file->next_read = file->refusals = 0;
 		file->shunned_until = 0;
@@ -147,7 +151,8 @@ static uint64_t accept_grant(struct mount *mount, const struct claim *claim, lon
 		file->rights = rights_within_limits(claim->rights, status_flags);
 		file->appends = status_flags & O_APPEND;
 		file->asked_to_write |= claim->flags & CLAIM_WRITING;
-		file->asked_to_stage |= for_stage;
+		if (for_stage)
+			file->stage_after = file->small_writes + PROBATION;
 		if (claim->attached) {
 			stage_release(file);
 			stage_assign(*stage, file, claim->base);
@@ -214,10 +219,11 @@ int file_claim(struct call *call, int fd, uint32_t flags)
 
 static bool could_get_more(struct file *file, uint32_t wanted)
 {
+	file->small_writes += (wanted & MAY_STAGE) != 0;
 	if ((wanted & MAY_WRITE) && !file->asked_to_write)
 		return true;
-	return (wanted & file->rights & MAY_STAGE) && !file->stage && !file->asked_to_stage &&
-	       stage_is_available(file->mount);
+	return (wanted & file->rights & MAY_STAGE) && !file->stage &&
+	       file->small_writes > file->stage_after && stage_is_available(file->mount);
 }
 
 /* Unlocks the file unless it returns 0. */
@@ -254,19 +260,21 @@ int file_take(struct call *call, int fd, uint32_t wanted, struct file **file)
 			       ? fall_back(FALLBACK_SIGNAL_HANDLER)
 			       : TO_KERNEL;
 	for (int claims = 0;; claims++) {
+		uint32_t flags = wanted & MAY_WRITE ? CLAIM_WRITING : 0;
 		int error = recall(fd, file);
 
 		if (!error && (claims || !could_get_more(*file, wanted)))
 			return check_right(*file, wanted & ~MAY_STAGE, claims);
-		if (!error)
+		if (!error) {
+			flags |= (*file)->small_writes > PROBATION ? CLAIM_PROVEN : 0;
 			file_unlock(*file);
+		}
 		if (error == -EBUSY || claims == CLAIMS_PER_CALL)
 			return fall_back(FALLBACK_CONTENDED);
 		error = check_prospects(fd);
 		if (error)
 			return error;
-		error = claim_descriptor(call, fd, wanted & MAY_WRITE ? CLAIM_WRITING : 0,
-					 wanted & MAY_STAGE);
+		error = claim_descriptor(call, fd, flags, wanted & MAY_STAGE);
 		if (error)
 			return error == -EINTR ? error : TO_KERNEL;
 	}

@@ -22,8 +22,9 @@ struct file {
 	uint64_t epoch;
 	uint64_t token;
 	bool asked_to_write;
-	bool asked_to_stage;
 	bool appends;
+	uint64_t small_writes; /* in this epoch */
+	uint64_t stage_after;  /* so many of them, a stage is worth asking for */
 
 	unsigned refusals; /* claims in a row that did not bring the right they were made for */
 	_Atomic uint64_t shunned_until;

@@ -76,6 +76,7 @@ enum {
 	CLAIM_AFRESH = 1 << 1,	/* end every grant on this open first, and drain its ring */
 	CLAIM_WROTE = 1 << 2,	/* a write was under way when the last grant ended */
 	CLAIM_MAPPING = 1 << 3, /* the file is about to be mapped */
+	CLAIM_PROVEN = 1 << 4,	/* it has been writing for a while, and no other open came back */
 };
 
 /* An ioctl on the descriptor, which proves that the process has the open. */

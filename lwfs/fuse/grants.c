@@ -251,9 +251,14 @@ static void add_holder(struct mount *mount, struct open *open, uint64_t process)
 	grant->holder = process;
 }
 
+/* The ranks of a job open a file together, and would only have the mount drain each other's rings.
+ */
 static void attach_ring(struct mount *mount, struct open *open, struct claim *claim)
 {
-	if (!claim->ring || !(claim->rights & MAY_STAGE) || open->node->stage)
+	bool is_only_open = open->node->opens == open && !open->next;
+
+	if (!claim->ring || !(claim->rights & MAY_STAGE) || open->node->stage ||
+	    !(is_only_open || (claim->flags & CLAIM_PROVEN)))
 		return;
 
 	int error = stage_attach(mount, open, claim->ring);
