@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "lwfs/fuse/loop.h"
 #include "lwfs/fuse/process.h"
 
 /*
@@ -35,6 +36,21 @@ struct caller caller_begin(fuse_req_t request)
 		.request = request,
 		.tick = mount->board->tick,
 		.waiter.interrupted = is_interrupted,
+	};
+}
+
+static bool hand_over(struct waiter *waiter)
+{
+	loop_hand_over(container_of(waiter, struct caller, waiter)->mount);
+	return false;
+}
+
+/* A waiter whose patience is already spent is asked before every sleep. */
+struct caller caller_after_reply(struct mount *mount)
+{
+	return (struct caller){
+		.mount = mount,
+		.waiter = {.interrupted = hand_over, .since = clock_now() - WAIT_PATIENCE},
 	};
 }
 

@@ -19,6 +19,12 @@ void caller_end(struct caller *caller);
 #define CALLER(name, request)                                                                      \
 	__attribute__((cleanup(caller_end))) struct caller name = caller_begin(request)
 
+/*
+ * For work that follows a reply, and waits for ever. The thread that replied is the next to read
+ * the device, so it hands that over before it sleeps.
+ */
+struct caller caller_after_reply(struct mount *mount);
+
 static inline struct caller caller_within(struct mount *mount, uint64_t timeout_ns)
 {
 	return (struct caller){.mount = mount, .waiter = waiter_for(timeout_ns)};

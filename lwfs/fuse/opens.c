@@ -81,21 +81,19 @@ static void close_token(struct user *user, uint64_t token, bool surely, struct w
 		client_call(&user->client, &request, &reply, waiter);
 }
 
-/* Nobody waits for this, and it waits for ever. */
 static void release(struct mount *mount, struct open *open)
 {
-	struct caller caller = {.mount = mount};
+	struct caller caller = caller_after_reply(mount);
 	struct node *node = open->node;
 
-	{
-		LOCKED(&node->mutex);
-		grant_revoke(mount, open);
-		stage_settle_open(&caller, open);
-		close_token(open->user, open->token, open->lock_count, &caller.waiter);
-		locks_forget(mount, open);
-		DL_DELETE(node->opens, open);
-		grants_review(mount, node);
-	}
+	caller_lock(&caller, node);
+	grant_revoke(mount, open);
+	stage_settle_open(&caller, open);
+	close_token(open->user, open->token, open->lock_count, &caller.waiter);
+	locks_forget(mount, open);
+	DL_DELETE(node->opens, open);
+	grants_review(mount, node);
+	node_unlock(node);
 	board_give_slot(mount, open->slot);
 	user_put(open->user);
 	node_count_open(mount, node, false);

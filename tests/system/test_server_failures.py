@@ -181,6 +181,15 @@ def test_signal_ends_a_process_that_waits_for_a_dead_server(cluster, workdir, nu
     assert workdir.run("cat", "in").stdout == "input"
 
 
+def test_mount_answers_while_a_closed_file_waits_for_a_dead_server(cluster, workdir):
+    process = workdir.process()
+    put(workdir.backing / "in", b"input")
+    fd = process.os.open("in", os.O_RDONLY)
+    cluster.kill(SERVER)
+    process.os.close(fd)
+    assert cluster.mount_status()["up"]
+
+
 def test_down_works_with_a_dead_server_and_fails_the_waiting_calls(cluster, workdir):
     processes = block_on_a_dead_server(workdir)
     cluster.down()
