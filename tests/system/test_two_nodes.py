@@ -1,6 +1,7 @@
 """What one node sees of another's work, in either consistency, each node on its own server."""
 import contextlib
 import errno
+import fcntl
 import os
 
 from harness.cases import KIB, MIB, PAGE, blob, check, create, get, put, refused, same
@@ -104,6 +105,33 @@ def test_append_goes_after_what_another_node_just_appended(two_nodes):
     for node, log in zip(nodes, logs):
         node.os.close(log)
     same(nodes[0].call(get, "log"), b"".join(blob(3000, turn) for turn in range(6)), "log")
+
+
+def test_append_flag_can_be_changed_after_the_open(two_nodes):
+    here, there = two_nodes.process(0), two_nodes.process(1)
+    log = here.call(create, "log", os.O_APPEND)
+    here.os.write(log, b"first ")
+    here.call(fcntl.fcntl, log, fcntl.F_SETFL, 0)
+    here.os.pwrite(log, b"F", 0)
+    here.os.fsync(log)
+
+    other = there.call(create, "log")
+    there.call(fcntl.fcntl, other, fcntl.F_SETFL, os.O_APPEND)
+    here.os.pwrite(log, b"second ", 6)
+    here.os.close(log)
+    there.os.write(other, b"third")
+    there.os.close(other)
+    assert here.call(get, "log") == b"First second third"
+
+
+def test_large_appends_keep_their_bytes_in_order(two_nodes):
+    here = two_nodes.process(0)
+    here.call(create, "log")  # GlusterFS caches a file for as long as its creator has it open
+    log = here.call(create, "log", os.O_APPEND)
+    for n in range(4):
+        here.os.write(log, blob(MIB - 1, n))
+    here.os.close(log)
+    same(two_nodes.process(1).call(get, "log"), b"".join(blob(MIB - 1, n) for n in range(4)), "log")
 
 
 def claim_names(rank, count):

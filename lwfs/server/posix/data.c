@@ -4,6 +4,18 @@
 /* One request copies no more, so that it can't hold a thread for minutes. */
 #define COPY_MAX (64 * MIB)
 
+/* What fits the usual FUSE request of 32 pages, wherever the buffer starts. */
+#define ONE_FUSE_REQUEST (124 * KIB)
+
+/*
+ * The page cache of a FUSE export knows nothing of other servers: splice reads stale pages from it,
+ * and it cuts an append at a page boundary. Set after the open, O_DIRECT asks for no alignment.
+ */
+static int shun_page_cache(int fd, int flags)
+{
+	return outcome(fcntl(fd, F_SETFL, flags | O_DIRECT));
+}
+
 /* Takes over `fd`, and the reference in `*file`. */
 static int finish_open(struct task *task, int fd, struct file **file)
 {
@@ -16,9 +28,12 @@ static int finish_open(struct task *task, int fd, struct file **file)
 	*open = (struct posix_open){
 		.file = *file,
 		.fd = fd,
+		.twin = -1,
 		.flags = open_flags_to_posix(task->request->flags),
 		.seeking = PTHREAD_MUTEX_INITIALIZER,
 	};
+	if (task->files->is_fuse)
+		shun_page_cache(fd, open->flags);
 	*file = NULL;
 	task->call->open = open;
 	task->reply->flags = task->files->is_local ? 0 : OPENED_NEEDS_FLUSH;
@@ -141,6 +156,7 @@ void posix_close(struct posix_open *open)
 {
 	posix_drop_locks(open);
 	close(open->fd);
+	close_at_exit(&open->twin);
 	file_put(open->file);
 	free(open);
 }
@@ -151,15 +167,40 @@ int posix_read(struct task *task)
 			    task->request->length);
 }
 
-/* A program may change O_APPEND, and a mapping writes in place. The caller holds `seeking`. */
-static int set_appending(struct posix_open *open, bool appending)
+static int open_twin(int fd, int flags)
+{
+	struct fd_path path = fd_path(fd);
+
+	flags = (flags & ~(O_TRUNC | O_EXCL)) | O_CLOEXEC;
+
+	int twin = open(path.text, flags);
+
+	if (twin < 0)
+		twin = errno == EACCES ? open_despite_mode(path.text, flags) : -errno;
+	if (twin >= 0)
+		shun_page_cache(twin, flags);
+	return twin;
+}
+
+/*
+ * Returns the descriptor to write to. A program may change O_APPEND, and a mapping writes in place;
+ * a FUSE daemon goes by the flags of the open. The caller holds `seeking`.
+ */
+static int writer_of(struct posix_open *open, bool appending)
 {
 	int flags = appending ? open->flags | O_APPEND : open->flags & ~O_APPEND;
 
-	if (flags != open->flags && fcntl(open->fd, F_SETFL, flags) < 0)
+	if (flags == open->flags)
+		return open->fd;
+	if (open->file->files->is_fuse) {
+		if (open->twin < 0)
+			open->twin = open_twin(open->fd, flags);
+		return open->twin;
+	}
+	if (fcntl(open->fd, F_SETFL, flags) < 0)
 		return -errno;
 	open->flags = flags;
-	return 0;
+	return open->fd;
 }
 
 int posix_write(struct task *task)
@@ -168,34 +209,52 @@ int posix_write(struct task *task)
 	size_t done = task->request->data_length - payload->length; /* by an earlier attempt */
 
 	LOCKED(&task->open->seeking);
-	int error = set_appending(task->open, false);
+	int fd = writer_of(task->open, false);
 
-	return error ? error : payload_write(payload, task->open->fd, task->request->offset + done);
+	return fd < 0 ? fd : payload_write(payload, fd, task->request->offset + done);
 }
 
 int posix_append(struct task *task)
 {
 	LOCKED(&task->open->seeking);
-	int error = set_appending(task->open, true);
+	int fd = writer_of(task->open, true);
+	int flags = task->open->flags | O_APPEND;
 
+	if (fd < 0)
+		return fd;
+
+	/* The parts of a direct write are sent all at once, and could be appended in any order. */
+	bool has_parts = task->files->is_fuse && task->request->data_length > ONE_FUSE_REQUEST;
+
+	if (has_parts)
+		fcntl(fd, F_SETFL, flags);
+
+	ssize_t written = write(fd, task->request->data, task->request->data_length);
+	int error = outcome(written);
+
+	if (has_parts)
+		shun_page_cache(fd, flags);
 	if (error)
 		return error;
-
-	ssize_t written = write(task->open->fd, task->request->data, task->request->data_length);
-
-	if (written < 0)
-		return -errno;
 	task->reply->count = (uint64_t)written;
-	task->reply->offset = (uint64_t)lseek(task->open->fd, 0, SEEK_CUR);
+	task->reply->offset = (uint64_t)lseek(fd, 0, SEEK_CUR);
 	return 0;
 }
 
 /* A remote file system sends what it held back, and reports late errors, at any close. */
+static int flush(int fd)
+{
+	int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+
+	return outcome(copy < 0 ? copy : close(copy));
+}
+
 int posix_flush(struct task *task)
 {
-	int twin = fcntl(task->open->fd, F_DUPFD_CLOEXEC, 0);
+	LOCKED(&task->open->seeking);
+	int error = flush(task->open->fd);
 
-	return outcome(twin < 0 ? twin : close(twin));
+	return error || task->open->twin < 0 ? error : flush(task->open->twin);
 }
 
 int posix_fsync(struct task *task)
@@ -259,15 +318,17 @@ int posix_copy(struct task *task)
 	loff_t to = (loff_t)task->request->other_offset;
 
 	LOCKED(&destination->seeking);
-	ssize_t copied = set_appending(destination, false);
+	int fd = writer_of(destination, false);
+
+	if (fd < 0)
+		return fd;
+
+	ssize_t copied = copy_file_range(task->open->fd, &from, fd, &to,
+					 min(task->request->length, COPY_MAX), 0);
 
 	if (copied < 0)
-		return (int)copied;
-	copied = copy_file_range(task->open->fd, &from, destination->fd, &to,
-				 min(task->request->length, COPY_MAX), 0);
-	if (copied < 0)
 		copied = errno == EXDEV || errno == EOPNOTSUPP || errno == ENOSYS
-				 ? copy_by_hand(task, destination->fd)
+				 ? copy_by_hand(task, fd)
 				 : -errno;
 	if (copied < 0)
 		return (int)copied;

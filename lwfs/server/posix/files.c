@@ -59,7 +59,8 @@ static uint64_t stamp_of(const struct files *files, int fd, const char *name,
 	uint64_t stamp;
 	int mount;
 
-	if (files->has_handles &&
+	/* FUSE's handles differ by mount. */
+	if (!files->is_fuse &&
 	    name_to_handle_at(fd, name, &known.handle, &mount, AT_EMPTY_PATH) == 0) {
 		size += sizeof(known.handle) + known.handle.handle_bytes;
 	} else if (status->stx_mask & STATX_BTIME) {
@@ -307,7 +308,7 @@ int files_open(struct files *files, const char *path, const struct key *cluster_
 		return -errno;
 	*files = (struct files){
 		.device = status.st_dev,
-		.has_handles = system.f_type != FUSE_SUPER_MAGIC, /* FUSE's differ by mount */
+		.is_fuse = system.f_type == FUSE_SUPER_MAGIC,
 		.is_local = is_local_type(system.f_type),
 		.mutex = PTHREAD_MUTEX_INITIALIZER,
 		.sweeping = PTHREAD_MUTEX_INITIALIZER,

@@ -40,7 +40,7 @@ struct files {
 	struct file *root;
 	char root_path[PATH_MAX]; /* where it was at the start */
 	dev_t device;
-	bool has_handles;
+	bool is_fuse;
 	bool is_local; /* the kernel here has the last word on it, and nothing is held back */
 	struct key stamp_key;
 

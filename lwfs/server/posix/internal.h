@@ -10,8 +10,9 @@
 struct posix_open {
 	struct file *file;
 	int fd;
+	int twin;		 /* negative, or like `fd` but for O_APPEND; see writer_of() */
 	int flags;		 /* as `fd` has them now */
-	pthread_mutex_t seeking; /* for `flags`, and for whatever uses the descriptor's offset */
+	pthread_mutex_t seeking; /* for those two, and for whatever uses the offset */
 };
 
 /* A call, with the file that it names or has open. */
