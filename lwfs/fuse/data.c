@@ -143,8 +143,7 @@ void on_write(fuse_req_t fuse, UNUSED fuse_ino_t number, const char *data, size_
 		return;
 	}
 
-	/* O_APPEND was set after the open, and another node appended. The pages are still locked.
-	 */
+	/* O_APPEND was set after the open, and another node appended. Its pages are locked yet. */
 	node_get(caller.mount, node);
 	fuse_reply_write(fuse, reply.count);
 	loop_hand_over(caller.mount);

@@ -212,11 +212,11 @@ static int take_lock(struct caller *caller, const struct hold *wanted, bool may_
 
 int locks_drop_owner(struct caller *caller, struct open *open, uint64_t owner)
 {
-	struct hold *hold;
+	const struct hold everything = {.lock = {.owner = owner, .last = LOCK_END}, .open = open};
 
-	LL_FOREACH(open->node->holds, hold)
-	hold->may_be_closed |= hold->open == open;
-	return try_lock(caller, &(struct hold){.lock = {owner, 0, LOCK_END}, .open = open});
+	for (struct hold *hold = open->node->holds; hold; hold = hold->next)
+		hold->may_be_closed |= hold->open == open;
+	return try_lock(caller, &everything);
 }
 
 void locks_forget(struct mount *mount, struct open *open)

@@ -144,8 +144,8 @@ void on_rmdir(fuse_req_t fuse, fuse_ino_t parent, const char *name)
 	remove_name(fuse, OP_RMDIR, parent, name);
 }
 
-void on_rename(fuse_req_t fuse, fuse_ino_t parent, const char *name, fuse_ino_t new_parent,
-	       const char *new_name, unsigned flags)
+void on_rename(fuse_req_t fuse, fuse_ino_t parent, const char *from_name, fuse_ino_t new_parent,
+	       const char *to_name, unsigned flags)
 {
 	CALLER(caller, fuse);
 	struct mount *mount = caller.mount;
@@ -156,9 +156,9 @@ void on_rename(fuse_req_t fuse, fuse_ino_t parent, const char *name, fuse_ino_t 
 	struct request request = {
 		.op = OP_RENAME,
 		.flags = flags,
-		.name = name,
+		.name = from_name,
 		.other_file = node_ref(mount, to, path),
-		.other_name = new_name,
+		.other_name = to_name,
 	};
 	bool is_known = !(flags & ~(RENAME_NOREPLACE | RENAME_EXCHANGE | RENAME_WHITEOUT));
 	int error = is_known ? caller_ask(&caller, from, &request, &reply) : -EINVAL;
@@ -166,9 +166,9 @@ void on_rename(fuse_req_t fuse, fuse_ino_t parent, const char *name, fuse_ino_t 
 	node_keep_attr(mount, to, NULL, caller.tick);
 	node_keep_attr(mount, from, &reply.directory, caller.tick);
 	if (!error) {
-		nodes_rename(mount, reply.displaced.id, to, new_name,
-			     flags & RENAME_EXCHANGE ? from : NULL, name);
-		nodes_rename(mount, reply.attr.id, from, name, to, new_name);
+		nodes_rename(mount, reply.displaced.id, to, to_name,
+			     flags & RENAME_EXCHANGE ? from : NULL, from_name);
+		nodes_rename(mount, reply.attr.id, from, from_name, to, to_name);
 	}
 	fuse_reply_err(fuse, -error);
 }

@@ -80,6 +80,14 @@ static void set_watched(struct mount *mount, struct node *node, bool watched)
 	node->changed = board_next_tick(mount);
 }
 
+static void remove_node(struct mount *mount, struct node *node)
+{
+	set_watched(mount, node, false);
+	/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): the root keeps the table in being */
+	HASH_DEL(mount->nodes->by_id, node);
+	free(node);
+}
+
 /* Frees a list of names, and the directories that only they kept. */
 static void drop_names(struct mount *mount, struct name *names)
 {
@@ -92,9 +100,7 @@ static void drop_names(struct mount *mount, struct name *names)
 		if (!directory || --directory->references)
 			continue;
 		LL_CONCAT(names, directory->names);
-		set_watched(mount, directory, false);
-		HASH_DEL(mount->nodes->by_id, directory);
-		free(directory);
+		remove_node(mount, directory);
 	}
 }
 
@@ -191,10 +197,8 @@ void node_put(struct mount *mount, struct node *node, uint64_t count)
 	node->references -= count;
 	if (node->references)
 		return;
-	set_watched(mount, node, false);
-	HASH_DEL(mount->nodes->by_id, node);
 	drop_names(mount, node->names);
-	free(node);
+	remove_node(mount, node);
 }
 
 struct node **nodes_list_open(struct mount *mount)
@@ -238,7 +242,10 @@ struct file_ref node_ref(struct mount *mount, const struct node *node, char path
 	struct file_ref ref = {.id = node->id};
 
 	for (*end = '\0'; node != mount->nodes->root; node = node->names->directory) {
-		size_t length = node->names ? strlen(node->names->text) : PATH_MAX;
+		if (!node->names)
+			return ref;
+
+		size_t length = strlen(node->names->text);
 
 		if (length >= (size_t)(start - path))
 			return ref;

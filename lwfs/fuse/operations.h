@@ -13,8 +13,8 @@ void on_symlink(fuse_req_t fuse, const char *target, fuse_ino_t parent, const ch
 void on_link(fuse_req_t fuse, fuse_ino_t number, fuse_ino_t parent, const char *name);
 void on_unlink(fuse_req_t fuse, fuse_ino_t parent, const char *name);
 void on_rmdir(fuse_req_t fuse, fuse_ino_t parent, const char *name);
-void on_rename(fuse_req_t fuse, fuse_ino_t parent, const char *name, fuse_ino_t new_parent,
-	       const char *new_name, unsigned flags);
+void on_rename(fuse_req_t fuse, fuse_ino_t parent, const char *from_name, fuse_ino_t new_parent,
+	       const char *to_name, unsigned flags);
 
 /* Fills `entry`, and returns its node with a reference for the kernel, or NULL. */
 struct node *enter_name(struct caller *caller, struct node *directory, const char *name,

@@ -97,9 +97,10 @@ static struct user *find_or_add(struct users *users, const struct credential *cr
 {
 	struct user *user;
 
-	LL_FOREACH(users->all, user)
-	if (credential_equal(&user->credential, credential) && strcmp(user->client.job, job) == 0)
-		return user;
+	for (user = users->all; user; user = user->next)
+		if (credential_equal(&user->credential, credential) &&
+		    strcmp(user->client.job, job) == 0)
+			return user;
 	user = calloc(1, sizeof(*user));
 	if (!user)
 		return NULL;
