@@ -8,35 +8,14 @@
 #define RELAY_CHUNK (256 * KIB)
 #define RELAY_MAX (1024 * MIB)
 
-static bool is_on_mount(int fd, uint32_t claim_flags)
-{
-	if (descriptor_is_foreign(fd))
-		return false;
-	descriptor_flush(fd);
-
-	CALL(call);
-
-	return call.admitted && file_claim(&call, fd, claim_flags) == 0;
-}
-
-/* For these calls the kernel trusts the size that it has, which LIBIO's writes have not changed. */
-static void refresh_size(int fd)
-{
-	int saved_errno = errno;
-	struct statx status;
-
-	syscall(SYS_statx, fd, "", AT_EMPTY_PATH | AT_STATX_FORCE_SYNC, STATX_SIZE, &status);
-	errno = saved_errno;
-}
-
 /* An allocator may call this before LIBIO has started, and dlsym would call the allocator. */
 #define MAPPER(name)                                                                               \
 	WRAPPER(void *, name, void *place, size_t size, int access, int flags, int fd, off_t at)   \
 	{                                                                                          \
 		if (!next_##name.function)                                                         \
 			return (void *)syscall(SYS_mmap, place, size, access, flags, fd, at);      \
-		if (!(flags & MAP_ANONYMOUS) && is_on_mount(fd, CLAIM_MAPPING))                    \
-			refresh_size(fd);                                                          \
+		if (!(flags & MAP_ANONYMOUS) && descriptor_is_on_mount(fd, CLAIM_MAPPING))         \
+			descriptor_refresh_size(fd);                                               \
 		return NEXT(name)(place, size, access, flags, fd, at);                             \
 	}
 
@@ -110,9 +89,9 @@ static bool should_relay(const struct copy *copy, bool is_sendfile)
 
 static ssize_t attempt_copy(const struct copy *copy, bool is_sendfile)
 {
-	bool reads_mount = descriptor_was_ours(copy->from) || is_on_mount(copy->from, 0);
+	bool reads_mount = descriptor_was_ours(copy->from) || descriptor_is_on_mount(copy->from, 0);
 
-	if (!reads_mount && !descriptor_was_ours(copy->to) && !is_on_mount(copy->to, 0))
+	if (!reads_mount && !descriptor_was_ours(copy->to) && !descriptor_is_on_mount(copy->to, 0))
 		return TO_KERNEL;
 
 	ssize_t result = should_relay(copy, is_sendfile) ? relay(copy) : TO_KERNEL;
@@ -122,7 +101,7 @@ static ssize_t attempt_copy(const struct copy *copy, bool is_sendfile)
 	descriptor_flush(copy->from);
 	descriptor_flush(copy->to);
 	if (reads_mount)
-		refresh_size(copy->from);
+		descriptor_refresh_size(copy->from);
 	return TO_KERNEL;
 }
 
@@ -148,7 +127,7 @@ SENDER(sendfile64)
 WRAPPER(ssize_t, splice, int from, off_t *from_offset, int to, off_t *to_offset, size_t length,
 	unsigned flags)
 {
-	if (is_on_mount(from, 0))
-		refresh_size(from);
+	if (descriptor_is_on_mount(from, 0))
+		descriptor_refresh_size(from);
 	return NEXT(splice)(from, from_offset, to, to_offset, length, flags);
 }

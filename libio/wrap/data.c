@@ -56,9 +56,13 @@ VECTORED_AT(preadv64, transfer_read)
 VECTORED_AT(pwritev, transfer_write)
 VECTORED_AT(pwritev64, transfer_write)
 
-static int leave_flags_to_kernel(int fd)
+static int leave_to_kernel(int fd, int flags)
 {
-	return descriptor_was_ours(fd) ? fall_back(FALLBACK_UNSUPPORTED) : TO_KERNEL;
+	if (!descriptor_was_ours(fd) && !descriptor_is_on_mount(fd, 0))
+		return TO_KERNEL;
+	if (flags & RWF_APPEND)
+		descriptor_refresh_size(fd);
+	return fall_back(FALLBACK_UNSUPPORTED);
 }
 
 /* For these, an offset of -1 means what AT_OWN_OFFSET does. */
@@ -66,7 +70,7 @@ static int leave_flags_to_kernel(int fd)
 	WRAPPER(ssize_t, name, int fd, const struct iovec *parts, int count, off_t offset,         \
 		int flags)                                                                         \
 	{                                                                                          \
-		return OR_ELSE(flags ? leave_flags_to_kernel(fd)                                   \
+		return OR_ELSE(flags ? leave_to_kernel(fd, flags)                                  \
 				     : attempt(move, fd, parts, count, offset),                    \
 			       NEXT(name)(fd, parts, count, offset, flags));                       \
 	}

@@ -15,6 +15,12 @@ static inline ssize_t attempt(ssize_t (*move)(const struct transfer *), int fd,
 /* Comes before a call that would make the mount drain the descriptor's ring. */
 void descriptor_flush(int fd);
 
+/* Finds out, by a claim with these flags. */
+bool descriptor_is_on_mount(int fd, uint32_t claim_flags);
+
+/* For some calls the kernel trusts the size that it has, which LIBIO's writes have not changed. */
+void descriptor_refresh_size(int fd);
+
 /* Comes before a call that is about to close it. */
 void descriptor_leave(int fd);
 

@@ -20,6 +20,26 @@ void descriptor_flush(int fd)
 	file_unlock(file);
 }
 
+bool descriptor_is_on_mount(int fd, uint32_t claim_flags)
+{
+	if (descriptor_is_foreign(fd))
+		return false;
+	descriptor_flush(fd);
+
+	CALL(call);
+
+	return call.admitted && file_claim(&call, fd, claim_flags) == 0;
+}
+
+void descriptor_refresh_size(int fd)
+{
+	int saved_errno = errno;
+	struct statx status;
+
+	syscall(SYS_statx, fd, "", AT_EMPTY_PATH | AT_STATX_FORCE_SYNC, STATX_SIZE, &status);
+	errno = saved_errno;
+}
+
 static int forget(int fd)
 {
 	if (fd >= 0) {
@@ -197,12 +217,11 @@ static int control(int (*real)(int, int, ...), int fd, int command, void *argume
 CONTROLS()
 CONTROLS(64)
 
-#define UNWRAP(...) __VA_ARGS__
 #define AFTER_FLUSH(name, parameters, arguments)                                                   \
 	WRAPPER(int, name, UNWRAP parameters)                                                      \
 	{                                                                                          \
 		descriptor_flush(fd);                                                              \
-		return NEXT(name) arguments;                                                       \
+		return NEXT(name)(UNWRAP arguments);                                               \
 	}
 
 AFTER_FLUSH(fsync, (int fd), (fd))

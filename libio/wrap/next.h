@@ -14,7 +14,7 @@ _Static_assert(sizeof(off_t) == 8, "LIBIO needs a 64-bit system");
 
 struct next {
 	const char *name;
-	void *_Atomic function;
+	void *function; /* threads that race to set it all store the same */
 };
 
 #define EXPORTED __attribute__((visibility("default")))
@@ -24,6 +24,9 @@ struct next {
 	static struct next next_##name __attribute__((section("libio_next"), used)) = {#name, 0};  \
 	EXPORTED type name(__VA_ARGS__); /* NOLINT(readability-redundant-declaration) */           \
 	EXPORTED type name(__VA_ARGS__)
+
+/* Takes the parentheses off a list of parameters or arguments. */
+#define UNWRAP(...) __VA_ARGS__
 
 #define NEXT(name) ((__typeof__(name) *)(next_##name.function ?: next_find(&next_##name)))
 

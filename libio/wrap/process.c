@@ -6,11 +6,10 @@
 #include "libio/wrap/next.h"
 
 /* A process that gives up its rights must not keep connections that were made with them. */
-#define UNWRAP(...) __VA_ARGS__
 #define THEN_RESET(name, parameters, arguments)                                                    \
 	WRAPPER(int, name, UNWRAP parameters)                                                      \
 	{                                                                                          \
-		int result = NEXT(name) arguments;                                                 \
+		int result = NEXT(name)(UNWRAP arguments);                                         \
 		if (result == 0)                                                                   \
 			calls_reset();                                                             \
 		return result;                                                                     \
