@@ -1,0 +1,100 @@
+libio(7)
+
+# NAME
+
+libio - send a program's I/O on Spillway mounts straight to the servers
+
+# SYNOPSIS
+
+*spillway run* _COMMAND_...
+
+*LD_PRELOAD=libio.so* _COMMAND_...
+
+*cc* _app.c_ *$(pkg-config --libs libio)*
+
+# DESCRIPTION
+
+LIBIO takes over a program's calls on files of an LWFS mount, and makes them without
+the kernel or the mount process. It needs no config and no change to the program.
+Results are those that the mount would give, and other files are left alone.
+
+These go around the kernel:
+
+- *read*, *write*, and their *p* and *v* forms;
+- C stdio, C++ streams, Fortran units and blocking MPI-IO, which are built on them;
+- *sendfile*, and *copy_file_range* to or from another file system; within a mount,
+  the server does the copying;
+- *stat*, *lstat*, *statx*, *unlink*, *mkdir*, and their *at* forms.
+
+Everything else goes through the mount, as does all I/O of a static program, and
+that of *io_uring* and POSIX aio.
+
+LIBIO starts no thread. It opens sockets only once the program touches a mount, on
+numbers from 768 up, and the program may close them. It reads ahead on up to 32 files
+of a mount at a time, and gathers small writes on up to 8. That bounds its memory;
+further files wait for the server at each call.
+
+# ENVIRONMENT
+
+*LIBIO_REPORT*
+	A file, to which each process appends one line of JSON when it exits. One that
+	is killed writes none, and *exec* starts the counts again.
+
+*SPILLWAY_JOB*, else *SLURM_JOB_ID*
+	The job that the servers count this process to.
+
+# THE REPORT
+
+```
+{"pid": 4711, "program": "dd", "read_bytes": 0, "write_bytes": 7000,
+ "metadata_ops": 0, "fallbacks": {"kernel_has_file": 2}}
+```
+
+*read_bytes*, *write_bytes* and *metadata_ops* went around the kernel. *fallbacks*
+counts the calls that did not, by reason:
+
+*kernel_has_file*
+	The file is mapped, or a process of this node without LIBIO has it open. Writes
+	also fall back under a limit on file size (*ulimit -f*).
+
+*shared_offset*
+	Several processes read through one descriptor's offset.
+
+*contended*
+	Another process or thread needed the file just then.
+
+*signal_handler*
+	A handler interrupted LIBIO, and did I/O itself.
+
+*server_unreachable*
+	The process can't connect. The mount then does the waiting.
+
+*server_error*
+	The server refused a request. The mount tries it again, and gives the error.
+
+*identity*
+	The thread has other rights than its process connected with, or is in another
+	user namespace than the mount.
+
+*path*
+	The kernel has the name cached, must follow it, or has the directory open; the
+	caller can't write there; or something is mounted inside the mount.
+
+*unsupported*
+	A rare form of a call, such as *pwritev2* with flags.
+
+A program can read the same counters with *int64_t libio_counter(const char \*name)*,
+from _libio.h_. It returns -1 for an unknown name.
+
+# LIMITS
+
+- inotify, audit and security modules do not see the calls that go around the kernel.
+- A wild pointer can give SIGSEGV where the kernel would give EFAULT.
+- Small reads at random each wait for the server, even if they repeat. A program that
+  keeps reading the same small file may be faster by FUSE, which caches it.
+- A limit on file size applies to the files opened after it was set.
+- Root's *stat*, *unlink* and *mkdir* keep root's rights when it drops capabilities.
+
+# SEE ALSO
+
+*spillway*(1), *mount.lwfs*(8), *lwfsd*(8)
