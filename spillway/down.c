@@ -1,4 +1,5 @@
 /* spillway down. It needs no server, no mount process and no valid config. */
+#include <errno.h>
 #include <signal.h>
 
 #include "spillway/arguments.h"
@@ -46,9 +47,14 @@ static int take_down(const char *directory, struct problem *problem)
 	size_t node_count = max(cluster_count_nodes(directory), (size_t)1);
 	size_t stopped = 0;
 	int error = daemons_stop(directory, &stopped, problem);
+	bool one_is_stuck = error == -EBUSY;
 
+	if (one_is_stuck)
+		error = 0;
 	for (size_t node = 0; node < node_count; node++)
 		error = unmount_node(directory, node, problem) ?: error;
+	if (one_is_stuck) /* unmounting may have set it free */
+		error = daemons_stop(directory, &stopped, problem) ?: error;
 	if (!error)
 		print_line("The cluster in %s %s. Its data is kept.", directory,
 			   stopped ? "is down" : "was not running");

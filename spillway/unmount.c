@@ -25,11 +25,12 @@ static int count_mounts(const char *path, const char *type)
 	return count;
 }
 
+/* Forcing it frees a killed mount process that waits, in the kernel, for its own replies. */
 static int detach(const char *path)
 {
 	int status;
 
-	if (!umount2(path, MNT_DETACH | UMOUNT_NOFOLLOW))
+	if (!umount2(path, MNT_FORCE | MNT_DETACH | UMOUNT_NOFOLLOW))
 		return 0;
 	if (errno != EPERM)
 		return -errno;

@@ -14,6 +14,8 @@ static bool is_interrupted(struct waiter *waiter)
 	struct caller *caller = container_of(waiter, struct caller, waiter);
 	pid_t thread = fuse_req_ctx(caller->request)->pid;
 
+	if (caller->mount->is_ending)
+		return true;
 	if (!thread) /* it is in a namespace that we can't see into */
 		return fuse_req_interrupted(caller->request);
 

@@ -143,7 +143,10 @@ void on_write(fuse_req_t fuse, UNUSED fuse_ino_t number, const char *data, size_
 		return;
 	}
 
-	/* O_APPEND was set after the open, and another node appended. Its pages are locked yet. */
+	/*
+	 * O_APPEND was set after the open, and another node appended. The misplaced pages stay
+	 * locked until the reply.
+	 */
 	node_get(caller.mount, node);
 	fuse_reply_write(fuse, reply.count);
 	loop_hand_over(caller.mount);

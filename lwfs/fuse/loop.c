@@ -66,18 +66,24 @@ static void set_armed(struct loop *loop, bool armed)
 	loop->is_armed = armed;
 }
 
-void loop_take_back(struct mount *mount)
+static void take_back(struct loop *loop)
 {
-	struct loop *loop = mount->loop;
-
-	if (!this_worker)
-		return;
-
 	LOCKED(&loop->mutex);
 	if (!loop->listener) {
 		loop->listener = this_worker;
 		set_armed(loop, false);
 	}
+}
+
+static const struct fuse_in_header *header_of(const struct worker *worker)
+{
+	return worker->request.mem;
+}
+
+void loop_will_answer(struct mount *mount, uint64_t unique)
+{
+	if (this_worker && header_of(this_worker)->unique == unique)
+		take_back(mount->loop);
 }
 
 static void step_aside(struct loop *loop)
@@ -104,10 +110,8 @@ static bool is_listener(struct loop *loop)
 	return loop->listener == this_worker;
 }
 
-static bool never_waits(const struct fuse_buf *request)
+static bool never_waits(uint32_t opcode)
 {
-	uint32_t opcode = ((const struct fuse_in_header *)request->mem)->opcode;
-
 	return opcode == FUSE_FORGET || opcode == FUSE_BATCH_FORGET || opcode == FUSE_INTERRUPT;
 }
 
@@ -117,13 +121,13 @@ static void serve(struct worker *worker)
 	struct mount *mount = worker->mount;
 	struct spin spin = {0};
 
-	for (loop_take_back(mount); is_listener(mount->loop); loop_take_back(mount)) {
+	for (take_back(mount->loop); is_listener(mount->loop); take_back(mount->loop)) {
 		int size;
 
 		while ((size = fuse_session_receive_buf(mount->session, &worker->request)) <= 0)
 			if (size != -EAGAIN || !spin_again(&spin))
 				return;
-		if (!never_waits(&worker->request))
+		if (!never_waits(header_of(worker)->opcode))
 			loop_hand_over(mount);
 		fuse_session_process_buf(mount->session, &worker->request);
 		spin = (struct spin){0};

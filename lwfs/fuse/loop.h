@@ -11,8 +11,11 @@ int loop_start(struct mount *mount);
 /* IO_MAX bytes that belong to the request that this thread is handling. */
 void *loop_scratch(void);
 
-/* Says that this thread is about to answer the kernel, and will then take the next request. */
-void loop_take_back(struct mount *mount);
+/*
+ * Says that this thread is about to answer the request `unique`. If that is the one it is handling,
+ * it will take the next. libfuse also answers a stray interruption just before it calls a handler.
+ */
+void loop_will_answer(struct mount *mount, uint64_t unique);
 
 /* Says that it may now wait, so that other threads must take requests. */
 void loop_hand_over(struct mount *mount);

@@ -101,11 +101,23 @@ static void amend_init(struct mount *mount, struct fuse_init_out *terms)
 	terms->flags2 |= (uint32_t)(flags >> 32);
 }
 
+static ssize_t notify(struct mount *mount, int fd, const struct iovec *parts, int count)
+{
+	mount->notifying++;
+
+	ssize_t written = mount->is_ending ? 0 : writev(fd, parts, count);
+
+	mount->notifying--;
+	return written;
+}
+
 static ssize_t write_device(int fd, struct iovec *parts, int count, void *context)
 {
 	struct mount *mount = context;
 	const struct fuse_out_header *header = parts[0].iov_base;
 
+	if (!header->unique)
+		return notify(mount, fd, parts, count);
 	if (mount->answering_init) {
 		mount->answering_init = false;
 		if (count == 2 && parts[1].iov_len == sizeof(struct fuse_init_out))
@@ -113,8 +125,8 @@ static ssize_t write_device(int fd, struct iovec *parts, int count, void *contex
 	}
 
 	/* The program's next request may come before this call returns. */
-	if (header->unique && count > 0 && header->len < PAYLOAD_SPLICE_MIN)
-		loop_take_back(mount);
+	if (header->len < PAYLOAD_SPLICE_MIN)
+		loop_will_answer(mount, header->unique);
 	return writev(fd, parts, count);
 }
 
@@ -220,6 +232,19 @@ int mount_start(struct mount *mount, struct problem *problem)
 			   strerror(-error));
 }
 
+/*
+ * A notification waits in the kernel, deaf to SIGKILL, for the requests that hold its pages. If the
+ * threads that have those ended first, the process could never exit; so they are made to fail.
+ */
+static void finish_notifying(struct mount *mount)
+{
+	struct waiter waiter = waiter_for(PARTING_PATIENCE);
+
+	mount->is_ending = true;
+	while (mount->notifying && wait_for_time(NS_PER_MS, &waiter) == 0)
+		;
+}
+
 void mount_serve(struct mount *mount, void (*on_hangup)(void *context), void *context)
 {
 	const struct timespec period = {.tv_nsec = TIDY_PERIOD};
@@ -242,6 +267,7 @@ void mount_serve(struct mount *mount, void (*on_hangup)(void *context), void *co
 	struct caller caller = caller_within(mount, PARTING_PATIENCE);
 
 	opens_close_all(&caller);
+	finish_notifying(mount);
 	fuse_session_unmount(mount->session);
 	log_info("unmounted %s", mount->settings.point);
 }

@@ -31,6 +31,8 @@ struct mount {
 	dev_t device;
 	uint64_t offered; /* the flags of the kernel's INIT */
 	bool answering_init;
+	atomic_bool is_ending;
+	atomic_uint notifying; /* the threads that are telling the kernel to drop something */
 
 	struct board *board;
 	struct board_keeper *board_keeper;

@@ -2,6 +2,7 @@
 import contextlib
 import errno
 import itertools
+import mmap
 import os
 import signal
 import time
@@ -11,6 +12,7 @@ import pytest
 from harness import locks
 from harness.cases import MIB, PAGE, blob, create, get, put, refused, same
 from harness.mounts import mounts_under
+from harness.needs import need_root
 from harness.waiting import wait_until
 
 SERVER = "lwfsd-0"
@@ -197,6 +199,32 @@ def test_down_works_with_a_dead_server_and_fails_the_waiting_calls(cluster, work
     for process in processes:
         with pytest.raises(OSError):
             process.result()
+
+
+def change_a_mapping(fd, mappings=[]):
+    os.ftruncate(fd, PAGE)
+    mappings.append(mmap.mmap(fd, 0))
+    mappings[-1][0] = 1
+
+
+@pytest.mark.parametrize("number", [pytest.param(signal.SIGTERM, id="SIGTERM"),
+                                    pytest.param(signal.SIGKILL, id="SIGKILL",
+                                                 marks=pytest.mark.long)])
+def test_mount_can_be_ended_while_it_waits_for_a_mappings_writeback(cluster, workdir_on, number):
+    if number == signal.SIGKILL:
+        need_root()
+    process = workdir_on(cluster).process()
+    fd = process.call(create, "f")
+    process.call(change_a_mapping, fd)
+    cluster.kill(SERVER)
+    process.begin_blocking(os.lseek, fd, 0, os.SEEK_HOLE)
+    if number == signal.SIGTERM:
+        cluster.kill("mount-lwfs-0", number)
+    else:
+        os.kill(cluster.pid("mount-lwfs-0"), number)  # it can't end by itself
+    cluster.down()
+    with pytest.raises(OSError):
+        process.result()
 
 
 def test_up_replaces_a_killed_mount_and_keeps_the_data(cluster, workdir):

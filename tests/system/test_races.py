@@ -1,0 +1,105 @@
+"""Processes that do everything at once to a few names, under a stream of signals, all finish."""
+import errno
+import fcntl
+import mmap
+import os
+import random
+import signal
+import threading
+import time
+
+from harness.cases import KIB, PAGE
+from harness.process import together
+
+# What a local file system also says when names come and go.
+ORDINARY_ERRORS = {errno.EAGAIN, errno.EBADF, errno.EEXIST, errno.EINVAL, errno.EISDIR,
+                   errno.ENOENT, errno.ENOTDIR, errno.ENOTEMPTY, errno.ENXIO, errno.EPERM}
+
+
+def use_a_mapping(fd):
+    """In a child, since a truncation may kill it with SIGBUS."""
+    pid = os.fork()
+    if pid == 0:
+        try:
+            view = memoryview(mmap.mmap(fd, 0))
+            view[len(bytes(view)) // 2] = 1
+            os.pwrite(fd, view[:2 * PAGE], 100)
+            os.preadv(fd, [view[:2 * PAGE]], PAGE)
+        finally:
+            os._exit(0)
+    os.waitpid(pid, 0)
+
+
+def lock_and_unlock(function, fd):
+    function(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    function(fd, fcntl.LOCK_UN)
+
+
+def operations(dice):
+    def path():
+        return dice.choice(["", "", "a/", "b/"]) + dice.choice("abffg")
+
+    def reopen():
+        flags = dice.choice([os.O_RDONLY, os.O_WRONLY, os.O_RDWR, os.O_RDWR])
+        flags |= dice.choice([0, 0, os.O_TRUNC, os.O_APPEND]) | dice.choice([0, os.O_CREAT])
+        fds.append(os.open(path(), flags))
+        os.close(fds.pop(0))
+
+    def fd():
+        return dice.choice(fds)
+
+    def size():
+        return dice.choice([1, 100, PAGE, 5000, 70 * KIB, 600 * KIB])
+
+    def offset():
+        return dice.randrange(300 * KIB)
+
+    fds = [os.open("first", os.O_RDWR | os.O_CREAT) for _ in range(4)]
+    return [
+        reopen,
+        reopen,
+        lambda: use_a_mapping(fd()),
+        lambda: lock_and_unlock(dice.choice([fcntl.flock, fcntl.lockf]), fd()),
+        lambda: os.write(fd(), bytes(size())),
+        lambda: os.pwrite(fd(), bytes(size()), offset()),
+        lambda: os.pread(fd(), size(), offset()),
+        lambda: os.ftruncate(fd(), offset()),
+        lambda: os.posix_fallocate(fd(), offset(), size()),
+        lambda: os.copy_file_range(fd(), fd(), size(), offset(), offset()),
+        lambda: os.sendfile(fd(), fd(), offset(), size()),
+        lambda: os.lseek(fd(), offset(), os.SEEK_HOLE),
+        lambda: fcntl.fcntl(fd(), fcntl.F_SETFL, dice.choice([0, os.O_APPEND])),
+        lambda: os.fchmod(fd(), 0o755),
+        lambda: os.fstat(fd()),
+        lambda: os.mkdir(dice.choice("ab")),
+        lambda: os.link(path(), path()),
+        lambda: dice.choice([os.rmdir, os.unlink, os.lstat])(path()),
+        lambda: os.rename(path(), path()),
+        lambda: [entry.stat() for entry in list(os.scandir(dice.choice(".ab")))],
+    ]
+
+
+def pester(thread, end):
+    """Not by a timer: SIGALRM would end a call that has waited for a second."""
+    while time.monotonic() < end:
+        signal.pthread_kill(thread, signal.SIGUSR1)
+        time.sleep(0.001)
+
+
+def race(rank, seconds):
+    dice = random.Random(rank)
+    choices = operations(dice)
+    end = time.monotonic() + seconds
+    signal.signal(signal.SIGUSR1, lambda *_: None)
+    threading.Thread(target=pester, args=[threading.get_ident(), end]).start()
+    while time.monotonic() < end:
+        try:
+            dice.choice(choices)()
+        except OSError as error:
+            if error.errno not in ORDINARY_ERRORS:
+                raise
+
+
+def test_racing_processes_finish_and_meet_only_ordinary_errors(cluster, workdir_on, way, full):
+    workdir = workdir_on(cluster, way=way)
+    together([workdir.process() for _ in range(5)], race, 20 if full else 3)
