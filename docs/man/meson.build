@@ -3,6 +3,7 @@ scdoc = find_program('scdoc', native: true, required: get_option('man'), disable
 # Each is built from NAME.SECTION.scd.
 pages = [
   'lwfsd.8',
+  'mount.lwfs.8',
   'spillway.1',
   'spillway-bench.1',
   'spillway.conf.5',

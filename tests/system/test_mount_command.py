@@ -1,16 +1,19 @@
 """mount.lwfs returns a usable mount, or promptly says which of host, port and key is wrong."""
 import errno
 import re
+import signal
 import socket
+from pathlib import Path
 
 import pytest
 
 from harness import commands
-from harness.cases import get, put, refused
+from harness.cases import create, get, put, refused
 from harness.mounts import mounts_under
 from harness.needs import need_root
 from harness.waiting import wait_until
 
+MANUAL = Path(__file__).resolve().parents[2] / "docs/man/mount.lwfs.8.scd"
 SECONDS = 20
 
 
@@ -56,6 +59,26 @@ def test_read_only_mount_refuses_changes_by_every_way(cluster, mount, point, wor
     refused(errno.EROFS, "write", process.call, put, point / "f", b"")
     refused(errno.EROFS, "unlink", process.os.unlink, point / "f")
     refused(errno.EROFS, "mkdir", process.os.mkdir, point / "d")
+
+
+def test_check_mounts_nothing(mount, point):
+    assert mount("-f").returncode == 0 and mounts_under(point) == []
+
+
+def test_help_and_manual_have_the_same_options(product):
+    shown = product.run(product.mount_lwfs, "--help").stdout
+    manual = MANUAL.read_text()
+    assert set(re.findall(r"--[a-z-]+", shown)) == set(re.findall(r"\*(--[a-z-]+)\*", manual))
+    assert set(re.findall(r"(\w+)=", shown)) == set(re.findall(r"\*(\w+)\*=", manual))
+
+
+def test_sigterm_sends_the_accepted_writes_and_unmounts(cluster, workdir_on, way):
+    workdir = workdir_on(cluster, way=way)
+    process = workdir.process()
+    process.os.write(process.call(create, "f"), b"accepted")
+    cluster.kill("mount-lwfs-0", signal.SIGTERM)
+    assert mounts_under(cluster.directory) == []
+    wait_until(lambda: get(workdir.backing / "f") == b"accepted", "the write to arrive")
 
 
 def test_unknown_host_is_named(mount, point):
