@@ -95,9 +95,10 @@ static int ask_to_end(const char *pid_file)
 
 	if (process < 0)
 		return process;
+	/* Any later, this could cancel the stop by which a leak checker holds it as it exits. */
+	pidfd_send_signal(process, SIGCONT, NULL, 0);
 	if (pidfd_send_signal(process, SIGTERM, NULL, 0))
 		return -errno;
-	pidfd_send_signal(process, SIGCONT, NULL, 0);
 	return take_fd(&process);
 }
 

@@ -59,7 +59,7 @@ class Cluster:
             self.up()
 
     def down(self):
-        self.product.run(self.product.spillway, "down", self.directory, user=self.owner)
+        return self.product.run(self.product.spillway, "down", self.directory, user=self.owner)
 
     def configure(self, section, **settings):
         """Changes spillway.conf; None removes a key. Daemons see it after down() and up()."""
@@ -120,14 +120,14 @@ class Cluster:
     def destroy(self):
         """Takes the cluster down, by force if need be, and fails if force was needed."""
         try:
-            if self.config().exists():
-                self.down()
+            warnings = self.down().stderr if self.config().exists() else ""
         finally:
             processes, mounts = self.processes(), mounts_under(self.directory)
             for pid in processes:
                 end_process(pid)
             detach_mounts_under(self.directory)
         assert not processes and not mounts, f"spillway down left {processes} and {mounts}"
+        assert "was killed" not in warnings, warnings
         logs = self.logs()
         assert not any(mark in logs for mark in SANITIZER_MARKS), logs
 
