@@ -12,10 +12,12 @@ from .waiting import wait_until
 
 FIXED_PATHS = ("/var/lib/glusterd", "/var/log/glusterfs", "/run/gluster")
 HOST = "127.0.0.2"  # glusterd refuses a brick on 127.0.0.1
+SOCKET = "/run/gluster/glusterd.socket"  # at its usual path, it would be some other glusterd's
 
 MANAGEMENT = f"""volume management
   type mgmt/glusterd
   option working-directory /var/lib/glusterd
+  option glusterd-sockfile {SOCKET}
   option transport-type socket
   option transport.socket.bind-address {HOST}
   option transport.address-family inet
@@ -58,7 +60,7 @@ def _isolate(stack):
 def _start_volume(stack, inside, directory):
     (directory / "glusterd.vol").write_text(MANAGEMENT)
     stack.enter_context(Command([*inside, "glusterd", "-N", "-f", directory / "glusterd.vol"]))
-    volume = [*inside, "gluster", "--mode=script", "volume"]
+    volume = [*inside, "gluster", f"--glusterd-sock={SOCKET}", "--mode=script", "volume"]
     wait_until(lambda: run([*volume, "list"], check=False).returncode == 0, "glusterd")
     run([*volume, "create", "global", f"{HOST}:{directory}/brick", "force"])
     run([*volume, "set", "global", *(w for name in CACHES for w in (f"performance.{name}", "off"))])
