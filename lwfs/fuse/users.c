@@ -49,6 +49,10 @@ static void log_change(struct client *client, int error)
 		log_info("%s answers again", host_label(server).text);
 		return;
 	}
+	if (error == -ECONNRESET) { /* it has spoken the protocol before */
+		log_warning("%s hung up; it may be restarting", host_label(server).text);
+		return;
+	}
 	explain_dial_failure(server, error, 0, &problem);
 	log_warning("%s", problem.text);
 }
