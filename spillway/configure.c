@@ -111,6 +111,7 @@ static void start_draft(struct draft *draft, const char *path)
 			cluster_check_config(draft->directory, &draft->before, draft->problem);
 }
 
+/* NOLINTBEGIN(clang-analyzer-unix.Malloc): it does not know AUTO_FREE */
 static void set_servers(struct draft *draft, const struct part *part, const struct host *hosts,
 			size_t count)
 {
@@ -155,6 +156,7 @@ static void plan_servers(struct draft *draft, const struct part *part, const str
 		set_servers(draft, part, hosts, count);
 	}
 }
+/* NOLINTEND(clang-analyzer-unix.Malloc) */
 
 static void apply_wishes(struct draft *draft, const struct wishes *wishes)
 {
@@ -163,7 +165,7 @@ static void apply_wishes(struct draft *draft, const struct wishes *wishes)
 	for (const struct part *part = parts; part->name; part++)
 		plan_servers(draft, part, wishes);
 	if (wishes->consistency &&
-	    strcmp(wishes->consistency, consistency_name(lwfs->consistency))) {
+	    strcmp(wishes->consistency, consistency_name(lwfs->consistency)) != 0) {
 		draft->changed_by = "--consistency";
 		set(draft, "lwfs", "consistency", wishes->consistency);
 	}

@@ -17,7 +17,7 @@ static int note_lines(void *context, const struct inifile_entry *entry,
 {
 	struct search *search = context;
 
-	if (strcasecmp(entry->section, search->section))
+	if (strcasecmp(entry->section, search->section) != 0)
 		return 0;
 	if (!entry->key)
 		search->header_line = entry->line;

@@ -37,7 +37,8 @@ bool node_config_is_edited(const char *path)
 		return error != -ENOENT;
 	const char *newline = strchr(text, '\n');
 
-	return !newline || strncmp(text, seal_of(newline + 1).line, (size_t)(newline + 1 - text));
+	return !newline ||
+	       strncmp(text, seal_of(newline + 1).line, (size_t)(newline + 1 - text)) != 0;
 }
 
 static int write_sealed(const char *path, const char *text, struct problem *problem)
@@ -88,16 +89,18 @@ static int set_node(char **text, const char *directory, size_t node, struct prob
 	return error;
 }
 
+/* NOLINTBEGIN(clang-analyzer-unix.Malloc): it does not know AUTO_FREE */
 int node_config_write(const char *directory, size_t node, const char *original,
 		      struct problem *problem)
 {
 	struct path path = cluster_config_path(directory, node);
+
+	if (node_config_is_edited(path.text))
+		return 0;
 	AUTO_FREE char *text = strdup(original);
 
 	if (!text)
 		return problem_set(problem, -ENOMEM, "out of memory");
-	if (node_config_is_edited(path.text))
-		return 0;
 	int error = pin_paths(&text, directory, problem);
 
 	if (!error)
@@ -106,3 +109,4 @@ int node_config_write(const char *directory, size_t node, const char *original,
 		error = make_directories(cluster_node_path(directory, node, "").text, problem);
 	return error ? error : write_sealed(path.text, text, problem);
 }
+/* NOLINTEND(clang-analyzer-unix.Malloc) */

@@ -78,6 +78,6 @@ char *shell_quote(const char *word)
 
 	for (; *word; word++)
 		end = *word == '\'' ? stpcpy(end, quote) : mempcpy(end, word, 1);
-	strcpy(end, "'");
+	stpcpy(end, "'");
 	return quoted;
 }

@@ -140,6 +140,7 @@ static int explain_mount(struct member *member, int error)
 	}
 }
 
+/* NOLINTBEGIN(clang-analyzer-unix.Malloc): it does not know AUTO_FREE */
 void survey(struct member *members, size_t count)
 {
 	AUTO_FREE struct inquiry *inquiries = calloc(count, sizeof(*inquiries));
@@ -163,3 +164,4 @@ void survey(struct member *members, size_t count)
 			member->error = explain_mount(member, member->error);
 	}
 }
+/* NOLINTEND(clang-analyzer-unix.Malloc) */

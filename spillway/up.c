@@ -92,7 +92,7 @@ static int take_transport(const char *value, struct wishes *wishes)
 		log_error("--transport verbs is not in this version; use tcp");
 		return EXIT_FAILURE;
 	}
-	if (strcasecmp(value, "tcp"))
+	if (strcasecmp(value, "tcp") != 0)
 		return command_bad_usage(COMMAND, "--transport takes tcp, not \"%s\"", value);
 	wishes->transport = "tcp";
 	return 0;
@@ -174,7 +174,7 @@ static int create_export(const struct cluster *cluster, struct problem *problem)
 	struct path global = cluster_node_path(cluster->directory, 0, "global");
 	const char *export = cluster->nodes->lwfs.export;
 
-	if (!export || strcmp(export, global.text) || !access(export, F_OK))
+	if (!export || strcmp(export, global.text) != 0 || !access(export, F_OK))
 		return 0;
 	if (mkdir(export, 0777) || (geteuid() == 0 && chmod(export, 01777)))
 		return problem_set(problem, -errno, "cannot create the export %s: %m", export);
