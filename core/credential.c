@@ -55,6 +55,16 @@ int credential_of_self(struct credential *credential)
 	return fill_groups(-1, credential);
 }
 
+bool credential_is_own(const struct credential *credential, uid_t uid, gid_t gid)
+{
+	int count = (int)credential->group_count;
+	gid_t groups[count + 1];
+
+	return credential->uid == uid && credential->gid == gid &&
+	       getgroups(count + 1, groups) == count &&
+	       memcmp(groups, credential->groups, (size_t)count * sizeof(gid_t)) == 0;
+}
+
 int credential_of_peer(int socket, struct credential *credential)
 {
 	struct ucred peer;

@@ -20,6 +20,9 @@ bool credential_equal(const struct credential *a, const struct credential *b);
 /* This thread's effective ids. */
 int credential_of_self(struct credential *credential);
 
+/* Whether it has these ids and this thread's groups. It uses little stack. */
+bool credential_is_own(const struct credential *credential, uid_t uid, gid_t gid);
+
 /* Those that the kernel recorded when the other end of a Unix socket connected. */
 int credential_of_peer(int socket, struct credential *credential);
 

@@ -126,8 +126,8 @@ static int send_parts(struct stream *stream, struct iovec *parts, size_t count, 
 static int stream_send(struct link *link, const struct frame *frames, size_t count,
 		       struct waiter *waiter)
 {
-	uint8_t headers[FRAME_BATCH_MAX][STREAM_HEADER_SIZE];
-	struct iovec parts[3 * FRAME_BATCH_MAX];
+	uint8_t headers[count][STREAM_HEADER_SIZE];
+	struct iovec parts[3 * count];
 
 	if (is_lost(stream_of(link)))
 		return -ECONNABORTED;

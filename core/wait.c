@@ -121,9 +121,7 @@ int wait_for_mutex(pthread_mutex_t *mutex, struct waiter *waiter)
 		if (tick < 0)
 			return (int)tick;
 
-		uint64_t end = clock_now() + (uint64_t)tick;
-		struct timespec until = {(time_t)(end / NS_PER_SECOND),
-					 (long)(end % NS_PER_SECOND)};
+		struct timespec until = clock_timespec(clock_now() + (uint64_t)tick);
 
 		if (pthread_mutex_clocklock(mutex, CLOCK_MONOTONIC, &until) == 0)
 			return 0;

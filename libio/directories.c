@@ -131,15 +131,10 @@ static bool kernel_has_name(const struct place *place)
 }
 
 /* A change of identity that no wrapper saw, or setfsuid, which is for one thread. */
-static __attribute__((noinline)) bool acts_as(const struct credential *credential)
+static bool acts_as(const struct credential *credential)
 {
-	struct credential now;
-
-	if (credential_of_self(&now))
-		return false;
-	now.uid = (uid_t)syscall(SYS_setfsuid, -1);
-	now.gid = (gid_t)syscall(SYS_setfsgid, -1);
-	return credential_equal(&now, credential);
+	return credential_is_own(credential, (uid_t)syscall(SYS_setfsuid, -1),
+				 (gid_t)syscall(SYS_setfsgid, -1));
 }
 
 static int check_directory(struct place *place, const char *parent, bool to_change)

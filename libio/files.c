@@ -1,7 +1,5 @@
 #include "libio/files.h"
 
-#include <sys/resource.h>
-
 #include "core/pages.h"
 #include "libio/report.h"
 
@@ -72,12 +70,16 @@ void descriptors_forget(unsigned first, unsigned last)
 
 bool file_lock(struct file *file)
 {
-	if (pthread_mutex_trylock(&file->mutex) == 0)
-		return true;
+	bool has_it = pthread_mutex_trylock(&file->mutex) == 0;
 
-	struct waiter waiter = waiter_for(LOCK_PATIENCE);
+	if (!has_it && !file->is_stuck) {
+		struct waiter waiter = waiter_for(LOCK_PATIENCE);
 
-	return wait_for_mutex(&file->mutex, &waiter) == 0;
+		has_it = wait_for_mutex(&file->mutex, &waiter) == 0;
+	}
+	if (file->is_stuck == has_it)
+		file->is_stuck = !has_it;
+	return has_it;
 }
 
 /* Gives -EBUSY if it is locked for too long, and -ESTALE if a claim is needed. */
@@ -108,14 +110,11 @@ struct file *file_recall(int fd)
 /* The mount does not see what fcntl has changed, nor limits that the kernel would enforce. */
 static uint32_t rights_within_limits(uint32_t rights, long status_flags)
 {
-	struct rlimit size_limit;
-
 	if (status_flags & O_DIRECT)
 		rights &= ~(MAY_READ_AHEAD | MAY_STAGE);
 	if (status_flags & O_APPEND)
 		rights &= ~MAY_STAGE;
-	if ((rights & MAY_WRITE) &&
-	    (getrlimit(RLIMIT_FSIZE, &size_limit) < 0 || size_limit.rlim_cur != RLIM_INFINITY))
+	if ((rights & MAY_WRITE) && file_size_is_limited())
 		rights &= ~(MAY_WRITE | MAY_STAGE);
 	return rights;
 }
@@ -227,9 +226,11 @@ static bool could_get_more(struct file *file, uint32_t wanted)
 }
 
 /* Unlocks the file unless it returns 0. */
-static int check_right(struct file *file, uint32_t right, bool was_claimed)
+static int check_right(struct file *file, uint32_t needed, bool was_claimed)
 {
-	bool has_right = file->rights & right;
+	bool only_appends = file->appends && (needed & MAY_WRITE);
+	uint32_t missing = needed & ~file->rights & ~(only_appends ? MAY_OVERSHOOT : 0U);
+	bool has_right = !missing;
 
 	if (was_claimed)
 		file->refusals = has_right ? 0 : file->refusals + 1;
@@ -238,6 +239,8 @@ static int check_right(struct file *file, uint32_t right, bool was_claimed)
 	if (has_right && mount_reaches_server(file->mount))
 		return 0;
 	file_unlock(file);
+	if (missing == MAY_OVERSHOOT)
+		return fall_back(FALLBACK_SHARED_OFFSET);
 	return fall_back(has_right ? FALLBACK_SERVER_UNREACHABLE : FALLBACK_KERNEL_HAS_FILE);
 }
 

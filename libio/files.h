@@ -16,6 +16,7 @@
 /* One for each slot of a mount's board. Duplicates of a descriptor share it. */
 struct file {
 	pthread_mutex_t mutex;
+	atomic_bool is_stuck; /* someone has waited for that in vain */
 	struct mount *mount;
 	uint32_t slot;
 	uint32_t rights;
@@ -70,8 +71,8 @@ struct file *file_recall(int fd);
 int file_claim(struct call *call, int fd, uint32_t flags);
 
 /*
- * Locks the file behind `fd` with MAY_READ or MAY_WRITE granted, and with MAY_STAGE tries to get it
- * a stage. Else it returns what the call should: TO_KERNEL, or -EINTR.
+ * Locks the file behind `fd` with the rights wanted; for MAY_STAGE it only tries to get it a
+ * stage. Else it returns what the call should: TO_KERNEL, or -EINTR.
  */
 int file_take(struct call *call, int fd, uint32_t wanted, struct file **file);
 

@@ -3,6 +3,8 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdbool.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
@@ -26,6 +28,13 @@ static inline int kernel_glance(int fd, const char *path, struct statx *status)
 {
 	return (int)KERNEL(statx, fd, path, AT_EMPTY_PATH | AT_STATX_DONT_SYNC,
 			   STATX_TYPE | STATX_INO | STATX_MNT_ID, status);
+}
+
+static inline bool file_size_is_limited(void)
+{
+	struct rlimit limit;
+
+	return getrlimit(RLIMIT_FSIZE, &limit) < 0 || limit.rlim_cur != RLIM_INFINITY;
 }
 
 static inline dev_t device_of(const struct statx *status)

@@ -1,7 +1,6 @@
 #include "libio/mounts.h"
 
 #include <poll.h>
-#include <stdio.h>
 
 #include "core/guest.h"
 #include "core/pages.h"
@@ -58,11 +57,10 @@ static bool is_trusted(int control)
 static int connect_control(struct mount *mount)
 {
 	struct address address;
-	struct credential now;
 
 	if (guest_still_owns(mount->control, mount->control_cookie))
 		return 0;
-	if (credential_of_self(&now) || !credential_equal(&now, &mount->credential))
+	if (!credential_is_own(&mount->credential, geteuid(), getegid()))
 		return -ENOTCONN;
 
 	int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
@@ -188,13 +186,25 @@ static int greet(struct mount *mount, dev_t device, struct waiter *waiter)
 	return mount->board && mount->lookaheads ? 0 : -ENOMEM;
 }
 
+/* snprintf needs more stack than a signal handler may have. */
+static void append_number(char *text, int number)
+{
+	char *end = text + strlen(text);
+
+	for (int rest = number; rest >= 10; rest /= 10)
+		end++;
+	do
+		*end-- = (char)('0' + number % 10);
+	while (number /= 10);
+}
+
 static int read_door(int fd, struct door *door)
 {
 	long size = KERNEL(fgetxattr, fd, DOOR_XATTR, door, sizeof(*door));
-	char path[48];
+	char path[48] = "/proc/thread-self/fd/";
 
 	if (size == -EBADF) { /* O_PATH */
-		snprintf(path, sizeof(path), "/proc/thread-self/fd/%d", fd);
+		append_number(path, fd);
 		size = KERNEL(getxattr, path, DOOR_XATTR, door, sizeof(*door));
 	}
 	return size == sizeof(*door) && door->version == BYPASS_VERSION ? 0 : -ENOTTY;

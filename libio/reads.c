@@ -123,10 +123,6 @@ static ssize_t read_parts(struct call *call, const struct source *source,
 static off_t prepare(struct call *call, struct file *file, const struct transfer *transfer,
 		     size_t size)
 {
-	/* Past the end a reservation is too long for a moment, which others must not see. */
-	if (transfer->offset == AT_OWN_OFFSET && !(file->rights & MAY_OVERSHOOT))
-		return fall_back(FALLBACK_SHARED_OFFSET);
-
 	int error = stage_flush(call, file);
 
 	if (error)
@@ -142,7 +138,9 @@ ssize_t transfer_read(const struct transfer *transfer)
 	CALL(call);
 	size_t size = transfer_size(transfer);
 	struct file *file = NULL;
-	int error = size ? file_take(&call, transfer->fd, MAY_READ, &file) : TO_KERNEL;
+	int error =
+		size ? file_take(&call, transfer->fd, MAY_READ | transfer_rights(transfer), &file)
+		     : TO_KERNEL;
 
 	if (error)
 		return error;

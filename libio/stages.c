@@ -72,7 +72,8 @@ struct stage *stage_take(struct call *call, struct mount *mount)
 		evict_if_stale(stage);
 		if (stage->is_taken || atomic_exchange(&stage->is_taken, true))
 			continue;
-		if (!stage->ring && ring_count < RINGS_MAX)
+		/* The limit applies to a ring too, and kills. */
+		if (!stage->ring && ring_count < RINGS_MAX && !file_size_is_limited())
 			make_ring(call, mount, stage);
 		if (stage->ring && !stage->ring->attached)
 			return stage;

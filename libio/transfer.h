@@ -39,6 +39,12 @@ static inline size_t transfer_size(const struct transfer *transfer)
 	return transfer->offset > (off_t)(INT64_MAX - size) ? 0 : size;
 }
 
+/* What it needs beside the right to read or write. Others must not see a reservation. */
+static inline uint32_t transfer_rights(const struct transfer *transfer)
+{
+	return transfer->offset == AT_OWN_OFFSET ? MAY_OVERSHOOT : 0;
+}
+
 /* Gives where the transfer starts, or something negative. */
 static inline off_t transfer_reserve(const struct transfer *transfer, size_t size)
 {

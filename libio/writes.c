@@ -13,6 +13,7 @@ struct sink {
 	int fd;
 	struct client *client;
 	uint64_t token;
+	uint64_t epoch;
 	struct stager *stager;
 	bool has_failed; /* the rest goes through the kernel */
 };
@@ -29,6 +30,7 @@ static ssize_t write_around(struct call *call, struct sink *sink, const char *da
 	struct request request = {
 		.op = OP_WRITE,
 		.token = sink->token,
+		.epoch = sink->epoch,
 		.offset = (uint64_t)offset,
 		.data = data,
 		.data_length = (uint32_t)min(length, IO_MAX),
@@ -86,6 +88,7 @@ static ssize_t append_whole(struct call *call, struct sink *sink, const char *da
 		struct request request = {
 			.op = OP_APPEND,
 			.token = sink->token,
+			.epoch = sink->epoch,
 			.data = data + done,
 			.data_length = (uint32_t)min(size - done, IO_MAX),
 		};
@@ -134,7 +137,7 @@ static ssize_t write_and_wait(struct call *call, struct file *file, struct sink 
 			      const struct transfer *transfer, size_t size)
 {
 	bool appends = file->appends;
-	uint64_t epoch = file->epoch;
+
 	const _Atomic uint64_t *standing = &file->mount->board->epochs[file->slot];
 	int error = stage_flush(call, file);
 	off_t offset = error || appends ? 0 : transfer_reserve(transfer, size);
@@ -153,7 +156,7 @@ static ssize_t write_and_wait(struct call *call, struct file *file, struct sink 
 		transfer_give_back(transfer, size, result);
 
 	/* Whoever ended the grant may have read around this write, and kept what they got. */
-	if (*standing != epoch)
+	if (*standing != sink->epoch)
 		file_claim(call, transfer->fd, CLAIM_WRITING | CLAIM_WROTE);
 	file->writes_in_flight--;
 	return result;
@@ -194,13 +197,17 @@ ssize_t transfer_write(const struct transfer *transfer)
 	size_t size = transfer_size(transfer);
 	uint32_t staging = is_worth_staging(size) ? MAY_STAGE : 0;
 	struct file *file = NULL;
-	int error = size ? file_take(&call, transfer->fd, MAY_WRITE | staging, &file) : TO_KERNEL;
+	int error = size ? file_take(&call, transfer->fd,
+				     MAY_WRITE | staging | transfer_rights(transfer), &file)
+			 : TO_KERNEL;
 
 	if (error)
 		return error;
 
-	struct sink sink = {
-		.fd = transfer->fd, .client = &file->mount->client, .token = file->token};
+	struct sink sink = {.fd = transfer->fd,
+			    .client = &file->mount->client,
+			    .token = file->token,
+			    .epoch = file->epoch};
 
 	lookahead_release(file);
 	file->next_read = NOWHERE;

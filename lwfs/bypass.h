@@ -68,7 +68,7 @@ enum {
 	MAY_WRITE = 1 << 1,
 	MAY_READ_AHEAD = 1 << 2,
 	MAY_STAGE = 1 << 3,
-	MAY_OVERSHOOT = 1 << 4, /* no other process uses the offset, which can run past the end */
+	MAY_OVERSHOOT = 1 << 4, /* no other process uses the offset, which runs ahead of the data */
 };
 
 enum {

@@ -61,6 +61,7 @@ lwfs_fuse = declare_dependency(
       'fuse/listing.c',
       'fuse/locks.c',
       'fuse/loop.c',
+      'fuse/mend.c',
       'fuse/mount.c',
       'fuse/names.c',
       'fuse/nodes.c',

@@ -22,8 +22,9 @@ enum {
 	NEW_FILE = 1 << 10,
 	NEW_ATTR = 1 << 11,
 	LOCK = 1 << 12,
-	DATA = 1 << 13,
-	ONCE_ONLY = 1 << 14,
+	EPOCH = 1 << 13,
+	DATA = 1 << 14,
+	ONCE_ONLY = 1 << 15,
 };
 
 /* The same for a reply. */
@@ -69,9 +70,9 @@ static const struct shape {
 	[OP_CREATE] = {FILE_REF | NAME | NEW_FILE, GIVES_ENTRY | GIVES_TOKEN, OPEN_FLAGS},
 	[OP_CLOSE] = {TOKEN, 0, 0},
 	[OP_READ] = {TOKEN | OFFSET | LENGTH, GIVES_DATA, 0},
-	[OP_WRITE] = {TOKEN | OFFSET | DATA, GIVES_COUNT, 0},
+	[OP_WRITE] = {TOKEN | OFFSET | EPOCH | DATA, GIVES_COUNT, 0},
 	[OP_WRITE_STAGED] = {TOKEN | OFFSET | POSITION | DATA, GIVES_OFFSET, 0},
-	[OP_APPEND] = {TOKEN | DATA | ONCE_ONLY, GIVES_COUNT | GIVES_OFFSET, 0},
+	[OP_APPEND] = {TOKEN | EPOCH | DATA | ONCE_ONLY, GIVES_COUNT | GIVES_OFFSET, 0},
 	[OP_FLUSH] = {TOKEN, 0, 0},
 	[OP_FSYNC] = {TOKEN, 0, FSYNC_DATA_ONLY},
 	[OP_READDIR] = {TOKEN | OFFSET | LENGTH, GIVES_DATA, READDIR_ATTRS},
@@ -83,6 +84,7 @@ static const struct shape {
 	[OP_LOCK] = {TOKEN | LOCK, 0, 0},
 	[OP_TEST_LOCK] = {TOKEN | LOCK, GIVES_LOCK, 0},
 	[OP_FLOCK] = {TOKEN | LOCK, 0, 0},
+	[OP_FENCE] = {TOKEN | EPOCH, 0, 0},
 };
 
 bool op_takes_token(enum op op)
@@ -256,6 +258,8 @@ static void code_request(struct codec codec, struct request *request)
 		code_settable(codec, &request->attr);
 	if (fields & LOCK)
 		code_lock(codec, &request->lock);
+	if (fields & EPOCH)
+		code64(codec, &request->epoch);
 }
 
 static void code_reply(struct codec codec, enum op op, struct reply *reply)

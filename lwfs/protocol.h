@@ -56,6 +56,7 @@ enum op {
 	OP_LOCK = 47,
 	OP_TEST_LOCK = 48,
 	OP_FLOCK = 49,
+	OP_FENCE = 50,
 
 	OP_LIMIT
 };
@@ -172,6 +173,7 @@ struct request {
 	uint64_t other_offset;
 	uint64_t position; /* of a staged write's first byte, among all staged on its token */
 	uint64_t floor;	   /* staged bytes before this are done with */
+	uint64_t epoch;	   /* unless 0, a write is refused after a FENCE with a later one */
 	struct attr attr;  /* to give the file */
 	struct lock lock;
 	uint32_t umask;

@@ -16,7 +16,8 @@ libio - send a program's I/O on Spillway mounts straight to the servers
 
 LIBIO takes over a program's calls on files of an LWFS mount, and makes them without
 the kernel or the mount process. It needs no config and no change to the program.
-Results are those that the mount would give, and other files are left alone.
+Within the LIMITS below, results are those that the mount would give, and other
+files are left alone.
 
 These go around the kernel:
 
@@ -58,7 +59,7 @@ counts the calls that did not, by reason:
 	also fall back under a limit on file size (*ulimit -f*).
 
 *shared_offset*
-	Several processes read through one descriptor's offset.
+	Several processes read or write through one descriptor's offset.
 
 *contended*
 	Another process or thread needed the file just then.
@@ -89,6 +90,13 @@ from _libio.h_. It returns -1 for an unknown name.
 # LIMITS
 
 - inotify, audit and security modules do not see the calls that go around the kernel.
+- A call moves the offset before it moves the data. If its process is killed in
+  between and another writes on through the same descriptor, NULs lie in the gap.
+- A process without LIBIO that shares a descriptor with one that has it is not seen to
+  set *O_APPEND*. It should call *fstat* before *sendfile*, *splice* or *mmap*, which
+  trust the size that the kernel last saw.
+- A thread that leaves a call by *siglongjmp* stays on FUSE, as does that file. Its
+  process then keeps its connections across *setuid*.
 - A wild pointer can give SIGSEGV where the kernel would give EFAULT.
 - Small reads at random each wait for the server, even if they repeat. A program that
   keeps reading the same small file may be faster by FUSE, which caches it.

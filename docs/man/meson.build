@@ -2,6 +2,7 @@ scdoc = find_program('scdoc', native: true, required: get_option('man'), disable
 
 # Each is built from NAME.SECTION.scd.
 pages = [
+  'libio.7',
   'lwfsd.8',
   'mount.lwfs.8',
   'spillway.1',

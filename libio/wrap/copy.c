@@ -84,7 +84,9 @@ static bool should_relay(const struct copy *copy, bool is_sendfile)
 	    kernel_glance(copy->from, "", &from) || kernel_glance(copy->to, "", &to) ||
 	    !S_ISREG(from.stx_mode))
 		return false;
-	return is_sendfile || (S_ISREG(to.stx_mode) && device_of(&from) != device_of(&to));
+	/* Into a pipe the kernel sends only what fits, and its reader may be the caller. */
+	return (is_sendfile && !S_ISFIFO(to.stx_mode)) ||
+	       (S_ISREG(to.stx_mode) && device_of(&from) != device_of(&to));
 }
 
 static ssize_t attempt_copy(const struct copy *copy, bool is_sendfile)

@@ -114,8 +114,12 @@ WRAPPER(int, unlinkat, int start, const char *path, int flags)
 		       NEXT(unlinkat)(start, path, flags));
 }
 
-WRAPPER(int, mkdir, const char *path, mode_t mode)
+/* ASan calls this before it can run the code that it has instrumented. */
+WRAPPER(__attribute__((no_sanitize("address", "undefined"))) int, mkdir, const char *path,
+	mode_t mode)
 {
+	if (!next_mkdir.function)
+		return (int)syscall(SYS_mkdirat, AT_FDCWD, path, mode);
 	return OR_ELSE(path_mkdir(AT_FDCWD, path, mode), NEXT(mkdir)(path, mode));
 }
 

@@ -148,7 +148,7 @@ static int broken(struct channel *channel, int error, const struct waiter *waite
 static int send_numbered(struct channel *channel, const struct request *requests, size_t count,
 			 size_t unanswered, uint64_t first_id, struct waiter *waiter)
 {
-	struct frame frames[FRAME_BATCH_MAX];
+	struct frame frames[count]; /* no larger than need be, for a signal handler's stack */
 	size_t used = 0;
 
 	if (!channel->link)

@@ -4,6 +4,7 @@
 
 #include "lwfs/fuse/grants.h"
 #include "lwfs/fuse/loop.h"
+#include "lwfs/fuse/mend.h"
 #include "lwfs/fuse/operations.h"
 #include "lwfs/fuse/stages.h"
 
@@ -13,15 +14,23 @@ static bool is_for_page_cache(const struct fuse_file_info *info)
 	return !info->lock_owner;
 }
 
-static int prepare_to_read(struct caller *caller, struct node *node, bool for_page_cache)
+static int prepare_to_read(struct caller *caller, struct node *node, const struct request *request)
 {
 	int error = caller_lock(caller, node);
 
 	if (error)
 		return error;
-	if (for_page_cache)
+	if (caller->is_paging) {
 		cache_will_fill(caller->mount, node);
+		mend_note_read(node, fuse_req_ctx(caller->request)->pid, request->offset,
+			       request->length);
+	}
 	error = stage_settle_pending(caller, node);
+
+	/* A page that missed a write could be written back over it. */
+	for (struct open *open = node->opens; caller->is_paging && open && !error;
+	     open = open->next)
+		error = open_fence(caller, open);
 	node_unlock(node);
 	return error;
 }
@@ -36,7 +45,7 @@ void on_read(fuse_req_t fuse, UNUSED fuse_ino_t number, size_t size, off_t offse
 
 	caller.is_paging = is_for_page_cache(info);
 
-	int error = prepare_to_read(&caller, open->node, caller.is_paging);
+	int error = prepare_to_read(&caller, open->node, &request);
 
 	if (!error)
 		error = open_call(&caller, open, &request, &reply);
@@ -72,37 +81,37 @@ static int write_out(struct caller *caller, struct open *open, struct request *r
 	return error;
 }
 
-/* The kernel doesn't look at other opens' pages. */
-static int write_direct(struct caller *caller, struct open *open, struct request *request,
-			struct reply *reply)
+/* It has no process to return to, so it is never staged, and its error waits for a close. */
+static int write_back(struct caller *caller, struct open *open, struct request *request,
+		      struct reply *reply)
 {
-	struct node *node = open->node;
+	mend_writeback(open->node, (char *)request->data, request->offset, request->data_length);
 
-	if (cache_may_be_dirty(node))
-		cache_purge_range(caller->mount, node, request->offset, request->data_length);
+	int error = write_out(caller, open, request, false, reply);
 
-	int error = write_out(caller, open, request, request->op == OP_WRITE, reply);
-
-	if (!error && reply->count)
-		cache_purge_range(caller->mount, node, reply->offset - reply->count, reply->count);
+	if (!error && reply->count < request->data_length)
+		error = -ENOSPC;
+	open->late_error = open->late_error ?: error;
 	return error;
 }
 
-/* Writeback has no process to return to, so it is never staged, and its error waits for a close. */
-static int write_cached(struct caller *caller, struct open *open, struct request *request,
-			bool is_writeback, struct reply *reply)
+static int write_for_program(struct caller *caller, struct open *open, struct request *request,
+			     bool is_cached, struct reply *reply)
 {
-	if (!is_writeback)
+	if (is_cached)
 		cache_will_fill(caller->mount, open->node);
 
-	int error =
-		write_out(caller, open, request, !is_writeback && request->op == OP_WRITE, reply);
+	int error = write_out(caller, open, request, request->op == OP_WRITE, reply);
+	struct patch patch = {reply->offset - reply->count, reply->count, request->data, NULL};
 
-	if (is_writeback && !error && reply->count < request->data_length)
-		error = -ENOSPC;
-	if (is_writeback)
-		open->late_error = open->late_error ?: error;
-	return error;
+	if (error || !reply->count)
+		return error;
+	if (is_cached)
+		mend_cached_write(caller->mount, open->node, fuse_req_ctx(caller->request)->pid,
+				  &patch);
+	else
+		mend_direct_write(caller->mount, open->node, &patch);
+	return 0;
 }
 
 void on_write(fuse_req_t fuse, UNUSED fuse_ino_t number, const char *data, size_t size,
@@ -125,8 +134,8 @@ void on_write(fuse_req_t fuse, UNUSED fuse_ino_t number, const char *data, size_
 		fuse_reply_err(fuse, -error);
 		return;
 	}
-	error = is_cached ? write_cached(&caller, open, &request, info->writepage, &reply)
-			  : write_direct(&caller, open, &request, &reply);
+	error = info->writepage ? write_back(&caller, open, &request, &reply)
+				: write_for_program(&caller, open, &request, is_cached, &reply);
 
 	bool is_misplaced = !error && reply.offset != (uint64_t)offset + reply.count;
 
@@ -254,7 +263,7 @@ void on_copy_file_range(fuse_req_t fuse, UNUSED fuse_ino_t from, off_t from_offs
 		.length = min(length, (size_t)INT32_MAX),
 		.other_offset = (uint64_t)to_offset,
 	};
-	int error = prepare_to_read(&caller, source->node, false);
+	int error = prepare_to_read(&caller, source->node, &request);
 
 	/* This renews the destination's token if need be; the copy itself renews the source's. */
 	error = error ?: open_call(&caller, destination, &(struct request){.op = OP_FSTAT}, &reply);

@@ -11,6 +11,8 @@
 #define SEVERAL_PROCESSES UINT64_MAX
 #define SOLE_RIGHTS (MAY_READ_AHEAD | MAY_STAGE | MAY_OVERSHOOT)
 
+#define SHARING_MEMORY (250 * NS_PER_MS)
+
 /* An open that needs this many purges in quick succession is left to the kernel for good. */
 #define PURGES_MAX 32
 #define PURGE_MEMORY (100 * NS_PER_MS)
@@ -22,6 +24,7 @@ static void set_rights(struct mount *mount, struct open *open, uint32_t rights)
 	open->grant.rights = rights;
 	open->node->grants += (unsigned)((rights != 0) - (old != 0));
 	open->is_dirty |= rights & MAY_WRITE;
+	open->grant.needs_fence |= rights & MAY_WRITE;
 	if ((rights ^ old) & MAY_WRITE)
 		node_count_bypassing_writer(mount, open->node, rights & MAY_WRITE);
 }
@@ -243,7 +246,15 @@ static void add_holder(struct mount *mount, struct open *open, uint64_t process)
 {
 	struct grant *grant = &open->grant;
 
-	if (grant->holder && grant->holder != process) {
+	/* Calls through the kernel end each grant, so sharers may never be seen to hold one
+	 * together. */
+	if (process == grant->claimers[1])
+		grant->shared_until = clock_now() + SHARING_MEMORY;
+	if (process != grant->claimers[0]) {
+		grant->claimers[1] = grant->claimers[0];
+		grant->claimers[0] = process;
+	}
+	if ((grant->holder && grant->holder != process) || grant->shared_until > clock_now()) {
 		if (grant->rights & SOLE_RIGHTS)
 			grant_revoke(mount, open);
 		process = SEVERAL_PROCESSES;

@@ -169,8 +169,7 @@ static int try_lock(struct caller *caller, const struct hold *wanted)
 
 static void pause_for_unlock(struct mount *mount, uint64_t ns)
 {
-	uint64_t end = clock_now() + ns;
-	struct timespec until = {(time_t)(end / NS_PER_SECOND), (long)(end % NS_PER_SECOND)};
+	struct timespec until = clock_timespec(clock_now() + ns);
 
 	LOCKED(&mount->unlocking);
 	pthread_cond_clockwait(&mount->unlocked, &mount->unlocking, CLOCK_MONOTONIC, &until);

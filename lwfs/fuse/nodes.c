@@ -371,13 +371,14 @@ void node_count_bypassing_writer(struct mount *mount, struct node *node, bool st
 		node_expire_attr(mount, node);
 }
 
-/* Returns whether the kernel may have that name from a listing. */
+/* Returns whether the kernel may have that name from a listing, or for an open. */
 static bool forget_removed_name(struct mount *mount, struct node *node, struct node *directory,
 				const char *name)
 {
 	LOCKED(&mount->nodes->mutex);
 	struct name *gone = unlist_name(node, directory, name);
-	bool listed = gone && node->type == S_IFREG && node->listed_until >= clock_now();
+	bool listed = gone && node->type == S_IFREG &&
+		      (node->open_count || node->listed_until >= clock_now());
 
 	drop_names(mount, gone);
 	return listed;

@@ -34,6 +34,8 @@ struct node {
 	struct open *opens;
 	struct stage *stage;
 	struct hold *holds;
+	struct recent_reads *recent_reads;
+	struct patch *patches;
 	unsigned grants;	/* the opens that have given LIBIO any right */
 	uint64_t fills, purged; /* they differ if the page cache may hold some of it */
 	struct timespec cached; /* the ctime that the page cache is known to be right for */

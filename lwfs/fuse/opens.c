@@ -7,6 +7,7 @@
 #include "lwfs/fuse/board.h"
 #include "lwfs/fuse/grants.h"
 #include "lwfs/fuse/locks.h"
+#include "lwfs/fuse/mend.h"
 #include "lwfs/fuse/operations.h"
 #include "lwfs/fuse/stages.h"
 
@@ -92,6 +93,8 @@ static void release(struct mount *mount, struct open *open)
 	close_token(open->user, open->token, open->lock_count, &caller.waiter);
 	locks_forget(mount, open);
 	DL_DELETE(node->opens, open);
+	if (!node->opens)
+		mend_forget(node);
 	grants_review(mount, node);
 	node_unlock(node);
 	board_give_slot(mount, open->slot);
@@ -147,8 +150,11 @@ static void join(struct caller *caller, struct open *open, const struct attr *at
 	grants_admit(caller->mount, open);
 
 	/* The kernel empties a truncated file's cache itself, and holds off writeback meanwhile. */
-	if (!(open->flags & OPEN_TRUNCATE) && !(settled && times_equal(node->cached, attr->ctime)))
+	if (!(open->flags & OPEN_TRUNCATE) &&
+	    !(settled && times_equal(node->cached, attr->ctime))) {
+		grants_revoke(caller->mount, node, MAY_READ_AHEAD);
 		cache_purge(caller->mount, node);
+	}
 	node->cached =
 		settled && !(open->flags & OPEN_TRUNCATE) ? attr->ctime : (struct timespec){0};
 }
@@ -306,6 +312,24 @@ int open_flush(struct caller *caller, struct open *open)
 	return 0;
 }
 
+int open_fence(struct caller *caller, struct open *open)
+{
+	struct reply reply = {0};
+	struct request request = {
+		.op = OP_FENCE,
+		.token = open->token,
+		.epoch = caller->mount->board->epochs[open->slot],
+	};
+
+	if (!open->grant.needs_fence)
+		return 0;
+
+	int error = client_call(&open->user->client, &request, &reply, &caller->waiter);
+
+	open->grant.needs_fence = error == -EINTR;
+	return error == -EINTR ? error : 0; /* a server that has lost the token takes no write */
+}
+
 /* Comes at every close, so a new epoch also tells LIBIO of descriptors closed behind its back. */
 void on_flush(fuse_req_t fuse, UNUSED fuse_ino_t number, struct fuse_file_info *info)
 {
@@ -318,7 +342,8 @@ void on_flush(fuse_req_t fuse, UNUSED fuse_ino_t number, struct fuse_file_info *
 
 	if (!error) {
 		grant_revoke(caller.mount, open);
-		error = stage_settle_open(&caller, open) ?: open_flush(&caller, open);
+		open->grant.claimers[0] = open->grant.claimers[1] = 0;
+		error = stage_settle_open(&caller, open) ?: open_fence(&caller, open) ?: open_flush(&caller, open);
 		error = error ?: locks_drop_owner(&caller, open, info->lock_owner);
 		error = error ?: open->late_error;
 		node_unlock(open->node);

@@ -12,6 +12,9 @@ struct grant {
 	bool is_contested;
 	bool is_foreign; /* the kernel may be serving it from the page cache, or mapping it */
 	bool is_mapped;
+	bool needs_fence;      /* LIBIO may have written since the last */
+	uint64_t claimers[2];  /* the last two processes, since the last close */
+	uint64_t shared_until; /* processes have been taking turns with it */
 	unsigned purges;
 	uint64_t purged_at;
 };
@@ -57,6 +60,12 @@ int open_call(struct caller *caller, struct open *open, struct request *request,
 
 /* Makes writes visible to other servers. The caller holds the node's mutex, and has settled it. */
 int open_flush(struct caller *caller, struct open *open);
+
+/*
+ * Has the server refuse what is left of the writes that LIBIO began under grants that have ended,
+ * as in the socket of a killed process. The caller holds the node's mutex.
+ */
+int open_fence(struct caller *caller, struct open *open);
 
 /* Gives a late error the first time that it is asked for. The caller holds the node's mutex. */
 int open_take_late_error(struct open *open);

@@ -27,7 +27,7 @@ struct backend {
 	/* Called on each thread before its first run(), and on the one that starts the server. */
 	int (*start_thread)(struct backend *backend);
 
-	/* Never sees CLOSE, and sees WRITE_STAGED as WRITE. */
+	/* Never sees CLOSE or FENCE, and sees WRITE_STAGED as WRITE. */
 	int (*run)(struct backend *backend, struct call *call);
 
 	/* Ends an open and its locks. No call is using it. */

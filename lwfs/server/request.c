@@ -43,6 +43,26 @@ static int run(struct exchange *exchange)
 	return backend->run(backend, &exchange->call);
 }
 
+/* No write from before a fence runs once that is answered. */
+static int run_unless_fenced(struct exchange *exchange, struct call *call)
+{
+	struct backend *backend = exchange->server->backend;
+
+	if (!exchange->request.epoch)
+		return backend->run(backend, call);
+
+	LOCKED(&exchange->open->staging);
+	return exchange->request.epoch < exchange->open->fence ? -ECANCELED
+							       : backend->run(backend, call);
+}
+
+static int raise_fence(struct server_open *open, uint64_t epoch)
+{
+	LOCKED(&open->staging);
+	open->fence = max(open->fence, epoch);
+	return 0;
+}
+
 /* Writes the payload, which belongs `at` bytes into the request. Adds to `count` what it wrote. */
 static int write_piece(struct exchange *exchange, uint64_t at, uint64_t *count)
 {
@@ -56,7 +76,7 @@ static int write_piece(struct exchange *exchange, uint64_t at, uint64_t *count)
 
 	call.request = &piece;
 
-	int error = exchange->server->backend->run(exchange->server->backend, &call);
+	int error = run_unless_fenced(exchange, &call);
 	size_t written = piece.data_length - call.payload->length;
 
 	*count += written;
@@ -125,7 +145,7 @@ static int run_with_data(struct exchange *exchange)
 		return -EIO;
 	exchange->request.data = memory;
 
-	int error = run(exchange);
+	int error = run_unless_fenced(exchange, &exchange->call);
 
 	if (exchange->request.op == OP_APPEND)
 		counter_add(&exchange->server->counters, COUNT_WRITE_BYTES, exchange->reply.count);
@@ -177,6 +197,8 @@ static int dispatch(struct exchange *exchange)
 	case OP_APPEND:
 	case OP_SETXATTR:
 		return run_with_data(exchange);
+	case OP_FENCE:
+		return raise_fence(exchange->open, exchange->request.epoch);
 	case OP_COPY:
 		return run_copy(exchange);
 	default:

@@ -46,6 +46,7 @@ struct server_open {
 
 	pthread_mutex_t staging;
 	uint64_t applied; /* the position up to which staged bytes are written */
+	uint64_t fence;	  /* the oldest epoch that may still write */
 };
 
 struct sessions {

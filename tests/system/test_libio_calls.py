@@ -6,7 +6,7 @@ import resource
 import pytest
 
 from harness import commands
-from harness.cases import PAGE, blob, create, get, mode_of, put, refused
+from harness.cases import MIB, PAGE, blob, create, get, mode_of, put, refused
 from harness.needs import need, need_programs
 
 
@@ -90,3 +90,33 @@ def test_report_goes_where_a_relative_name_first_led_and_stays_json(workdir, scr
 def test_report_that_cannot_be_written_is_named_and_harms_nothing(workdir, scratch):
     ended = workdir.run("true", env={"LIBIO_REPORT": str(scratch / "missing/report")})
     assert "missing/report: No such file or directory" in ended.stderr
+
+
+def test_small_limit_on_file_size_does_not_kill_a_small_writer(workdir):
+    workdir.run("bash", "-c", "ulimit -f 100; dd if=/dev/zero of=f bs=10 count=10")
+    assert get(workdir.backing / "f") == bytes(100)
+
+
+def test_sendfile_to_a_pipe_sends_what_fits(workdir):
+    put(workdir.backing / "f", blob(MIB))
+    process = workdir.process()
+    _, pipe = process.os.pipe()
+    assert 0 < process.os.sendfile(pipe, process.os.open("f", os.O_RDONLY), 0, MIB) < MIB
+
+
+def test_open_descriptor_is_no_staler_than_a_later_open(shared_workdir):
+    workdir = shared_workdir("libio", servers=2, nodes=2)
+    here, there = workdir.process(0), workdir.process(1)
+    there.call(put, "f", b"o" * 2 * PAGE)
+    early = here.os.open("f", os.O_RDONLY)
+    assert here.os.read(early, 4) == b"oooo"
+    there.call(put, "f", b"N" * 2 * PAGE)
+    assert here.os.read(here.os.open("f", os.O_RDONLY), 4) == b"NNNN"
+    assert here.os.read(early, 4) == b"NNNN"
+
+
+def test_first_calls_fit_on_a_small_signal_stack(product, workdir, program, report):
+    if product.sanitized:
+        pytest.skip("instrumented code needs more stack")
+    workdir.run(program("small_stack.c", "-Wl,-z,now"), env=report.env)
+    assert (report.total("write_bytes"), report.total("metadata_ops")) == (1, 1)

@@ -1,6 +1,8 @@
-"""Processes that do everything at once to a few names, under a stream of signals, all finish."""
+"""Processes that race on one node all finish, and get what a local file system would give."""
 import errno
 import fcntl
+import functools
+import itertools
 import mmap
 import os
 import random
@@ -8,7 +10,7 @@ import signal
 import threading
 import time
 
-from harness.cases import KIB, PAGE
+from harness.cases import KIB, PAGE, case, create, get, put, ranks, same
 from harness.process import together
 
 # What a local file system also says when names come and go.
@@ -103,3 +105,70 @@ def race(rank, seconds):
 def test_racing_processes_finish_and_meet_only_ordinary_errors(cluster, workdir_on, way, full):
     workdir = workdir_on(cluster, way=way)
     together([workdir.process() for _ in range(5)], race, 20 if full else 3)
+
+
+def read_back_own_writes(seconds):
+    fd, end = create("f"), time.monotonic() + seconds
+    for number in itertools.takewhile(lambda _: time.monotonic() < end, itertools.count()):
+        os.pwrite(fd, b"%8d" % number, 0)
+        same(os.pread(fd, 8, 0), b"%8d" % number, "what was just written")
+
+
+def purge_and_refill(seconds):
+    fd, end = create("f"), time.monotonic() + seconds
+    while time.monotonic() < end:
+        os.close(os.open("f", os.O_RDONLY))
+        os.pread(fd, 8, 0)
+
+
+def write_or_disturb(rank, seconds):
+    (purge_and_refill if rank else read_back_own_writes)(seconds)
+
+
+def test_write_is_read_back_while_others_open_and_read_the_file(workdir, full):
+    put(workdir.backing / "f", bytes(2 * PAGE))
+    together([workdir.process() for _ in range(3)], write_or_disturb, 10 if full else 1)
+
+
+def fill_next_range(numbers, _rank):
+    while number := os.read(numbers, 4):
+        start = int(number) * 1000
+        with open("f", "r+b") as file:
+            if int(number) % 2:
+                mmap.mmap(file.fileno(), 0)[start:start + 1000] = b"m" * 1000
+            else:
+                for part in range(10):
+                    os.pwrite(file.fileno(), b"w" * 100, start + part * 100)
+
+
+@case
+def test_mapping_never_undoes_a_write_to_other_bytes_of_its_page(full):
+    count = 9000 if full else 400
+    numbers, supply = os.pipe()  # so that the ranks stay on the same page
+    os.write(supply, b"".join(b"%4d" % number for number in range(count)))
+    os.close(supply)
+    put("f", bytes(count * 1000))
+    ranks(3, functools.partial(fill_next_range, numbers))
+    same(get("f"), (b"w" * 1000 + b"m" * 1000) * (count // 2), "content")
+
+
+def rewrite_after_killing_a_writer(rounds):
+    for _ in range(rounds):
+        started, signal_start = os.pipe()
+        if (pid := os.fork()) == 0:
+            fd, data = create("f"), bytes(1000 * KIB)
+            os.pwrite(fd, data, 0)
+            os.write(signal_start, b"!")
+            while True:
+                os.pwrite(fd, data, 0)
+        os.read(started, 1)
+        os.kill(pid, signal.SIGKILL)
+        os.waitpid(pid, 0)
+        put("f", b"new")
+        os.close(started)
+        os.close(signal_start)
+        same(get("f"), b"new", "content")
+
+
+def test_killed_writer_writes_nothing_once_it_is_reaped(workdir, full):
+    workdir.process().call(rewrite_after_killing_a_writer, 1000 if full else 40)

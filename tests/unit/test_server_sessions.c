@@ -13,6 +13,20 @@ static void retried_append_runs_once(void **state)
 	assert_holds(EXPORT "/f", "line\nline\n");
 }
 
+static void write_from_before_a_fence_is_refused(void **state)
+{
+	uint64_t token = user_create(ME, "f");
+
+	must(ME, OP_WRITE, .token = token, .epoch = 5, TEXT("a"));
+	must(ME, OP_FENCE, .token = token, .epoch = 6);
+	must(ME, OP_FENCE, .token = token, .epoch = 1);
+	refused(ECANCELED, ME, OP_WRITE, .token = token, .epoch = 5, TEXT("late"));
+	refused(ECANCELED, ME, OP_APPEND, .token = token, .epoch = 5, TEXT("late"));
+	must(ME, OP_APPEND, .token = token, .epoch = 6, TEXT("b"));
+	must(ME, OP_APPEND, .token = token, TEXT("c"));
+	assert_holds(EXPORT "/f", "abc");
+}
+
 static void retried_exclusive_create_gets_the_first_token(void **state)
 {
 	RIG->loses_reply = ME;
@@ -248,6 +262,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		rig_test(retried_append_runs_once),
+		rig_test(write_from_before_a_fence_is_refused),
 		rig_test(retried_exclusive_create_gets_the_first_token),
 		rig_test(retried_rename_runs_once),
 		rig_test(retried_read_runs_again_for_its_data),
