@@ -93,8 +93,8 @@ def test_report_that_cannot_be_written_is_named_and_harms_nothing(workdir, scrat
 
 
 def test_small_limit_on_file_size_does_not_kill_a_small_writer(workdir):
-    workdir.run("bash", "-c", "ulimit -f 100; dd if=/dev/zero of=f bs=10 count=10")
-    assert get(workdir.backing / "f") == bytes(100)
+    workdir.run("bash", "-c", "ulimit -f 100; dd if=/dev/zero of=f bs=4k count=5")
+    assert get(workdir.backing / "f") == bytes(5 * PAGE)
 
 
 def test_sendfile_to_a_pipe_sends_what_fits(workdir):

@@ -23,6 +23,7 @@ def use_a_mapping(fd):
     pid = os.fork()
     if pid == 0:
         try:
+            signal.signal(signal.SIGBUS, signal.SIG_DFL)  # or ASan would report it
             view = memoryview(mmap.mmap(fd, 0))
             view[len(bytes(view)) // 2] = 1
             os.pwrite(fd, view[:2 * PAGE], 100)
