@@ -32,6 +32,16 @@ static void set_option(int fd, int level, int name, int value)
 	setsockopt(fd, level, name, &value, sizeof(value));
 }
 
+static bool is_loopback(const struct address *address)
+{
+	const struct sockaddr_in *four = (const struct sockaddr_in *)&address->socket;
+	const struct sockaddr_in6 *six = (const struct sockaddr_in6 *)&address->socket;
+
+	if (address->socket.ss_family == AF_INET)
+		return ntohl(four->sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+	return address->socket.ss_family == AF_INET6 && IN6_IS_ADDR_LOOPBACK(&six->sin6_addr);
+}
+
 /* Accepted sockets inherit these. A peer that vanished is noticed after a minute. */
 static int new_socket(const struct address *address)
 {
@@ -45,7 +55,22 @@ static int new_socket(const struct address *address)
 		set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, 30);
 		set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, 3);
 	}
+
+	/* Nothing is congested there, and BBR would pace it. On a network the site's choice holds.
+	 */
+	if (is_loopback(address))
+		setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, "reno", strlen("reno"));
 	return fd;
+}
+
+/*
+ * TCP makes room for its low-water mark. Unlike SO_RCVBUF that needs no privilege, and leaves the
+ * buffer free to grow further.
+ */
+static void widen_window(int fd)
+{
+	set_option(fd, SOL_SOCKET, SO_RCVLOWAT, 4 * MIB);
+	set_option(fd, SOL_SOCKET, SO_RCVLOWAT, 1);
 }
 
 static int finish_connecting(int fd, struct waiter *waiter)
@@ -74,6 +99,7 @@ int link_connect(const struct address *address, bool guest, struct waiter *waite
 		if (error)
 			return error;
 	}
+	widen_window(fd);
 	return stream_link_new(take_fd(&fd), cookie, link);
 }
 

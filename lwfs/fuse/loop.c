@@ -110,9 +110,11 @@ static bool is_listener(struct loop *loop)
 	return loop->listener == this_worker;
 }
 
+/* A release is answered at once, and hands over by itself if what follows has to wait. */
 static bool never_waits(uint32_t opcode)
 {
-	return opcode == FUSE_FORGET || opcode == FUSE_BATCH_FORGET || opcode == FUSE_INTERRUPT;
+	return opcode == FUSE_FORGET || opcode == FUSE_BATCH_FORGET || opcode == FUSE_INTERRUPT ||
+	       opcode == FUSE_RELEASE;
 }
 
 /* Returns when there is nothing to do. */
