@@ -107,7 +107,10 @@ static int accept_stream(struct listener *listener, struct link **link)
 {
 	int fd = accept4(listener->fd, NULL, NULL, SOCKET_FLAGS);
 
-	return fd < 0 ? -errno : stream_link_new(fd, 0, link);
+	if (fd < 0)
+		return -errno;
+	widen_window(fd);
+	return stream_link_new(fd, 0, link);
 }
 
 int listener_open(const struct address *address, struct listener *listener)

@@ -73,7 +73,7 @@ int descriptor_opened(int fd, int flags)
 	CALL(call);
 
 	if (call.admitted)
-		file_claim(&call, fd, flags & (O_CREAT | O_TRUNC) ? CLAIM_WRITING : 0);
+		file_claim(&call, fd, 0);
 	return fd;
 }
 
@@ -126,11 +126,11 @@ void descriptor_changed(int fd)
 	}                                                                                          \
 	WRAPPER(int, mkstemp##suffix, char *name)                                                  \
 	{                                                                                          \
-		return descriptor_opened(NEXT(mkstemp##suffix)(name), O_RDWR | O_CREAT);           \
+		return descriptor_opened(NEXT(mkstemp##suffix)(name), O_RDWR);                     \
 	}                                                                                          \
 	WRAPPER(int, mkostemp##suffix, char *name, int flags)                                      \
 	{                                                                                          \
-		return descriptor_opened(NEXT(mkostemp##suffix)(name, flags), O_RDWR | O_CREAT);   \
+		return descriptor_opened(NEXT(mkostemp##suffix)(name, flags), O_RDWR);             \
 	}
 
 OPENERS()

@@ -131,7 +131,7 @@ static FILE *opened(FILE *stream, const char *mode)
 	int access = strchr(mode, '+') ? O_RDWR : *mode == 'r' ? O_RDONLY : O_WRONLY;
 
 	if (stream)
-		descriptor_opened(stream->_fileno, access | (*mode == 'w' ? O_TRUNC : 0));
+		descriptor_opened(stream->_fileno, access);
 	return stream;
 }
 
