@@ -27,6 +27,7 @@ cc.has_header('uthash.h', required: true)
 
 subdir('core')
 subdir('lwfs')
+subdir('hadafs')
 subdir('libio')
 subdir('spillway')
 subdir('bench')
