@@ -22,6 +22,11 @@ int api_find(const char *name, const struct api **api, struct problem *problem)
 	return problem_set(problem, -EINVAL, "-a %s: the APIs are %s", name, known);
 }
 
+int api_start(const struct team *team, const struct api *api, struct problem *problem)
+{
+	return api->start ? team_agree(team, api->start(problem), problem) : 0;
+}
+
 int api_failed(const char *path, const char *verb, int error, struct problem *problem)
 {
 	return problem_set(problem, error, "%s: cannot %s: %s", path, verb, strerror(-error));

@@ -5,7 +5,10 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "core/problem.h"
+#include "bench/program/team.h"
+
+/* MPI counts bytes in an int. */
+#define LARGEST_TRANSFER (1024 * MIB)
 
 /* The caller sets all but `handle`, which belongs to the API. */
 struct file {
@@ -38,6 +41,7 @@ struct api {
 	bool has_collective_transfers;
 	bool only_streams; /* a file is moved by one rank, from its start, in order */
 
+	int (*start)(struct problem *problem); /* before any other call; may be NULL */
 	int (*open)(struct file *file, struct problem *problem);
 	int (*write)(struct file *file, const void *data, size_t length, uint64_t offset,
 		     struct problem *problem);
@@ -58,6 +62,9 @@ extern const struct api limit_api;
 
 /* Looks `name` up, in either case. The problem lists the names that there are. */
 int api_find(const char *name, const struct api **api, struct problem *problem);
+
+/* Every rank calls it, and all get the same answer. */
+int api_start(const struct team *team, const struct api *api, struct problem *problem);
 
 /* Says that `verb` failed with `error`, a negative errno, and returns it. */
 int api_failed(const char *path, const char *verb, int error, struct problem *problem);

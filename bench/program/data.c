@@ -1,15 +1,10 @@
 /* spillway-bench data: reads IOR's options, and runs the passes that they ask for. */
 #include <errno.h>
-#include <time.h>
 
 #include "bench/program/pass.h"
 #include "bench/program/pattern.h"
 #include "bench/program/report.h"
 #include "bench/program/subcommand.h"
-#include "core/clock.h"
-
-/* MPI counts bytes in an int. */
-#define LARGEST_TRANSFER (1024 * MIB)
 
 static const char help[] =
 	"Usage: [mpirun -np N] spillway-bench data [OPTION]...\n"
@@ -126,7 +121,7 @@ static json_t *describe(const struct settings *settings, int ranks)
 static int choose_key(const struct team *team, const struct settings *settings, uint64_t *key,
 		      struct problem *problem)
 {
-	uint64_t seed = settings->signature ?: team_follow(clock_now() ^ (uint64_t)time(NULL));
+	uint64_t seed = settings->signature ?: team_new_seed();
 
 	if (!settings->signature && !settings->write)
 		return pass_learn_key(team, &settings->workload, key, problem);
@@ -192,11 +187,14 @@ static int run_data(const struct team *team, int argc, char **argv, struct probl
 	struct report report;
 	int error = 0;
 
-	if (options_read(argc, argv, "a:o:t:b:s:G:i:FczwrCeWRk", take_option, &settings, problem) ||
+	if (options_read(argc, argv, "a:o:t:b:s:G:i:FczwrCeWRk", NULL, take_option, &settings,
+			 problem) ||
 	    check_workload(&settings.workload, team->size, problem))
 		return EXIT_USAGE;
 	if (!settings.write && !settings.read && !settings.verify_write && !settings.verify_read)
 		settings.write = settings.read = true;
+	if (api_start(team, settings.workload.api, problem))
+		return EXIT_FAILURE;
 
 	report_begin(&report, team, settings.as_json, describe(&settings, team->size));
 	for (uint64_t i = 0; !error && i < settings.iterations; i++)

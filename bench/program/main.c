@@ -6,7 +6,8 @@
 
 #define PROGRAM "spillway-bench"
 
-static const struct subcommand *const commands[] = {&data_command, &meta_command};
+static const struct subcommand *const commands[] = {&data_command, &meta_command,
+						    &checkpoint_command};
 
 static const struct subcommand *find_command(const char *name)
 {

@@ -164,11 +164,13 @@ static int run_meta(const struct team *team, int argc, char **argv, struct probl
 	struct run run = {.team = team, .settings = &settings};
 	int error = 0;
 
-	if (options_read(argc, argv, "a:d:n:i:uCTr", take_option, &settings, problem) ||
+	if (options_read(argc, argv, "a:d:n:i:uCTr", NULL, take_option, &settings, problem) ||
 	    check_settings(&settings, problem))
 		return EXIT_USAGE;
 	if (!settings.create && !settings.stat && !settings.remove)
 		settings.create = settings.stat = settings.remove = true;
+	if (api_start(team, settings.api, problem))
+		return EXIT_FAILURE;
 
 	name_directory(&run);
 	report_begin(&run.report, team, settings.as_json, describe(&settings, team->size));

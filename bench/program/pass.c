@@ -2,12 +2,8 @@
 
 #include <errno.h>
 #include <inttypes.h>
-#include <limits.h>
 
 #include "bench/program/pattern.h"
-
-/* A path that is too long stays too long with its suffix, and so is refused rather than cut. */
-#define PATH_ROOM (PATH_MAX + 16)
 
 /* One rank's side of a pass. Everything in it is made before the clock starts. */
 struct worker {
@@ -21,7 +17,7 @@ struct worker {
 	uint64_t transfers;
 };
 
-static void name_file(const struct workload *workload, int owner, char path[PATH_ROOM])
+void pass_name_file(const struct workload *workload, int owner, char path[PATH_ROOM])
 {
 	if (workload->file_per_process)
 		snprintf(path, PATH_ROOM, "%s.%08d", workload->path, owner);
@@ -59,7 +55,7 @@ static int prepare(struct worker *worker, const struct pass *pass, int ranks,
 	const struct workload *workload = worker->workload;
 	uint64_t file_number = workload->file_per_process ? pass->owner : 0;
 
-	name_file(workload, pass->owner, worker->path);
+	pass_name_file(workload, pass->owner, worker->path);
 	worker->file = (struct file){
 		.path = worker->path,
 		.writing = pass->kind == PASS_WRITE,
@@ -113,13 +109,25 @@ static int transfer(struct worker *worker, uint64_t offset, struct problem *prob
 		       ?: check(worker, offset, length, problem);
 }
 
+int pass_close_file(const struct workload *workload, struct file *file, int error,
+		    struct problem *problem)
+{
+	int late_error;
+
+	if (workload->sync && file->writing) {
+		late_error = workload->api->sync(file, error ? NULL : problem);
+		error = error ?: late_error;
+	}
+	late_error = workload->api->close(file, error ? NULL : problem);
+	return error ?: late_error;
+}
+
 /* A rank that has failed still makes the calls in which the others would wait for it. */
 static int work(struct worker *worker, struct problem *problem)
 {
 	const struct workload *workload = worker->workload;
 	uint64_t done = 0;
 	int error = workload->api->open(&worker->file, problem);
-	int late_error;
 
 	if (error)
 		return error;
@@ -127,12 +135,7 @@ static int work(struct worker *worker, struct problem *problem)
 		error = transfer(worker, worker->offsets[done++], problem);
 	while (workload->collective && done < worker->transfers)
 		transfer(worker, worker->offsets[done++], NULL);
-	if (workload->sync && worker->file.writing) {
-		late_error = workload->api->sync(&worker->file, error ? NULL : problem);
-		error = error ?: late_error;
-	}
-	late_error = workload->api->close(&worker->file, error ? NULL : problem);
-	return error ?: late_error;
+	return pass_close_file(workload, &worker->file, error, problem);
 }
 
 int pass_run(const struct team *team, const struct workload *workload, const struct pass *pass,
@@ -151,17 +154,18 @@ int pass_run(const struct team *team, const struct workload *workload, const str
 	return team_agree(team, error, problem);
 }
 
-static int read_first_word(const struct workload *workload, uint64_t *word, struct problem *problem)
+int pass_read_start(const struct workload *workload, void *data, size_t length,
+		    struct problem *problem)
 {
 	char path[PATH_ROOM];
 	struct file file = {.path = path};
 	int error;
 
-	name_file(workload, 0, path);
+	pass_name_file(workload, 0, path);
 	error = workload->api->open(&file, problem);
 	if (error)
 		return error;
-	error = workload->api->read(&file, word, sizeof(*word), 0, problem);
+	error = workload->api->read(&file, data, length, 0, problem);
 	workload->api->close(&file, NULL);
 	return error;
 }
@@ -170,7 +174,7 @@ int pass_learn_key(const struct team *team, const struct workload *workload, uin
 		   struct problem *problem)
 {
 	uint64_t word = 0;
-	int error = team_leads(team) ? read_first_word(workload, &word, problem) : 0;
+	int error = team_leads(team) ? pass_read_start(workload, &word, sizeof(word), problem) : 0;
 
 	*key = team_follow(word);
 	return team_agree(team, error, problem);
@@ -182,7 +186,7 @@ int pass_discard_files(const struct team *team, const struct workload *workload,
 	char path[PATH_ROOM];
 	int error = 0;
 
-	name_file(workload, team->rank, path);
+	pass_name_file(workload, team->rank, path);
 	if (workload->file_per_process || team_leads(team))
 		error = workload->api->discard(path, problem);
 	return team_agree(team, error, problem);

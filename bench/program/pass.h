@@ -6,8 +6,13 @@
  */
 #pragma once
 
+#include <limits.h>
+
 #include "bench/program/api.h"
 #include "bench/program/team.h"
+
+/* A path that is too long stays too long with its suffix, and so is refused rather than cut. */
+#define PATH_ROOM (PATH_MAX + 16)
 
 struct workload {
 	const struct api *api;
@@ -32,6 +37,16 @@ struct pass {
 	int owner;    /* the rank whose blocks this one moves */
 	uint64_t key; /* of the pattern */
 };
+
+void pass_name_file(const struct workload *workload, int owner, char path[PATH_ROOM]);
+
+/* Reads the first `length` bytes of the first file. */
+int pass_read_start(const struct workload *workload, void *data, size_t length,
+		    struct problem *problem);
+
+/* Syncs if the workload does, and closes. An earlier `error`, and its problem, come first. */
+int pass_close_file(const struct workload *workload, struct file *file, int error,
+		    struct problem *problem);
 
 /* Every rank makes each of these calls, and all get the same answer. */
 

@@ -10,21 +10,23 @@ static int refuse_option(char **argv, const char *letters, struct problem *probl
 {
 	if (optopt == 0 || optopt == OPTION_JSON)
 		return problem_set(problem, -EINVAL, "%s: unknown option", argv[optind - 1]);
+	if (optopt > OPTION_JSON)
+		return problem_set(problem, -EINVAL, "%s: needs a value", argv[optind - 1]);
 	if (optopt != ':' && strchr(letters, optopt))
 		return problem_set(problem, -EINVAL, "-%c: needs a value", optopt);
 	return problem_set(problem, -EINVAL, "-%c: unknown option", optopt);
 }
 
-int options_read(int argc, char **argv, const char *letters,
+int options_read(int argc, char **argv, const char *letters, const struct option *words,
 		 int (*take)(void *settings, int option, const char *value,
 			     struct problem *problem),
 		 void *settings, struct problem *problem)
 {
-	static const struct option words[] = {{"json", no_argument, NULL, OPTION_JSON}, {0}};
+	static const struct option only_json[] = {{"json", no_argument, NULL, OPTION_JSON}, {0}};
 	int option;
 
 	opterr = 0;
-	while ((option = getopt_long(argc, argv, letters, words, NULL)) != -1) {
+	while ((option = getopt_long(argc, argv, letters, words ?: only_json, NULL)) != -1) {
 		int error = option == '?' ? refuse_option(argv, letters, problem)
 					  : take(settings, option, optarg, problem);
 

@@ -16,15 +16,16 @@ struct subcommand {
 
 extern const struct subcommand data_command;
 extern const struct subcommand meta_command;
+extern const struct subcommand checkpoint_command;
 
-/* Stands for --json in a call to `take`. */
+/* Stands for --json in a call to `take`. Other long options have higher numbers. */
 #define OPTION_JSON 256
 
 /*
- * Calls `take` for --json and for each option that getopt(3)'s `letters` allow, and stops at the
- * first error. Any other argument is an error.
+ * Calls `take` for each option that getopt_long(3)'s `letters` and `words` allow, and stops at the
+ * first error. Any other argument is an error. With no `words`, the only one is --json.
  */
-int options_read(int argc, char **argv, const char *letters,
+int options_read(int argc, char **argv, const char *letters, const struct option *words,
 		 int (*take)(void *settings, int option, const char *value,
 			     struct problem *problem),
 		 void *settings, struct problem *problem);

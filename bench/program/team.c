@@ -1,6 +1,7 @@
 #include "bench/program/team.h"
 
 #include "core/clock.h"
+#include "core/random.h"
 
 void team_join(struct team *team)
 {
@@ -42,6 +43,17 @@ int team_agree(const struct team *team, int error, struct problem *problem)
 uint64_t team_follow(uint64_t value)
 {
 	MPI_Bcast(&value, 1, MPI_UINT64_T, 0, MPI_COMM_WORLD);
+	return value;
+}
+
+uint64_t team_new_seed(void)
+{
+	return team_follow(random_id());
+}
+
+uint64_t team_sum(uint64_t value)
+{
+	MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_UINT64_T, MPI_SUM, MPI_COMM_WORLD);
 	return value;
 }
 

@@ -29,6 +29,11 @@ int team_agree(const struct team *team, int error, struct problem *problem);
 /* Gives every rank the leader's `value`. */
 uint64_t team_follow(uint64_t value);
 
+/* Gives every rank the same number, and each run another. */
+uint64_t team_new_seed(void);
+
+uint64_t team_sum(uint64_t value);
+
 /* A rank on another node if there is one, else the next. No two ranks have the same neighbour. */
 int team_neighbour(const struct team *team);
 

@@ -10,11 +10,14 @@ spillway-bench - measure a file system from many processes at once
 
 \[*mpirun* -np _N_] *spillway-bench meta* [_OPTION_]...
 
+\[*mpirun* -np _N_] *spillway-bench checkpoint* [_OPTION_]...
+
 # DESCRIPTION
 
 *spillway-bench* is an MPI program that times reads and writes as IOR does, and
-creates, stats and removes as mdtest does. It works on any directory. On an
-LWFS mount it measures FUSE, and under *spillway run* it measures LIBIO.
+creates, stats and removes as mdtest does, and a simulation's checkpoint and
+restart. It works on any directory. On a mount it measures FUSE, and under
+*spillway run* it measures LIBIO.
 
 A phase is timed from the first process's start to the last one's end. Its
 figures are the sum over all processes. Sizes and counts take _4096_, _4k_,
@@ -141,13 +144,68 @@ outside the clock. The phases may be separate runs, on different nodes.
 *-i* _N_
 	Repeat everything _N_ times.
 
+# CHECKPOINT
+
+A mock simulation has five double-precision fields on a 3-D grid. Each process
+holds one block of the grid, and the 4 layers of ghost cells around it. Every
+few steps the processes save their blocks, without the ghost cells, in place of
+the last checkpoint. A restart cuts the grid anew, reads each block with its
+ghost cells from whichever files hold them, and verifies every cell.
+
+Open, close and copying between the block and a buffer are inside the clock.
+The steps, verifying, and removing the last checkpoint are outside it. The bytes
+reported are the grid's, 40 for each cell.
+
+*--grid* _XxYxZ_
+	Cells along each axis, up to 100,000. The default is 200x160x200, which
+	is 244 MiB. A run that only restarts takes the grid from the checkpoint.
+
+*--ranks* _XxYxZ_
+	Blocks along each axis. Their product is the number of processes. The
+	default cuts Y and Z about equally. Cutting X makes each row of a block
+	a transfer of its own in a shared file.
+
+*-a* _API_
+	*POSIX* (the default), *MPIIO* or *HADAFS*.
+
+*-o* _PATH_
+	The file. With *-F*, the rank is added. The default is _checkpoint_.
+
+*-F*
+	Use a file for each process, instead of one shared file. A restart needs
+	it if the run that saved had it.
+
+*-n* _N_
+	Steps to run. The default is 10.
+
+*-K* _N_
+	Save every _N_ steps, and after the last. The default is 5.
+
+*-w*
+	Run and save. With neither *-w* nor *-r*, both are done.
+
+*-r*
+	Restart. After *-w*, the last of several processes takes no part, so
+	that the blocks differ. For any other number of processes, or to avoid
+	caches, save with *-w -k* and restart in a run of its own.
+
+*-e*
+	Call *fsync*(2) after saving, inside the clock.
+
+*-k*
+	Keep the files.
+
+A file is a 4 KiB header and then each field in turn, with X varying fastest, in
+the machine's byte order. A shared file holds the whole grid, and so has the
+same layout however the grid was cut.
+
 # OUTPUT
 
 The JSON object has *settings*, which describes the run, and *results*, a list
 with an entry for each phase of each repetition:
 
 *phase*
-	_write_, _read_, _create_, _stat_ or _remove_.
+	_write_, _read_, _create_, _stat_, _remove_, _save_ or _restart_.
 
 *operations*, *bytes*, *seconds*
 	What all processes did together, and how long it took.
@@ -163,7 +221,7 @@ one. The files of a run that fails are kept.
 
 # EXAMPLES
 
-A checkpoint of 256 MiB from each of 8 processes, through LIBIO:
+256 MiB from each of 8 processes, through LIBIO:
 
 ```
 mpirun -np 8 spillway run spillway-bench data \\
@@ -181,6 +239,14 @@ Metadata, in a directory for each process:
 
 ```
 mpirun -np 8 spillway-bench meta -n 10000 -u -d /lwfs/me
+```
+
+A checkpoint from 4 processes, and a restart on 6:
+
+```
+mpirun -np 4 spillway-bench checkpoint -w -k -F \\
+	--grid 200x160x200 --ranks 1x2x2 -o /hadafs/me/state
+mpirun -np 6 spillway-bench checkpoint -r -F -o /hadafs/me/state
 ```
 
 # SEE ALSO

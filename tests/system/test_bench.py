@@ -138,6 +138,36 @@ def test_meta_phases_can_be_separate_runs(bench, scratch, option, directories):
     assert not list(scratch.iterdir())
 
 
+@pytest.mark.parametrize("options", ["", "-F", "-a MPIIO -e --ranks 3x1x1"])
+def test_checkpoint_saves_every_k_steps_and_restarts_on_fewer_ranks(bench, scratch, options):
+    result = bench(f"checkpoint --grid 11x13x17 -n 5 -K 2 {options} --json", ranks=3)
+    size = 5 * 8 * 11 * 13 * 17
+    assert [(phase, moved) for phase, _, moved in phases(result)] == [
+        ("save", size)] * 3 + [("restart", size)]
+    assert json.loads(result.stdout)["settings"]["restart_processes"] == 2
+    assert not list(scratch.iterdir())
+
+
+@pytest.mark.parametrize("option, files", [("", 1), ("-F", 4)])
+def test_a_checkpoint_restarts_in_another_run_with_another_cut(bench, scratch, option, files):
+    bench(f"checkpoint -w -k --grid 21x10x19 --ranks 2x1x2 {option}", ranks=4)
+    assert sum(path.stat().st_size for path in scratch.iterdir()) == (
+        files * PAGE + 5 * 8 * 21 * 10 * 19)
+    bench(f"checkpoint -r --ranks 1x3x1 {option}", ranks=3)
+    assert not list(scratch.iterdir())
+
+
+def test_a_restart_refuses_a_damaged_checkpoint(bench, scratch):
+    file = scratch / "checkpoint"
+    bench("checkpoint -w -k --grid 10x10x20")
+    overwrite(file, PAGE + 8 * (3 * 2000 + 1900 + 20 + 1), bytes(8))
+    assert_fails(bench("checkpoint -r", ranks=2, check=False), 1, "field 3 at cell 1,2,19:")
+    os.truncate(file, 2 * PAGE)
+    assert_fails(bench("checkpoint -r", check=False), 1, "cut short")
+    overwrite(file, 0, b"x")
+    assert_fails(bench("checkpoint -r", check=False), 1, "not a checkpoint")
+
+
 @pytest.mark.parametrize("words, status, message", [
     ("", 2, "no command"),
     ("date", 2, "date: unknown command"),
@@ -154,6 +184,9 @@ def test_meta_phases_can_be_separate_runs(bench, scratch, option, directories):
     ("data -c", 2, "no collective transfers"),
     ("data -a LIMIT", 2, "needs -F"),
     ("meta -a MPIIO", 2, "no metadata calls"),
+    ("checkpoint --grid", 2, "--grid: needs a value"),
+    ("checkpoint --grid 4x4", 2, "--grid 4x4: not three numbers"),
+    ("checkpoint --ranks 1x2x2", 2, "the number of processes, 2"),
     ("data -o missing/file", 1, "missing/file: cannot open: No such file"),
     ("meta -d missing", 1, "cannot create: No such file"),
 ])
@@ -161,7 +194,7 @@ def test_an_error_is_one_line_however_many_ranks_meet_it(bench, words, status, m
     assert_fails(bench(words, ranks=2, check=False), status, message)
 
 
-@pytest.mark.parametrize("command", ["data", "meta"])
+@pytest.mark.parametrize("command", ["data", "meta", "checkpoint"])
 def test_help_and_the_manual_list_the_same_options(bench, command):
     section = re.search(rf"^# {command.upper()}$(.*?)^# ", MANUAL.read_text(), re.M | re.S)[1]
     in_help = re.findall(r"^  (-\w) ", bench(f"{command} --help").stdout, re.M)
