@@ -27,7 +27,8 @@ only that user. End it with *umount*(8), or *fusermount3 -u*.
 	operands, the default file need not exist.
 
 *-o*, *--options* _LIST_
-	Mount options, separated by commas; see below.
+	Mount options, separated by commas; see below. A comma between double quotes
+	belongs to its option.
 
 *--pid-file* _FILE_
 	Write the mount's process id there.
@@ -60,7 +61,8 @@ only that user. End it with *umount*(8), or *fusermount3 -u*.
 	As the options above, for _/etc/fstab_.
 
 *ro*, *rw*, *suid*, *nosuid*, *dev*, *nodev*, *exec*, *noexec*, *sync*, *async*, *dirsync*, *atime*, *noatime*
-	Go to the kernel, as do SELinux contexts. The defaults are *nosuid* and *nodev*.
+	Go to the kernel, as do SELinux's *context*, *fscontext*, *defcontext* and
+	*rootcontext*. The defaults are *nosuid* and *nodev*.
 
 Options meant for *mount*(8) or systemd, such as *\_netdev* and *nofail*, are accepted.
 Access times follow the server's own mount of the export.
@@ -132,4 +134,4 @@ fwd[01-04]:/lustre  /lwfs  lwfs  _netdev,key=/etc/spillway/key  0 0
 
 # SEE ALSO
 
-*spillway*(1), *spillway.conf*(5), *libio*(7), *lwfsd*(8)
+*spillway*(1), *spillway.conf*(5), *libio*(7), *lwfsd*(8), *mount.hadafs*(8)

@@ -9,8 +9,9 @@
 #include "lwfs/fuse/mount.h"
 
 static const char *const for_the_kernel[] = {
-	"ro",	"rw",	   "suid",  "nosuid",  "dev",	"nodev",      "exec", "noexec",
-	"sync", "dirsync", "async", "noatime", "atime", "*context=*", NULL,
+	"ro",	   "rw",	"suid",	       "nosuid",       "dev",		"nodev",
+	"exec",	   "noexec",	"sync",	       "dirsync",      "async",		"atime",
+	"noatime", "context=*", "fscontext=*", "defcontext=*", "rootcontext=*", NULL,
 };
 
 /* These speak to mount(8) or systemd, or name what the mount does anyway. */
@@ -29,6 +30,17 @@ static bool is_among(const char *const *patterns, const char *option)
 	return *patterns;
 }
 
+/* Takes away double quotes that enclose the whole of `value`, which may be NULL. */
+static char *unquote(char *value)
+{
+	char *closing = value && *value == '"' ? strchr(value + 1, '"') : NULL;
+
+	if (!closing || closing[1])
+		return value;
+	*closing = '\0';
+	return value + 1;
+}
+
 static int read_option(const char *command, char *option, struct mount_options *options)
 {
 	const struct {
@@ -41,7 +53,7 @@ static int read_option(const char *command, char *option, struct mount_options *
 	};
 
 	if (is_among(for_the_kernel, option))
-		return fuse_opt_add_opt(&options->kernel, option) ? EXIT_FAILURE : -1;
+		return fuse_opt_add_opt_escaped(&options->kernel, option) ? EXIT_FAILURE : -1;
 	if (is_among(for_others, option))
 		return -1;
 
@@ -51,7 +63,7 @@ static int read_option(const char *command, char *option, struct mount_options *
 		text_guess_offer(&guess, own[i].name);
 		if (strcasecmp(guess.typed, own[i].name) != 0)
 			continue;
-		*own[i].field = option;
+		*own[i].field = option = unquote(option);
 		return option && *option
 			       ? -1
 			       : command_bad_usage(command, "%s= needs a value", own[i].name);
@@ -61,14 +73,30 @@ static int read_option(const char *command, char *option, struct mount_options *
 						   guess.typed, text_guess_advice(&guess).text);
 }
 
+/* Finds the first comma outside double quotes, or the end. NULL if a quote is left open. */
+static char *end_of_option(char *option)
+{
+	bool quoted = false;
+
+	for (; *option && (quoted || *option != ','); option++)
+		quoted ^= *option == '"';
+	return quoted ? NULL : option;
+}
+
 static int read_list(const char *command, char *list, struct mount_options *options)
 {
 	int status = -1;
 
-	for (char *option; status < 0 && (option = strsep(&list, ","));) {
-		option += strspn(option, " \t");
-		if (*option)
-			status = read_option(command, option, options);
+	while (status < 0 && *(list += strspn(list, ", \t"))) {
+		char *option = list;
+		char *end = end_of_option(option);
+
+		if (!end)
+			return command_bad_usage(command, "the closing \" is missing in %s",
+						 text_excerpt(option, strlen(option)).text);
+		list = *end ? end + 1 : end;
+		*end = '\0';
+		status = read_option(command, option, options);
 	}
 	return status;
 }

@@ -1,4 +1,4 @@
-/* mount.lwfs's command line, as a person types it and as mount(8) passes it on. */
+/* A mount program's command line, as a person types it and as mount(8) passes it on. */
 #pragma once
 
 #include <stdbool.h>
@@ -12,7 +12,7 @@ struct mount_options {
 	const char *key;
 	const char *pid_file;
 	const char *log_file;
-	char *kernel; /* the options that are the kernel's business, with commas between */
+	char *kernel; /* the options that are the kernel's business, as a list for libfuse */
 	bool foreground;
 	bool fake;
 	bool sloppy;

@@ -1,7 +1,9 @@
 /*
  * A command line, an argument to a line, ends with an exit status or gives options that can be
- * used. What it has for the kernel reads back as itself.
+ * used. What it has for the kernel reads back as itself, after libfuse has had it.
  */
+#include <fuse_opt.h>
+
 #include "core/setup/command.h"
 #include "core/setup/log.h"
 #include "lwfs/fuse/options.h"
@@ -20,9 +22,19 @@ static int parse(int argc, char **argv, struct mount_options *options)
 	return mount_options_read(argc, argv, "mount.lwfs", "help", options);
 }
 
-static void check_kernel_options(const char *kernel)
+static int gather(void *list, const char *option, int key UNUSED, struct fuse_args *rest UNUSED)
 {
-	AUTO_FREE char *list = strdup(kernel);
+	return fuse_opt_add_opt(list, option);
+}
+
+static void check_kernel_options(char *kernel)
+{
+	struct fuse_args escaped = FUSE_ARGS_INIT(3, ((char *[]){"", "-o", kernel, NULL}));
+	AUTO_FREE char *list = NULL;
+
+	REQUIRE(!fuse_opt_parse(&escaped, &list, NULL, gather));
+	fuse_opt_free_args(&escaped);
+
 	char *argv[] = {"mount.lwfs", "-o", list, NULL};
 	struct mount_options again = {0};
 

@@ -80,6 +80,38 @@ static void mistakes_are_refused_with_the_way_out(void **state UNUSED)
 	assert_refused("--forground", "did you mean --foreground");
 }
 
+static void assert_kernel_gets(const char *line, const char *list)
+{
+	struct parsed parsed;
+
+	assert_int_equal(parse(&parsed, line), GO_ON);
+	assert_string_equal(parsed.kernel, list);
+}
+
+static void only_the_four_contexts_go_to_the_kernel(void **state UNUSED)
+{
+	assert_kernel_gets("-o|context=a,fscontext=b,defcontext=c,rootcontext=d",
+			   "context=a,fscontext=b,defcontext=c,rootcontext=d");
+	assert_kernel_gets("-o|key=/context=1,x-context=2", "");
+	assert_refused("-o|mycontext=a", "unknown option");
+}
+
+static void comma_between_double_quotes_stays_in_its_option(void **state UNUSED)
+{
+	struct parsed parsed;
+
+	assert_kernel_gets("-o|context=\"u:r:t:s0:c1,c2\",ro", "context=\"u:r:t:s0:c1\\,c2\",ro");
+	assert_int_equal(parse(&parsed, "-o|key=\"/a,b\",comment=\"x,y\""), GO_ON);
+	assert_string_equal(parsed.options.key, "/a,b");
+	assert_refused("-o|key=\"\"", "key= needs a value");
+	assert_refused("-o|context=\"a,ro", "the closing \" is missing");
+}
+
+static void backslash_is_escaped_for_libfuse(void **state UNUSED)
+{
+	assert_kernel_gets("-o|context=a\\054b\\,ro", "context=a\\\\054b\\\\,ro");
+}
+
 static const char *const own_names[] = {"config", "consistency", "key", "log_file", "pid_file"};
 
 /* A command line, and what it should come to. */
@@ -179,6 +211,9 @@ int main(void)
 		scratch_test(line_from_mount_is_understood),
 		scratch_test(long_options_need_no_operands),
 		scratch_test(mistakes_are_refused_with_the_way_out),
+		scratch_test(only_the_four_contexts_go_to_the_kernel),
+		scratch_test(comma_between_double_quotes_stays_in_its_option),
+		scratch_test(backslash_is_escaped_for_libfuse),
 		scratch_test(last_value_wins_and_the_kernel_gets_its_options_in_order),
 		scratch_test(unknown_option_anywhere_is_refused_unless_sloppy),
 	};
