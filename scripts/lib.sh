@@ -7,7 +7,8 @@ BUILD_DIR=${SPILLWAY_BUILD:-$SOURCE_DIR/build}
 # shellcheck disable=SC2034  # read by the scripts that source this file
 BUILD_PACKAGES=(
 	meson ninja-build pkg-config gcc libc6-dev libfuse3-dev fuse3 libinih-dev libjansson-dev
-	libsodium-dev uthash-dev libcmocka-dev scdoc libopenmpi-dev openmpi-bin
+	libsodium-dev uthash-dev librocksdb-dev libxxhash-dev libcmocka-dev scdoc libopenmpi-dev
+	openmpi-bin
 )
 
 say() {

@@ -163,7 +163,7 @@ static void apply_wishes(struct draft *draft, const struct wishes *wishes)
 	for (const struct part *part = parts; part->name; part++)
 		plan_servers(draft, part, wishes);
 	if (wishes->consistency &&
-	    strcmp(wishes->consistency, consistency_name(lwfs->consistency))) {
+	    strcmp(wishes->consistency, consistency_name(lwfs->service.consistency))) {
 		draft->changed_by = "--consistency";
 		set(draft, "lwfs", "consistency", wishes->consistency);
 	}

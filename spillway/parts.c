@@ -6,12 +6,12 @@
 
 static const struct hostlist *lwfs_servers(const struct config *config)
 {
-	return &config->lwfs.servers;
+	return &config->lwfs.service.servers;
 }
 
 static const char *lwfs_mount_path(const struct config *config)
 {
-	return config->lwfs.mount;
+	return config->lwfs.service.mount;
 }
 
 static int ask_file_server(const struct host *host, uint64_t timeout_ns, json_t **report,

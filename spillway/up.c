@@ -187,7 +187,7 @@ static int check_export(const struct cluster *cluster, struct problem *problem)
 	const char *export = cluster->nodes->lwfs.export;
 
 	for (size_t node = 0; export && node < cluster->node_count; node++) {
-		const char *mount = cluster->nodes[node].lwfs.mount;
+		const char *mount = cluster->nodes[node].lwfs.service.mount;
 
 		if (mount && path_is_within(export, mount))
 			return problem_set(problem, -EINVAL,

@@ -87,14 +87,15 @@ static int enter_section(struct loader *loader, const char *name, struct problem
 		loader->values = shared_values(loader->config, section);
 	if (!per_server || !loader->servers_pass)
 		return 0;
-	size_t count = per_server->count(loader->config);
+	const struct service_config *service = shared_values(loader->config, section);
+	size_t count = service->servers.count;
 
 	if (index >= count)
 		return problem_set(problem, -EINVAL,
 				   "[%s] names no server: \"servers\" in [%s] lists %zu; they are "
 				   "numbered from 0",
 				   name, per_server->parent, count);
-	loader->values = per_server->at(loader->config, index);
+	loader->values = &service->server[index];
 	return 0;
 }
 
@@ -106,17 +107,34 @@ static const struct setting *find_setting(const struct section *section, const c
 	return NULL;
 }
 
+static const char *family_of(const struct section *section)
+{
+	return section->per_server ? section->per_server->parent : section->name;
+}
+
+/* The section that has `key`. Of several, one that is about the same servers as `near`. */
+static const struct section *find_home(const char *key, const struct section *near)
+{
+	const struct section *found = NULL;
+
+	for (const struct section *home = config_sections; home->name; home++)
+		if (find_setting(home, key) &&
+		    (!found || (near && !strcmp(family_of(home), family_of(near)))))
+			found = home;
+	return found;
+}
+
 static int refuse_key(const struct loader *loader, const struct inifile_entry *entry,
 		      struct problem *problem)
 {
 	struct text_excerpt key = text_excerpt(entry->key, strlen(entry->key));
 	struct text_guess guess = {.typed = entry->key};
+	const struct section *home = find_home(entry->key, loader->section);
 
-	for (const struct section *home = config_sections; home->name; home++)
-		if (find_setting(home, entry->key))
-			return problem_set(problem, -EINVAL,
-					   "key \"%s\" belongs in [%s]; move it under that header",
-					   key.text, home->name);
+	if (home)
+		return problem_set(problem, -EINVAL,
+				   "key \"%s\" belongs in [%s]; move it under that header",
+				   key.text, home->name);
 	if (!loader->section)
 		return problem_set(problem, -EINVAL,
 				   "unknown key \"%s\" before any section; start a comment with #",
@@ -208,12 +226,33 @@ static int set_defaults(struct config *config, struct problem *problem)
 	return 0;
 }
 
-static int create_servers(struct config *config, struct problem *problem)
+static int check_parent(const struct loader *loader, const struct per_server *per_server,
+			const char *path, struct problem *problem)
 {
-	for (const struct section *section = config_sections; section->name; section++)
-		if (section->per_server && section->per_server->create(config))
-			return out_of_memory(problem);
-	return 0;
+	const struct assignment *assignment;
+	const void *culprit = NULL;
+	struct problem cause;
+	int error = per_server->check ? per_server->check(loader->config, &culprit, &cause) : 0;
+
+	if (error != -EINVAL)
+		return error ? out_of_memory(problem) : 0;
+	HASH_FIND_PTR(loader->assignments, &culprit, assignment);
+	return problem_set(problem, error, "%s:%u: in [%s], %s", path,
+			   assignment ? assignment->line : 0, per_server->parent, cause.text);
+}
+
+static int create_servers(const struct loader *loader, const char *path, struct problem *problem)
+{
+	int error = 0;
+
+	for (const struct section *section = config_sections; !error && section->name; section++) {
+		if (!section->per_server)
+			continue;
+		error = section->per_server->create(loader->config)
+				? out_of_memory(problem)
+				: check_parent(loader, section->per_server, path, problem);
+	}
+	return error;
 }
 
 static int apply_text(struct config *config, const char *path, const char *text, size_t size,
@@ -229,7 +268,7 @@ static int apply_text(struct config *config, const char *path, const char *text,
 	int error = inifile_parse(path, text, size, visit_entry, &loader, problem);
 
 	if (!error)
-		error = create_servers(config, problem);
+		error = create_servers(&loader, path, problem);
 	loader.servers_pass = true;
 	if (!error)
 		error = inifile_parse(path, text, size, visit_entry, &loader, problem);
@@ -273,12 +312,11 @@ static void release_values(const struct section *section, void *values)
 
 static void release_servers(struct config *config, const struct section *section)
 {
-	size_t count = section->per_server->count(config);
+	const struct service_config *service = shared_values(config, section);
 
-	for (size_t i = 0; i < count; i++)
-		release_values(section, section->per_server->at(config, i));
-	if (count)
-		free(section->per_server->at(config, 0));
+	for (size_t i = 0; service->server && i < service->servers.count; i++)
+		release_values(section, &service->server[i]);
+	free(service->server);
 }
 
 void config_free(struct config *config)

@@ -9,6 +9,8 @@
 
 #define CONFIG_DEFAULT_PATH "/etc/spillway.conf"
 #define LWFS_DEFAULT_PORT 7100
+#define HADAFS_DEFAULT_PORT 7200
+#define CONFIG_GROUP_MAX 63 /* bytes in a name */
 
 enum consistency {
 	CONSISTENCY_CLOSE,
@@ -34,28 +36,46 @@ struct cluster_config {
 	unsigned spin_us; /* how long a thread polls before it sleeps; 100 */
 };
 
-/* One entry of [lwfs] servers, with what its own [lwfsd-N] section overrides. */
-struct lwfs_server_config {
+/* One entry of `servers`, with what its own section, [lwfsd-N] or [hadafsd-N], overrides. */
+struct server_config {
 	struct host listen; /* its entry in `servers` */
-	char *path;	    /* where it has the export mounted; `export` */
+	union {
+		char *path;  /* where lwfsd has the export mounted; `export` */
+		char *store; /* hadafsd's; `store` */
+	};
 };
 
-/* [lwfs] */
-struct lwfs_config {
+/* What [lwfs] and [hadafs] both have. */
+struct service_config {
 	struct hostlist servers;
-	struct lwfs_server_config *server; /* servers.count of them */
-	char *export;			   /* NULL if not set */
-	char *mount;			   /* this node's mount path; NULL if not set */
+	struct server_config *server; /* servers.count of them */
+	char *mount;		      /* this node's mount path; NULL if not set */
 	enum consistency consistency;
 	bool root_squash;    /* yes */
 	unsigned threads;    /* the most requests that a server runs at once; 128 */
 	uint64_t read_ahead; /* bytes; 4 MiB */
 };
 
+/* [lwfs] */
+struct lwfs_config {
+	struct service_config service;
+	char *export; /* NULL if not set */
+};
+
+/* [hadafs] */
+struct hadafs_config {
+	struct service_config service;
+	struct hostlist mesh; /* empty if not set; see hadafs_mesh_host() */
+	char *group;	      /* "default" */
+	char *store;	      /* NULL if not set */
+	unsigned patience;    /* seconds to wait for a member that is away; 30 */
+};
+
 struct config {
 	char *path; /* absolute; NULL if there is no file */
 	struct cluster_config cluster;
 	struct lwfs_config lwfs;
+	struct hadafs_config hadafs;
 };
 
 /*
@@ -69,6 +89,19 @@ int config_load(const char *path, bool optional, struct config *config, struct p
 int config_parse(const char *path, const char *text, size_t size, struct config *config,
 		 struct problem *problem);
 void config_free(struct config *config);
+
+static inline const struct service_config *lwfs_service(const struct config *config)
+{
+	return &config->lwfs.service;
+}
+
+static inline const struct service_config *hadafs_service(const struct config *config)
+{
+	return &config->hadafs.service;
+}
+
+/* Where the rest of the group reaches hadafsd-`index`. */
+struct host hadafs_mesh_host(const struct hadafs_config *hadafs, size_t index);
 
 /* Reads "close", "strict" or "async", in any letter case. */
 int consistency_parse(const char *text, enum consistency *consistency);

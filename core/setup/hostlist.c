@@ -232,3 +232,27 @@ struct host_label host_label(const struct host *host)
 		 host->name, host->port);
 	return label;
 }
+
+static int compare_hosts(const void *left, const void *right)
+{
+	const struct host *a = *(const struct host *const *)left;
+	const struct host *b = *(const struct host *const *)right;
+
+	return a->port != b->port ? a->port - b->port : strcasecmp(a->name, b->name);
+}
+
+int hostlist_find_repeat(const struct hostlist *list, const struct host **twice)
+{
+	AUTO_FREE const struct host **sorted = calloc(list->count, sizeof(const struct host *));
+
+	*twice = NULL;
+	if (!sorted)
+		return -ENOMEM;
+	for (size_t i = 0; i < list->count; i++)
+		sorted[i] = &list->hosts[i];
+	qsort(sorted, list->count, sizeof(const struct host *), compare_hosts);
+	for (size_t i = 1; !*twice && i < list->count; i++)
+		if (!compare_hosts(&sorted[i - 1], &sorted[i]))
+			*twice = sorted[i];
+	return 0;
+}

@@ -23,6 +23,9 @@ int hostlist_parse(const char *text, uint16_t default_port, struct hostlist *lis
 		   struct problem *problem);
 void hostlist_free(struct hostlist *list);
 
+/* Sets `*twice` to a host that `list`, which is not empty, has more than once; else to NULL. */
+int hostlist_find_repeat(const struct hostlist *list, const struct host **twice);
+
 /* "name:port", as messages show it and hostlist_parse() reads it. */
 struct host_label {
 	char text[HOST_NAME_SIZE + 8];

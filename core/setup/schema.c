@@ -1,5 +1,6 @@
 #include "core/setup/schema.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <limits.h>
 #include <string.h>
@@ -53,57 +54,134 @@ static const struct setting cluster_settings[] = {
 	SETTING(cluster_config, spin_us, setting_unsigned, .fallback = "100", .most = 1000000),
 };
 
+static_assert(!offsetof(struct lwfs_config, service) && !offsetof(struct hadafs_config, service),
+	      "an offset in service_config must also be one in its section");
+
+#define TUNING_SETTINGS                                                                            \
+	SETTING(service_config, root_squash, setting_switch, .fallback = "yes"),                   \
+		SETTING(service_config, threads, setting_unsigned, .fallback = "128", .least = 1,  \
+			.most = 4096),                                                             \
+		SETTING(service_config, read_ahead, setting_size, .fallback = "4M",                \
+			.most = 1024 * MIB)
+
 static const struct setting lwfs_settings[] = {
-	SETTING(lwfs_config, servers, setting_hosts, .port = LWFS_DEFAULT_PORT),
+	SETTING(service_config, servers, setting_hosts, .port = LWFS_DEFAULT_PORT),
 	SETTING(lwfs_config, export, setting_path),
-	SETTING(lwfs_config, mount, setting_path),
-	SETTING(lwfs_config, consistency, read_lwfs_consistency, .fallback = "close",
+	SETTING(service_config, mount, setting_path),
+	SETTING(service_config, consistency, read_lwfs_consistency, .fallback = "close",
 		.words = lwfs_consistency_names),
-	SETTING(lwfs_config, root_squash, setting_switch, .fallback = "yes"),
-	SETTING(lwfs_config, threads, setting_unsigned, .fallback = "128", .least = 1,
-		.most = 4096),
-	SETTING(lwfs_config, read_ahead, setting_size, .fallback = "4M", .most = 1024 * MIB),
+	TUNING_SETTINGS,
 };
 
 static const struct setting lwfsd_settings[] = {
-	SETTING(lwfs_server_config, listen, setting_host),
-	SETTING(lwfs_server_config, path, setting_path),
+	SETTING(server_config, listen, setting_host),
+	SETTING(server_config, path, setting_path),
 };
 
-static size_t count_lwfsd(const struct config *config)
-{
-	return config->lwfs.server ? config->lwfs.servers.count : 0;
-}
+static const struct setting hadafs_settings[] = {
+	SETTING(service_config, servers, setting_hosts, .port = HADAFS_DEFAULT_PORT),
+	SETTING(hadafs_config, mesh, setting_hosts, .port = HADAFS_DEFAULT_PORT + 1),
+	SETTING(hadafs_config, group, setting_name, .fallback = "default",
+		.most = CONFIG_GROUP_MAX),
+	SETTING(hadafs_config, store, setting_path),
+	SETTING(service_config, mount, setting_path),
+	SETTING(service_config, consistency, setting_choice, .fallback = "close",
+		.words = consistency_names),
+	TUNING_SETTINGS,
+	SETTING(hadafs_config, patience, setting_unsigned, .fallback = "30", .least = 1,
+		.most = 86400),
+};
 
-static void *lwfsd_at(const struct config *config, size_t index)
-{
-	return &config->lwfs.server[index];
-}
+static const struct setting hadafsd_settings[] = {
+	SETTING(server_config, listen, setting_host),
+	SETTING(server_config, store, setting_path),
+};
 
-static int create_lwfsd(struct config *config)
+static int create_servers(struct service_config *service, const char *path)
 {
-	struct lwfs_config *lwfs = &config->lwfs;
-
-	if (!lwfs->servers.count)
+	if (!service->servers.count)
 		return 0;
-	lwfs->server = calloc(lwfs->servers.count, sizeof(*lwfs->server));
-	if (!lwfs->server)
+	service->server = calloc(service->servers.count, sizeof(*service->server));
+	if (!service->server)
 		return -ENOMEM;
-	for (size_t i = 0; i < lwfs->servers.count; i++) {
-		lwfs->server[i].listen = lwfs->servers.hosts[i];
-		if (lwfs->export && !(lwfs->server[i].path = strdup(lwfs->export)))
+	for (size_t i = 0; i < service->servers.count; i++) {
+		service->server[i].listen = service->servers.hosts[i];
+		if (path && !(service->server[i].path = strdup(path)))
 			return -ENOMEM;
 	}
 	return 0;
 }
 
-static const struct per_server each_lwfsd = {"lwfs", count_lwfsd, lwfsd_at, create_lwfsd};
+static int create_lwfsd(struct config *config)
+{
+	return create_servers(&config->lwfs.service, config->lwfs.export);
+}
+
+static int create_hadafsd(struct config *config)
+{
+	return create_servers(&config->hadafs.service, config->hadafs.store);
+}
+
+struct host hadafs_mesh_host(const struct hadafs_config *hadafs, size_t index)
+{
+	if (hadafs->mesh.count)
+		return hadafs->mesh.hosts[index];
+	struct host host = hadafs->service.servers.hosts[index];
+
+	host.port++;
+	return host;
+}
+
+static int check_mesh_ports(const struct hadafs_config *hadafs, struct problem *problem)
+{
+	const struct hostlist *servers = &hadafs->service.servers;
+	struct hostlist both = {calloc(2 * servers->count, sizeof(struct host)), 0};
+	const struct host *twice = NULL;
+	int error = both.hosts ? 0 : -ENOMEM;
+
+	for (size_t i = 0; !error && i < servers->count; i++) {
+		both.hosts[both.count++] = servers->hosts[i];
+		both.hosts[both.count++] = hadafs_mesh_host(hadafs, i);
+		if (!both.hosts[both.count - 1].port)
+			error = problem_set(problem, -EINVAL,
+					    "%s has no next port for the mesh; set \"mesh\"",
+					    host_label(&servers->hosts[i]).text);
+	}
+	error = error ?: hostlist_find_repeat(&both, &twice);
+	if (twice)
+		error = problem_set(problem, -EINVAL, "%s is both a server and in the mesh; %s",
+				    host_label(twice).text,
+				    hadafs->mesh.count ? "give each its own host or port"
+						       : "set \"mesh\", or leave the port after "
+							 "each server's free");
+	hostlist_free(&both);
+	return error;
+}
+
+static int check_mesh(const struct config *config, const void **culprit, struct problem *problem)
+{
+	const struct hadafs_config *hadafs = &config->hadafs;
+	size_t count = hadafs->service.servers.count;
+
+	*culprit = hadafs->mesh.count ? &hadafs->mesh : &hadafs->service.servers;
+	if (hadafs->mesh.count && hadafs->mesh.count != count)
+		return problem_set(problem, -EINVAL,
+				   "\"mesh\" lists %zu and \"servers\" %zu; give one host for each "
+				   "server, in the same order",
+				   hadafs->mesh.count, count);
+	return count ? check_mesh_ports(hadafs, problem) : 0;
+}
+
+static const struct per_server each_lwfsd = {"lwfs", create_lwfsd, NULL};
+static const struct per_server each_hadafsd = {"hadafs", create_hadafsd, check_mesh};
 
 #define SETTINGS(array) .settings = (array), .setting_count = ARRAY_SIZE(array)
 
 const struct section config_sections[] = {
 	{"cluster", SETTINGS(cluster_settings), .offset = offsetof(struct config, cluster)},
 	{"lwfs", SETTINGS(lwfs_settings), .offset = offsetof(struct config, lwfs)},
-	{"lwfsd-N", SETTINGS(lwfsd_settings), .per_server = &each_lwfsd},
+	{"lwfsd-N", SETTINGS(lwfsd_settings), offsetof(struct config, lwfs), &each_lwfsd},
+	{"hadafs", SETTINGS(hadafs_settings), .offset = offsetof(struct config, hadafs)},
+	{"hadafsd-N", SETTINGS(hadafsd_settings), offsetof(struct config, hadafs), &each_hadafsd},
 	{0},
 };

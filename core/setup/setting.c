@@ -1,5 +1,6 @@
 #include "core/setup/setting.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <limits.h>
@@ -34,6 +35,26 @@ int setting_path(const struct setting *setting UNUSED, const struct setting_inpu
 				   "\"%s\" is too long; a path has under %d bytes",
 				   shown(input).text, PATH_MAX);
 	return 0;
+}
+
+int setting_name(const struct setting *setting, const struct setting_input *input, void *field,
+		 struct problem *problem)
+{
+	const char *text = input->text;
+	char **name = field;
+	size_t length = 0;
+
+	while (isalnum((unsigned char)text[length]) ||
+	       (length && text[length] && strchr("._-", text[length])))
+		length++;
+	if (text[length] || length > setting->most)
+		return problem_set(problem, -EINVAL,
+				   "\"%s\" is not a name; start with a letter or digit, and use up "
+				   "to %" PRIu64 " of those, \".\", \"_\" and \"-\"",
+				   shown(input).text, setting->most);
+	free(*name);
+	*name = strdup(text);
+	return *name ? 0 : problem_set(problem, -ENOMEM, "out of memory");
 }
 
 int setting_find_word(const char *const *words, const char *text)
@@ -123,29 +144,16 @@ int setting_size(const struct setting *setting, const struct setting_input *inpu
 	return 0;
 }
 
-static int compare_hosts(const void *left, const void *right)
-{
-	const struct host *a = *(const struct host *const *)left;
-	const struct host *b = *(const struct host *const *)right;
-
-	return a->port != b->port ? a->port - b->port : strcasecmp(a->name, b->name);
-}
-
 static int refuse_repeats(const struct hostlist *list, struct problem *problem)
 {
-	AUTO_FREE const struct host **sorted = calloc(list->count, sizeof(const struct host *));
+	const struct host *twice;
 
-	if (!sorted)
+	if (hostlist_find_repeat(list, &twice))
 		return problem_set(problem, -ENOMEM, "out of memory");
-	for (size_t i = 0; i < list->count; i++)
-		sorted[i] = &list->hosts[i];
-	qsort(sorted, list->count, sizeof(const struct host *), compare_hosts);
-	for (size_t i = 1; i < list->count; i++)
-		if (!compare_hosts(&sorted[i - 1], &sorted[i]))
-			return problem_set(
-				problem, -EINVAL,
-				"%s is listed twice; give each server its own host or port",
-				host_label(sorted[i]).text);
+	if (twice)
+		return problem_set(problem, -EINVAL,
+				   "%s is listed twice; give each server its own host or port",
+				   host_label(twice).text);
 	return 0;
 }
 
@@ -178,7 +186,7 @@ int setting_host(const struct setting *setting UNUSED, const struct setting_inpu
 
 void setting_release(const struct setting *setting, void *field)
 {
-	if (setting->read == setting_path)
+	if (setting->read == setting_path || setting->read == setting_name)
 		free(*(char **)field);
 	else if (setting->read == setting_hosts)
 		hostlist_free(field);

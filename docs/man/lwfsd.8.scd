@@ -92,4 +92,4 @@ lwfsd --check && kill -HUP "$(cat /run/spillway/lwfsd-0.pid)"
 
 # SEE ALSO
 
-*spillway*(1), *spillway.conf*(5), *libio*(7), *mount.lwfs*(8)
+*spillway*(1), *spillway.conf*(5), *libio*(7), *hadafsd*(8), *mount.lwfs*(8)

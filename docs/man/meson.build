@@ -2,7 +2,9 @@ scdoc = find_program('scdoc', native: true, required: get_option('man'), disable
 
 # Each is built from NAME.SECTION.scd.
 pages = [
+  'hadafsd.8',
   'lwfsd.8',
+  'mount.hadafs.8',
   'mount.lwfs.8',
   'spillway.1',
   'spillway-bench.1',

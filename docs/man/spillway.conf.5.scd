@@ -8,7 +8,7 @@ spillway.conf - the config of a Spillway cluster
 
 Every daemon and command reads the file given with *-c*, else *$SPILLWAY_CONF*,
 else _/etc/spillway.conf_. One file can serve a whole cluster. *spillway up* writes
-a commented one to start from, and *lwfsd --check* tests one.
+a commented one to start from, and *lwfsd --check* or *hadafsd --check* tests one.
 
 Nothing is skipped: an unknown section or key, a bad value, or a key that is set
 twice is an error, and is named by file and line.
@@ -68,7 +68,8 @@ yes|no
 
 *node* = _NUMBER_
 	This node's number. Node _K_ starts on server _K_ mod the number of servers.
-	Without it, the host name decides.
+	Without it, the host name decides. For HADAFS, servers on the node's own host
+	come first.
 
 *lease* = _SECONDS_
 	How long a client's session, with its open files and locks, outlives its last
@@ -115,6 +116,50 @@ What differs for server _N_, counted from 0 in *servers*.
 *path* = _PATH_
 	Where it has the export mounted. The default is *export*.
 
+# [hadafs]
+
+*servers* = _HOSTS_
+	The servers of the group, up to 1,024. The first is hadafsd-0. The default port
+	is 7200. A store is made for one place in a list of one length, so keep both
+	once the group has started.
+
+*mesh* = _HOSTS_
+	Where the servers reach each other: one host for each, in the same order. The
+	default port is 7201. Without this key, each has its host in *servers*, and the
+	port after its own.
+
+*group* = _NAME_
+	The group's name: up to 63 letters, digits, dots, underscores and hyphens, the
+	first a letter or digit. The default is default.
+
+*store* = _PATH_
+	The directory on each server's SSD that holds its names and data. It is made if
+	its parent exists. Servers on one host each need their own, in [hadafsd-N].
+
+*mount* = _PATH_
+	Where this node mounts the group.
+
+*consistency* = close|strict|async
+	As in [lwfs]. async allows the other bridges to see a file up to a second late;
+	this version treats it as close.
+
+*patience* = _SECONDS_
+	How long a call waits for a server of the group that is away, before it gives
+	EIO: 1 to 86,400. The default is 30.
+
+*root_squash*, *threads* and *read_ahead* are as in [lwfs].
+
+# [hadafsd-N]
+
+What differs for server _N_, counted from 0 in *servers*.
+
+*listen* = _name_[:_port_]
+	As in [lwfsd-N]. Unless *mesh* is set, the server also listens for the mesh on
+	this _name_.
+
+*store* = _PATH_
+	In place of the one in [hadafs].
+
 # EXAMPLE
 
 ```
@@ -128,8 +173,13 @@ mount = /lwfs
 
 [lwfsd-3]
 path = /mnt/lustre   # fwd04 has it elsewhere
+
+[hadafs]
+servers = bb[01-08]
+store = /ssd/hadafs
+mount = /hadafs
 ```
 
 # SEE ALSO
 
-*spillway*(1), *lwfsd*(8), *mount.lwfs*(8)
+*spillway*(1), *hadafsd*(8), *lwfsd*(8), *mount.hadafs*(8), *mount.lwfs*(8)

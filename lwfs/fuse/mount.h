@@ -10,7 +10,7 @@
 #include "lwfs/client/client.h"
 
 struct mount_settings {
-	const char *type;   /* "lwfs" */
+	const char *type;   /* "lwfs" or "hadafs" */
 	const char *source; /* as /proc/mounts shows it */
 	const char *point;  /* absolute */
 	const char *kernel_options;
@@ -19,6 +19,7 @@ struct mount_settings {
 	const char *export;
 	struct key key;
 	struct file_id root;
+	const char *consistency; /* as the status reports it */
 	bool strict;
 	uint64_t read_ahead;
 };

@@ -1,6 +1,5 @@
 #include "lwfs/fuse/probe.h"
 
-#include <ctype.h>
 #include <errno.h>
 
 #include "core/random.h"
@@ -10,19 +9,6 @@
 
 #define ONE_SERVER_LIMIT (4 * NS_PER_SECOND)
 #define ALL_SERVERS_LIMIT (12 * NS_PER_SECOND)
-
-/* Nodes that are numbered in their names, as in cn0417, spread evenly. */
-static size_t number_of_this_host(void)
-{
-	char name[HOST_NAME_SIZE] = "";
-	size_t number = 0;
-
-	gethostname(name, sizeof(name) - 1);
-	for (const char *at = name; *at && *at != '.'; at++)
-		number = isdigit((unsigned char)*at) ? 10 * number + (size_t)(*at - '0')
-						     : 31 * number + (unsigned char)*at;
-	return number;
-}
 
 static int find_root(struct link *link, struct waiter *waiter, struct file_id *root)
 {
@@ -80,10 +66,9 @@ static int probe(const char *key_path, struct mount_settings *settings, struct p
 	return error ? explain_dial_failure(&settings->server, error, hello.version, problem) : 0;
 }
 
-int probe_servers(const struct hostlist *servers, long node, const char *key_path,
+int probe_servers(const struct hostlist *servers, size_t first, const char *key_path,
 		  struct mount_settings *settings, struct problem *problem)
 {
-	size_t first = (node < 0 ? number_of_this_host() : (size_t)node) % servers->count;
 	uint64_t deadline = clock_now() + ALL_SERVERS_LIMIT;
 	int first_error = 0;
 

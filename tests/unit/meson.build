@@ -15,6 +15,7 @@ unit_tests = {
   'keyfile': [],
   'log': [],
   'mount_options': lwfs_fuse,
+  'nearest': [],
   'protocol': lwfs_client,
   'reader': rig,
   'ring': lwfs_client,

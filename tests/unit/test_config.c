@@ -31,7 +31,7 @@ static const char *const sample[][2] = {
 
 static void assert_is_sample(const struct config *config)
 {
-	const struct lwfs_config *lwfs = &config->lwfs;
+	const struct service_config *lwfs = &config->lwfs.service;
 
 	assert_string_equal(config->cluster.key, "/site/secrets/key");
 	assert_string_equal(config->cluster.run_dir, "/run/sw");
@@ -90,12 +90,76 @@ static void empty_file_gives_the_defaults(void **state UNUSED)
 	assert_int_equal(config.cluster.node, -1);
 	assert_int_equal(config.cluster.lease, 60);
 	assert_int_equal(config.cluster.spin_us, 100);
-	assert_int_equal(config.lwfs.servers.count, 0);
-	assert_int_equal(config.lwfs.consistency, CONSISTENCY_CLOSE);
-	assert_true(config.lwfs.root_squash);
-	assert_int_equal(config.lwfs.threads, 128);
-	assert_int_equal(config.lwfs.read_ahead, 4 * MIB);
+	assert_int_equal(config.lwfs.service.servers.count, 0);
+	assert_int_equal(config.lwfs.service.consistency, CONSISTENCY_CLOSE);
+	assert_true(config.lwfs.service.root_squash);
+	assert_int_equal(config.lwfs.service.threads, 128);
+	assert_int_equal(config.lwfs.service.read_ahead, 4 * MIB);
 	config_free(&config);
+}
+
+static void hadafs_needs_only_its_servers(void **state UNUSED)
+{
+	struct config config = parse("[hadafs]\nservers = bb1, bb2:9000");
+	const struct hadafs_config *hadafs = &config.hadafs;
+	const struct host mesh[] = {hadafs_mesh_host(hadafs, 0), hadafs_mesh_host(hadafs, 1)};
+
+	assert_string_equal(host_label(&hadafs->service.server[0].listen).text, "bb1:7200");
+	assert_string_equal(host_label(&mesh[0]).text, "bb1:7201");
+	assert_string_equal(host_label(&mesh[1]).text, "bb2:9001");
+	assert_string_equal(hadafs->group, "default");
+	assert_null(hadafs->service.server[1].store);
+	assert_int_equal(hadafs->service.consistency, CONSISTENCY_CLOSE);
+	assert_true(hadafs->service.root_squash);
+	assert_int_equal(hadafs->patience, 30);
+	config_free(&config);
+}
+
+static void hadafs_keys_stay_apart_from_those_of_lwfs(void **state UNUSED)
+{
+	struct config config = parse("[hadafsd-1]\nstore = own\nlisten = 0.0.0.0\n"
+				     "[hadafs]\nservers = bb[1-2]\nmesh = ib1, ib2:5\n"
+				     "group = job-7.a_b\nstore = /ssd\nmount = /bb\n"
+				     "consistency = async\nthreads = 3\npatience = 2");
+	const struct service_config *service = &config.hadafs.service;
+
+	assert_string_equal(host_label(&config.hadafs.mesh.hosts[0]).text, "ib1:7201");
+	assert_int_equal(hadafs_mesh_host(&config.hadafs, 1).port, 5);
+	assert_string_equal(host_label(&service->server[1].listen).text, "0.0.0.0:7200");
+	assert_string_equal(service->server[0].store, "/ssd");
+	assert_string_equal(service->server[1].store, "/site/own");
+	assert_string_equal(config.hadafs.group, "job-7.a_b");
+	assert_string_equal(service->mount, "/bb");
+	assert_int_equal(service->consistency, CONSISTENCY_ASYNC);
+	assert_int_equal(service->threads, 3);
+	assert_int_equal(config.hadafs.patience, 2);
+	assert_int_equal(config.lwfs.service.threads, 128);
+	assert_null(config.lwfs.service.mount);
+	config_free(&config);
+}
+
+static void mesh_must_fit_the_servers(void **state UNUSED)
+{
+	assert_refused("[hadafs]\nmesh = a\nservers = a,b",
+		       PATH ":2: in [hadafs], \"mesh\" lists 1 and \"servers\" 2");
+	assert_refused("[hadafs]\nmesh = a", "lists 1 and \"servers\" 0");
+	assert_refused("[hadafs]\n\nservers = a:[7200-7201]", ":3: in [hadafs], a:7201 is both");
+	assert_refused("[hadafs]\nservers = a,b\nmesh = c,a:7200", ":3: in [hadafs], a:7200 is");
+	assert_refused("[hadafs]\nservers = a:65535", "a:65535 has no next port");
+}
+
+static void group_is_a_short_plain_word(void **state UNUSED)
+{
+	char text[128];
+
+	sprintf(text, "[hadafs]\ngroup = %0*d", CONFIG_GROUP_MAX, 0);
+	struct config config = parse(text);
+
+	config_free(&config);
+	sprintf(text, "[hadafs]\ngroup = %0*d", CONFIG_GROUP_MAX + 1, 0);
+	assert_refused(text, "is not a name");
+	assert_refused("[hadafs]\ngroup = a/b", ":2: group in [hadafs]: \"a/b\" is not a name");
+	assert_refused("[hadafs]\ngroup = -o", "start with a letter or digit");
 }
 
 static char *write_in_any_case(struct dice *dice, char *end, const char *word)
@@ -206,6 +270,10 @@ static void wrong_name_is_told_the_right_one(void **state UNUSED)
 	assert_refused("[lwfs]\ncolour = red", "use one of: servers, export, mount,");
 	assert_refused("[lwfs]\nlease = 5", ":2: key \"lease\" belongs in [cluster]");
 	assert_refused("export = /x", ":1: key \"export\" belongs in [lwfs]");
+	assert_refused("[hadafs]\nlisten = a", "belongs in [hadafsd-N]");
+	assert_refused("[lwfs]\nlisten = a", "belongs in [lwfsd-N]");
+	assert_refused("[hadafsd-0]\nthreads = 1", "belongs in [hadafs]");
+	assert_refused("[lwfs]\nservers = a\n[hadafsd-0]", "\"servers\" in [hadafs] lists 0");
 	assert_refused("\n[lfws]", ":2: unknown section [lfws]; did you mean \"lwfs\"?");
 	assert_refused("[lwfsd-N]", ":1: [lwfsd-N] names no server; put its number");
 	assert_refused("[lwfs]\nservers = a,b\n[lwfsd-2]", ":3: [lwfsd-2] names no server");
@@ -231,7 +299,7 @@ static void key_may_be_set_only_once(void **state UNUSED)
 {
 	struct config config = parse("[lwfs]\nthreads = 2\n[cluster]\n[lwfs]\nexport = /x");
 
-	assert_int_equal(config.lwfs.threads, 2);
+	assert_int_equal(config.lwfs.service.threads, 2);
 	assert_string_equal(config.lwfs.export, "/x");
 	config_free(&config);
 	assert_refused("[lwfs]\nthreads = 2\n[cluster]\n[LWFS]\nThreads = 2",
@@ -264,7 +332,7 @@ static void line_is_read_whole_up_to_the_limit(void **state UNUSED)
 	sprintf(text, "[lwfs]\nthreads =%*d\n", padding, 42);
 	struct config config = parse(text);
 
-	assert_int_equal(config.lwfs.threads, 42);
+	assert_int_equal(config.lwfs.service.threads, 42);
 	config_free(&config);
 	sprintf(text, "[lwfs]\nthreads =%*d\n", padding + 1, 42);
 	assert_refused(text, ":2: the line is over 64 KiB");
@@ -304,6 +372,10 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(empty_file_gives_the_defaults),
+		cmocka_unit_test(hadafs_needs_only_its_servers),
+		cmocka_unit_test(hadafs_keys_stay_apart_from_those_of_lwfs),
+		cmocka_unit_test(mesh_must_fit_the_servers),
+		cmocka_unit_test(group_is_a_short_plain_word),
 		cmocka_unit_test(style_of_writing_changes_nothing),
 		cmocka_unit_test(misspelling_is_found_on_its_line_in_any_style),
 		cmocka_unit_test(any_value_that_is_written_reads_back),

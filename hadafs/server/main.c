@@ -1,0 +1,91 @@
+/* hadafsd: the server loop in front of one member of a HADAFS group. */
+#include <assert.h>
+#include <errno.h>
+
+#include "core/setup/resolve.h"
+#include "hadafs/server/hadafs.h"
+#include "lwfs/server/program.h"
+
+static_assert(CONFIG_GROUP_MAX == GROUP_NAME_MAX, "the config must refuse what a store can't hold");
+
+static const char *group_of(const struct config *config)
+{
+	return config->hadafs.group;
+}
+
+/* Unless the mesh has hosts of its own, a member listens for it where it does for clients. */
+static struct host mesh_host(const struct server_role *role, size_t member)
+{
+	const struct hadafs_config *hadafs = &role->config.hadafs;
+	struct host host = hadafs_mesh_host(hadafs, member);
+
+	if (member == (size_t)role->index && !hadafs->mesh.count)
+		memcpy(host.name, hadafs->service.server[member].listen.name, sizeof(host.name));
+	return host;
+}
+
+static int describe(const struct server_role *role, struct hadafs_settings *settings,
+		    struct problem *problem)
+{
+	static struct address mesh[GROUP_MEMBERS_MAX];
+	const struct hadafs_config *hadafs = &role->config.hadafs;
+	int error = 0;
+
+	*settings = (struct hadafs_settings){
+		.group = hadafs->group,
+		.store = hadafs->service.server[role->index].store,
+		.number = (unsigned)role->index,
+		.count = (unsigned)hadafs->service.servers.count,
+		.mesh = mesh,
+		.key = role->key,
+		.patience = hadafs->patience,
+		.threads = hadafs->service.threads,
+	};
+	if (!settings->store)
+		return problem_set(problem, -EINVAL, "%s: [hadafs] has no \"store\"; add it",
+				   role->config.path);
+	if (settings->count > GROUP_MEMBERS_MAX)
+		return problem_set(problem, -EINVAL,
+				   "%s lists %u servers in [hadafs]; a group has at most %d",
+				   role->config.path, settings->count, GROUP_MEMBERS_MAX);
+	for (size_t i = 0; !error && i < settings->count; i++) {
+		struct host host = mesh_host(role, i);
+
+		error = host_resolve(&host, &mesh[i], problem);
+	}
+	return error;
+}
+
+static int check_member(const struct server_role *role, struct problem *problem)
+{
+	struct hadafs_settings settings;
+
+	return describe(role, &settings, problem) ?: hadafs_check(&settings, problem);
+}
+
+static int open_member(const struct server_role *role, struct backend **bridge,
+		       struct problem *problem)
+{
+	static struct hadafs_settings settings; /* for as long as the member lives */
+
+	return describe(role, &settings, problem) ?: hadafs_open(&settings, bridge, problem);
+}
+
+int main(int argc, char **argv)
+{
+	static const struct server_program hadafsd = {
+		.name = "hadafsd",
+		.section = "hadafs",
+		.summary =
+			"Keep a share of a HADAFS group's files, and be a bridge to all of them.",
+		.served = "store",
+		.service = hadafs_service,
+		.export = group_of,
+		.check = check_member,
+		.open = open_member,
+		.interrupt = hadafs_interrupt,
+		.close = hadafs_close,
+	};
+
+	return server_program_run(&hadafsd, argc, argv);
+}

@@ -1,0 +1,38 @@
+/* What lwfsd and hadafsd do alike: the command line, the config, the signals and the files. */
+#pragma once
+
+#include "core/key.h"
+#include "core/setup/config.h"
+#include "lwfs/server/backend.h"
+
+/* Which server this process is. */
+struct server_role {
+	struct config config;
+	long index; /* in its section's `servers` */
+	struct key key;
+};
+
+struct server_program {
+	const char *name;    /* "lwfsd" */
+	const char *section; /* "lwfs" */
+	const char *summary; /* the line of --help that says what it does */
+	const char *served;  /* "export": what --check tests, beside the config and the key */
+	const struct service_config *(*service)(const struct config *config);
+
+	/* The name that clients ask for; NULL if the config lacks the key that `served` names. */
+	const char *(*export)(const struct config *config);
+
+	/* Says whether open() would work. It changes nothing, and can run beside a live server. */
+	int (*check)(const struct server_role *role, struct problem *problem);
+
+	/* Runs with signals blocked and the pid file held. `role` outlives the back end. */
+	int (*open)(const struct server_role *role, struct backend **backend,
+		    struct problem *problem);
+
+	/* If set, comes before the server loop stops, to end the waits of requests under way. */
+	void (*interrupt)(struct backend *backend);
+	void (*close)(struct backend *backend);
+};
+
+/* The whole of main(). */
+int server_program_run(const struct server_program *program, int argc, char **argv);
