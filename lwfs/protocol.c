@@ -7,6 +7,8 @@
 #include <sys/stat.h>
 #include <sys/xattr.h>
 
+#include "core/codec.h"
+
 /* The fields of a request, in their order on the wire, and what else is true of an operation. */
 enum {
 	FILE_REF = 1 << 0,
@@ -83,6 +85,9 @@ static const struct shape {
 	[OP_LOCK] = {TOKEN | LOCK, 0, 0},
 	[OP_TEST_LOCK] = {TOKEN | LOCK, GIVES_LOCK, 0},
 	[OP_FLOCK] = {TOKEN | LOCK, 0, 0},
+	[OP_ASK] = {XATTR_NAME | OFFSET | LENGTH | POSITION | DATA, GIVES_DATA, UINT8_MAX},
+	[OP_CHANGE] = {DATA | ONCE_ONLY, 0, CHANGE_DURABLY},
+	[OP_MARK] = {TOKEN, 0, MARK_CLEARS_SET_ID},
 };
 
 bool op_takes_token(enum op op)
@@ -133,49 +138,6 @@ int open_flags_to_posix(uint32_t flags)
 		if (flags & open_flag_names[i].wire)
 			result |= open_flag_names[i].posix;
 	return result;
-}
-
-/* Each layout is written once, and walked in either direction. */
-struct codec {
-	struct wire *wire;
-	bool reading;
-};
-
-static void code32(struct codec codec, uint32_t *value)
-{
-	if (codec.reading)
-		*value = wire_get32(codec.wire);
-	else
-		wire_put32(codec.wire, *value);
-}
-
-static void code64(struct codec codec, uint64_t *value)
-{
-	if (codec.reading)
-		*value = wire_get64(codec.wire);
-	else
-		wire_put64(codec.wire, *value);
-}
-
-static void code_string(struct codec codec, const char **text)
-{
-	if (codec.reading)
-		*text = wire_get_string(codec.wire);
-	else
-		wire_put_string(codec.wire, *text);
-}
-
-static void code_time(struct codec codec, struct timespec *time)
-{
-	uint64_t seconds = (uint64_t)time->tv_sec;
-	uint32_t ns = (uint32_t)time->tv_nsec;
-
-	code64(codec, &seconds);
-	code32(codec, &ns);
-	if (codec.reading) {
-		*time = (struct timespec){(time_t)seconds, ns};
-		codec.wire->failed |= ns >= NS_PER_SECOND;
-	}
 }
 
 static void code_ref(struct codec codec, struct file_ref *ref)

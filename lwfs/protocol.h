@@ -57,6 +57,11 @@ enum op {
 	OP_TEST_LOCK = 48,
 	OP_FLOCK = 49,
 
+	/* Only between the members of a HADAFS group; see docs/hadafs.md. */
+	OP_ASK = 64,
+	OP_CHANGE = 65,
+	OP_MARK = 66,
+
 	OP_LIMIT
 };
 
@@ -140,6 +145,8 @@ enum {
 #define READDIR_ATTRS 1
 #define FSYNC_DATA_ONLY 1
 #define SEEK_FOR_HOLE 1
+#define CHANGE_DURABLY 1
+#define MARK_CLEARS_SET_ID 1
 #define OPENED_NEEDS_FLUSH 1 /* in a reply: other servers see writes only after a FLUSH */
 
 enum lock_type {

@@ -5,17 +5,6 @@
 #include <string.h>
 #include <sys/stat.h>
 
-struct path path_format(const char *format, ...)
-{
-	struct path path;
-	va_list arguments;
-
-	va_start(arguments, format);
-	vsnprintf(path.text, sizeof(path.text), format, arguments);
-	va_end(arguments);
-	return path;
-}
-
 bool same_file(const char *a, const char *b)
 {
 	struct stat first, second;

@@ -5,12 +5,7 @@
 #include <stdbool.h>
 
 #include "core/problem.h"
-
-struct path {
-	char text[PATH_MAX + 1]; /* one that was cut short is still too long for the kernel */
-};
-
-struct path path_format(const char *format, ...) PRINTF_LIKE(1, 2);
+#include "core/setup/path.h"
 
 bool same_file(const char *a, const char *b);
 

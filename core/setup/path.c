@@ -47,3 +47,14 @@ bool path_is_within(const char *path, const char *directory)
 
 	return !strncmp(path, directory, length) && (!path[length] || path[length] == '/');
 }
+
+struct path path_format(const char *format, ...)
+{
+	struct path path;
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(path.text, sizeof(path.text), format, arguments);
+	va_end(arguments);
+	return path;
+}

@@ -24,15 +24,15 @@ struct call {
 };
 
 struct backend {
-	/* Called on each thread before its first run(), and on the one that starts the server. */
+	/* Called on each thread before its first run(), and on the starting one. May be NULL. */
 	int (*start_thread)(struct backend *backend);
 
-	/* Never sees CLOSE, and sees WRITE_STAGED as WRITE. */
+	/* Never sees CLOSE, and sees WRITE_STAGED as WRITE. -ENOTOKEN ends the open. */
 	int (*run)(struct backend *backend, struct call *call);
 
 	/* Ends an open and its locks. No call is using it. */
 	void (*close)(struct backend *backend, void *open);
 
-	/* Called a few times a second. */
+	/* Called a few times a second. May be NULL. */
 	void (*tidy)(struct backend *backend);
 };

@@ -176,6 +176,8 @@ static int dispatch(struct exchange *exchange)
 		return run_write(exchange);
 	case OP_APPEND:
 	case OP_SETXATTR:
+	case OP_ASK:
+	case OP_CHANGE:
 		return run_with_data(exchange);
 	case OP_COPY:
 		return run_copy(exchange);
@@ -198,6 +200,8 @@ static int execute(struct exchange *exchange)
 
 	int error = dispatch(exchange);
 
+	if (error == -ENOTOKEN && exchange->request.op != OP_COPY) /* the back end has lost it */
+		open_revoke(sessions, exchange->request.token);
 	open_put(sessions, exchange->open);
 	return error;
 }

@@ -42,7 +42,7 @@ int server_start(const struct server_settings *settings, struct backend *backend
 		 struct server **result)
 {
 	/* What fails here would fail on every worker, and leave a server that answers nothing. */
-	int error = backend->start_thread(backend);
+	int error = backend->start_thread ? backend->start_thread(backend) : 0;
 	struct server *server = error ? NULL : calloc(1, sizeof(*server));
 
 	if (!server)
@@ -146,7 +146,8 @@ void server_tidy(struct server *server)
 {
 	sever_late_logins(server);
 	sessions_expire(&server->sessions, server->lease * NS_PER_SECOND);
-	server->backend->tidy(server->backend);
+	if (server->backend->tidy)
+		server->backend->tidy(server->backend);
 	for (unsigned i = 0; i < server->listener_count; i++) {
 		struct server_listener *entry = &server->listeners[i];
 

@@ -87,7 +87,8 @@ static void *work(void *argument)
 {
 	struct worker *worker = argument;
 	struct server *server = worker->server;
-	int error = server->backend->start_thread(server->backend);
+	struct backend *backend = server->backend;
+	int error = backend->start_thread ? backend->start_thread(backend) : 0;
 
 	if (error) {
 		log_error("can't prepare a thread: %s", strerror(-error));

@@ -69,6 +69,10 @@ static int attempt(struct files *files, struct call *call)
 {
 	AUTO_PUT struct file *named = NULL;
 	struct posix_open *open = call->open;
+
+	if (!operations[call->request->op])
+		return -EOPNOTSUPP;
+
 	int error = open ? 0 : files_resolve(files, &call->request->file, &named);
 
 	if (error)

@@ -1,0 +1,83 @@
+#include "hadafs/server/bridge/bridge.h"
+#include "hadafs/server/mesh/upkeep.h"
+#include "lwfs/server/server.h"
+
+/* A write is at its member before it is confirmed, and every bridge asks that member. */
+static int nothing_to_flush(UNUSED struct task *task)
+{
+	return 0;
+}
+
+static int (*const operations[OP_LIMIT])(struct task *task) = {
+	[OP_LOOKUP] = bridge_lookup,	   [OP_GETATTR] = bridge_getattr,
+	[OP_SETATTR] = bridge_setattr,	   [OP_READLINK] = bridge_readlink,
+	[OP_MAKE] = bridge_make,	   [OP_LINK] = bridge_link,
+	[OP_UNLINK] = bridge_remove,	   [OP_RMDIR] = bridge_remove,
+	[OP_RENAME] = bridge_rename,	   [OP_STATFS] = bridge_statfs,
+	[OP_GETXATTR] = bridge_xattr,	   [OP_SETXATTR] = bridge_xattr,
+	[OP_LISTXATTR] = bridge_listxattr, [OP_REMOVEXATTR] = bridge_xattr,
+	[OP_OPEN] = bridge_open,	   [OP_CREATE] = bridge_create,
+	[OP_READ] = bridge_read,	   [OP_WRITE] = bridge_write,
+	[OP_APPEND] = bridge_append,	   [OP_FLUSH] = nothing_to_flush,
+	[OP_FSYNC] = bridge_fsync,	   [OP_READDIR] = bridge_readdir,
+	[OP_FSTAT] = bridge_fstat,	   [OP_TRUNCATE] = bridge_truncate,
+	[OP_FALLOCATE] = bridge_allocate,  [OP_SEEK] = bridge_seek,
+	[OP_COPY] = bridge_copy,	   [OP_LOCK] = bridge_lock,
+	[OP_TEST_LOCK] = bridge_lock,	   [OP_FLOCK] = bridge_lock,
+};
+
+int task_run(struct task *task, const struct plan *plan)
+{
+	int error = plan_run(task->group, plan, &task->patience);
+
+	return error == -EAGAIN ? -ERESTART : error;
+}
+
+static int run_to_the_end(struct task *task)
+{
+	int error;
+
+	while ((error = operations[task->request->op](task)) == -ERESTART)
+		if (patience_pause(&task->patience))
+			return -EIO;
+	return error;
+}
+
+static int run(struct backend *backend, struct call *call)
+{
+	struct bridge *bridge = container_of(backend, struct bridge, backend);
+	struct task task = {
+		.bridge = bridge,
+		.group = &bridge->group,
+		.call = call,
+		.request = call->request,
+		.reply = call->reply,
+		.caller = call->credential,
+		.patience = patience_of(&bridge->group),
+	};
+
+	if (!operations[call->request->op])
+		return -EOPNOTSUPP;
+
+	int error = run_to_the_end(&task);
+
+	/* The space of a file that was just deleted may be on its way back. */
+	if (error == -ENOSPC && !wait_for_time(3 * UPKEEP_PERIOD, &task.patience.waiter))
+		error = run_to_the_end(&task);
+	return error == -ENOTCONN || error == -EBUSY || error == -EPROTO ? -EIO : error;
+}
+
+static void close_open(struct backend *backend, void *open)
+{
+	open_close(&container_of(backend, struct bridge, backend)->group, open);
+}
+
+static void tidy(struct backend *backend)
+{
+	server_tidy(container_of(backend, struct bridge, backend)->mesh);
+}
+
+void bridge_start(struct bridge *bridge)
+{
+	bridge->backend = (struct backend){.run = run, .close = close_open, .tidy = tidy};
+}

@@ -1,0 +1,218 @@
+/* An open is a hold at the file's home, and its pieces as they are needed. */
+#include "hadafs/server/bridge/bridge.h"
+#include "hadafs/server/store/pieces.h"
+
+int open_file(struct task *task, const struct found *file, uint32_t flags, struct open **result)
+{
+	const struct summary *summary = &file->summary;
+	struct open *open =
+		calloc(1, sizeof(*open) + summary->stripe_count * sizeof(struct handle));
+
+	if (!open)
+		return -ENOMEM;
+	open->file = *file;
+	open->flags = flags;
+	open->hold.member = file->home;
+	pthread_mutex_init(&open->opening, NULL);
+	pthread_mutex_init(&open->appending, NULL);
+	for (uint32_t i = 0; i < summary->stripe_count; i++)
+		open->pieces[i].member = summary->stripes[i];
+
+	int error = handle_open(task->group, &open->hold, summary->attr.id, 0, &task->patience);
+
+	if (error)
+		free(open);
+	else
+		*result = open;
+	return error;
+}
+
+void open_close(struct group *group, struct open *open)
+{
+	for (uint32_t i = 0; i < open->file.summary.stripe_count; i++)
+		handle_close(group, &open->pieces[i]);
+	handle_close(group, &open->hold);
+	free(open);
+}
+
+static int reach(struct task *task, struct open *open, struct handle *handle, uint64_t stamp,
+		 uint32_t flags)
+{
+	struct file_id id = {ino_of(&open->file), stamp};
+
+	if (handle_is_open(handle))
+		return 0;
+	if (wait_for_mutex(&open->opening, &task->patience.waiter))
+		return -EIO;
+
+	int error = handle_is_open(handle)
+			    ? 0
+			    : handle_open(task->group, handle, id, flags, &task->patience);
+
+	pthread_mutex_unlock(&open->opening);
+	return error;
+}
+
+/* A home that has restarted has lost the locks, which only the client can know what to do about. */
+int hold_call(struct task *task, struct open *open, struct request *request, struct reply *reply)
+{
+	for (;;) {
+		if (open->has_locked && !handle_is_open(&open->hold))
+			return -ENOTOKEN;
+
+		int error = reach(task, open, &open->hold, open->file.summary.attr.id.stamp, 0);
+
+		error = error
+				?: handle_call(task->group, &open->hold, request, reply,
+					       &task->patience);
+		if (error != -ENOTOKEN)
+			return error;
+		open->is_marked = false;
+	}
+}
+
+int piece_reach(struct task *task, struct open *open, size_t stripe, bool makes)
+{
+	bool was_made = open->file.summary.made >> stripe & 1;
+	int error = reach(task, open, &open->pieces[stripe], PIECE_STAMP,
+			  makes && !was_made ? OPEN_WRITE : 0);
+
+	/* What is lost must not read as a hole. */
+	return error == -ENOENT && (was_made || makes) ? -EIO : error;
+}
+
+int piece_call(struct task *task, struct open *open, size_t stripe, bool makes,
+	       struct request request, struct reply *reply)
+{
+	int error;
+
+	do {
+		error = piece_reach(task, open, stripe, makes)
+				?: handle_call(task->group, &open->pieces[stripe], &request, reply,
+					       &task->patience);
+	} while (error == -ENOTOKEN);
+	return error;
+}
+
+int open_prepare(struct task *task, struct open *open, uint32_t access)
+{
+	struct reply reply = {0};
+
+	if (is_directory(&open->file))
+		return -EISDIR;
+	if (!(open->flags & access))
+		return -EBADF;
+	if (access == OPEN_WRITE && !open->is_marked) {
+		struct request mark = {.op = OP_MARK,
+				       .flags = is_root(task) ? 0 : MARK_CLEARS_SET_ID};
+		int error = hold_call(task, open, &mark, &reply);
+
+		open->is_marked = !error;
+		return error;
+	}
+
+	/* The pieces would serve on, though the locks are gone. */
+	if (open->has_locked && !open->hold.own)
+		return hold_call(task, open, &(struct request){.op = OP_FLUSH}, &reply);
+	return 0;
+}
+
+int open_describe(struct task *task, struct open *open, struct attr *attr)
+{
+	struct found file;
+
+	note_home(task->bridge, ino_of(&open->file), open->file.home);
+	return find_afresh(task, ino_of(&open->file), &file) ?: describe(task, &file, attr);
+}
+
+int bridge_fstat(struct task *task)
+{
+	return open_describe(task, task->call->open, &task->reply->attr);
+}
+
+static int check_open(const struct task *task, const struct attr *attr, uint32_t flags)
+{
+	unsigned wanted =
+		(flags & OPEN_READ ? R_OK : 0) | (flags & (OPEN_WRITE | OPEN_TRUNCATE) ? W_OK : 0);
+
+	if (S_ISDIR(attr->mode) && (wanted & W_OK))
+		return -EISDIR;
+	if (!S_ISDIR(attr->mode) && (flags & OPEN_DIRECTORY))
+		return -ENOTDIR;
+	if (!S_ISDIR(attr->mode) && !S_ISREG(attr->mode))
+		return -ENXIO;
+	if ((flags & OPEN_AGAIN) && is_owner(task, attr))
+		return 0;
+	return check_access(task, attr, wanted);
+}
+
+static int open_existing(struct task *task, const struct found *file)
+{
+	uint32_t flags = task->request->flags;
+	struct open *open = NULL;
+	int error = check_open(task, &file->summary.attr, flags);
+
+	error = error ?: open_file(task, file, flags & OPEN_TRUNCATE ? OPEN_WRITE : flags, &open);
+	if (error)
+		return error;
+	if (flags & OPEN_TRUNCATE)
+		error = open_truncate(task, open, 0)
+				?: open_describe(task, open, &task->reply->attr);
+	else
+		error = describe(task, file, &task->reply->attr);
+	open->flags = flags;
+	if (error)
+		open_close(task->group, open);
+	else
+		task->call->open = open;
+	return error;
+}
+
+int bridge_open(struct task *task)
+{
+	struct found file;
+
+	return find_file(task, &task->request->file, &file) ?: open_existing(task, &file);
+}
+
+int bridge_create(struct task *task)
+{
+	uint32_t flags = task->request->flags;
+	struct open *open = NULL;
+	struct place place;
+	struct found file;
+	int error = find_place(task, &task->request->file, task->request->name, &place);
+
+	if (error)
+		return error;
+	error = make_file(task, &place, S_IFREG, &file);
+	if (error == -EEXIST && !(flags & OPEN_EXCLUSIVE)) {
+		error = find_at(task, &place, &file);
+		if (!error && !S_ISREG(file.summary.attr.mode))
+			return -ESTALE; /* the client looks again */
+		error = error ?: open_existing(task, &file);
+		return error == -ENOENT || error == -ESTALE ? -ERESTART : error;
+	}
+	error = error ?: open_file(task, &file, flags, &open);
+	task->call->open = open;
+	return error;
+}
+
+int bridge_lock(struct task *task)
+{
+	struct open *open = task->call->open;
+	struct request request = *task->request;
+	uint32_t needed = request.lock.type == LOCK_TYPE_EXCLUSIVE ? OPEN_WRITE : OPEN_READ;
+	bool takes = request.op != OP_TEST_LOCK && request.lock.type != LOCK_TYPE_NONE;
+
+	if (request.op == OP_LOCK && takes && !(open->flags & needed))
+		return -EBADF;
+	if (request.op == OP_FLOCK)
+		request.lock.owner = 0;
+
+	int error = hold_call(task, open, &request, task->reply);
+
+	if (!error && takes)
+		open->has_locked = true;
+	return error;
+}

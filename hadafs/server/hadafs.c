@@ -1,0 +1,99 @@
+#include "hadafs/server/hadafs.h"
+
+#include <libgen.h>
+
+#include "core/setup/log.h"
+#include "core/setup/path.h"
+#include "hadafs/server/bridge/bridge.h"
+#include "hadafs/server/mesh/answers.h"
+#include "hadafs/server/mesh/upkeep.h"
+#include "hadafs/server/store/identity.h"
+#include "lwfs/server/server.h"
+
+/* For this many seconds after a bridge has died, its clients' holds and locks remain. */
+#define MESH_LEASE 5
+
+int hadafs_check(const struct hadafs_settings *settings, struct problem *problem)
+{
+	struct path parent = path_format("%s", settings->store);
+	int error = identity_check(settings, problem);
+
+	if (error != -ENOENT)
+		return error;
+	if (access(settings->store, W_OK) == 0 ||
+	    (errno == ENOENT && access(dirname(parent.text), W_OK) == 0))
+		return 0;
+	return problem_set(problem, -errno, "can't use %s: %m; check [hadafs] store",
+			   settings->store);
+}
+
+static int join_mesh(const struct hadafs_settings *settings, struct bridge *bridge,
+		     struct problem *problem)
+{
+	struct group *group = &bridge->group;
+	struct server_settings mesh = {
+		.key = group->key,
+		.export = group->members[group->self].export.text,
+		.lease = MESH_LEASE,
+		.threads = settings->threads,
+	};
+	int error = group->directories ? transactions_load(group) : -ENOMEM;
+
+	error = error ?: server_start(&mesh, &group->answers, &bridge->mesh);
+	if (error)
+		return problem_set(problem, error, "can't start: %s", strerror(-error));
+	error = group->count > 1 ? server_listen(bridge->mesh, &settings->mesh[group->self]) : 0;
+	if (error)
+		return problem_set(problem, error,
+				   "can't listen for the group's other servers: %s; check [hadafs] "
+				   "mesh, which is by default each server's port plus 1",
+				   strerror(-error));
+	error = upkeep_start(group);
+	return error ? problem_set(problem, error, "can't start: %s", strerror(-error)) : 0;
+}
+
+int hadafs_open(const struct hadafs_settings *settings, struct backend **backend,
+		struct problem *problem)
+{
+	struct bridge *bridge = calloc(1, sizeof(*bridge));
+	int error = bridge ? store_open(settings, &bridge->group.store, problem)
+			   : problem_set(problem, -ENOMEM, "out of memory");
+
+	if (error) {
+		free(bridge);
+		return error;
+	}
+	bridge->group.directories = directories_create();
+	group_join(&bridge->group, settings);
+	answers_start(&bridge->group);
+	bridge_start(bridge);
+	error = join_mesh(settings, bridge, problem);
+	if (error)
+		hadafs_close(&bridge->backend);
+	else
+		*backend = &bridge->backend;
+	return error;
+}
+
+void hadafs_interrupt(struct backend *backend)
+{
+	container_of(backend, struct bridge, backend)->group.stopping = true;
+}
+
+void hadafs_close(struct backend *backend)
+{
+	struct bridge *bridge = container_of(backend, struct bridge, backend);
+	struct group *group = &bridge->group;
+
+	hadafs_interrupt(backend);
+	upkeep_stop(group);
+	if (bridge->mesh && server_stop(bridge->mesh)) {
+		log_error("stopping, though a request of another server is stuck in the store");
+		_exit(EXIT_FAILURE);
+	}
+	transactions_free(group);
+	group_leave(group);
+	store_close(&group->store);
+	free(group->directories);
+	free(bridge);
+}

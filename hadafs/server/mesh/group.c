@@ -1,0 +1,384 @@
+#include "hadafs/server/mesh/group.h"
+
+#include <errno.h>
+
+#include "core/setup/log.h"
+#include "hadafs/server/store/pieces.h"
+
+#define FIRST_PAUSE (50 * NS_PER_US)
+#define LONGEST_PAUSE (50 * NS_PER_MS)
+#define HURRY_LIMIT NS_PER_SECOND
+#define AWAY_TIME (250 * NS_PER_MS)
+#define SILENT_TIME (5 * NS_PER_SECOND)
+
+struct mesh_name mesh_name(const struct hadafs_settings *settings, unsigned member)
+{
+	struct mesh_name name;
+
+	snprintf(name.text, sizeof(name.text), "%s, server %u of %u", settings->group, member,
+		 settings->count);
+	return name;
+}
+
+static int issue_ticket(struct client *client, struct ticket *ticket, UNUSED struct waiter *waiter)
+{
+	struct credential self = {.uid = geteuid(), .gid = getegid()};
+
+	ticket_issue(&container_of(client, struct member, client)->group->key, &self, time(NULL),
+		     ticket);
+	return 0;
+}
+
+static void log_change(struct client *client, int error)
+{
+	struct member *member = container_of(client, struct member, client);
+	long number = member - member->group->members;
+
+	if (atomic_exchange(&member->last_outcome, error) == error)
+		return;
+	if (error == -ENOENT || error == -EKEYREJECTED)
+		log_error("hadafsd-%ld has another %s; give all servers the same", number,
+			  error == -ENOENT ? "group or list of servers" : "cluster key");
+	else if (error)
+		log_warning("hadafsd-%ld is away: %s", number, strerror(-error));
+	else
+		log_info("hadafsd-%ld answers again", number);
+}
+
+void group_join(struct group *group, const struct hadafs_settings *settings)
+{
+	group->self = settings->number;
+	group->count = settings->count;
+	group->patience = settings->patience * NS_PER_SECOND;
+	key_derive(&settings->key, "hadafs mesh", &group->key);
+	group->members = must_realloc(NULL, group->count * sizeof(*group->members));
+	for (unsigned i = 0; i < group->count; i++) {
+		struct member *member = &group->members[i];
+
+		*member = (struct member){
+			.group = group,
+			.export = mesh_name(settings, i),
+			.settings = {.address = settings->mesh[i],
+				     .export = member->export.text,
+				     .get_ticket = issue_ticket,
+				     .on_connect = log_change},
+		};
+		client_init(&member->client, &member->settings, "");
+	}
+}
+
+void group_leave(struct group *group)
+{
+	for (unsigned i = 0; i < group->count; i++)
+		client_destroy(&group->members[i].client);
+	free(group->members);
+}
+
+/* SplitMix64's. It is part of the stored format. */
+static uint64_t mix(uint64_t x)
+{
+	x = (x ^ x >> 30) * UINT64_C(0xbf58476d1ce4e5b9);
+	x = (x ^ x >> 27) * UINT64_C(0x94d049bb133111eb);
+	return x ^ x >> 31;
+}
+
+/* Rendezvous hashing: when a member comes or goes, only its own names move. */
+unsigned keeper_of(const struct group *group, struct name name)
+{
+	uint64_t hash = group->count > 1 ? name_hash(name) : 0;
+	uint64_t highest = 0;
+	unsigned keeper = 0;
+
+	for (unsigned member = 0; member < group->count; member++) {
+		uint64_t score = mix(hash ^ mix(member + 1));
+
+		if (score > highest) {
+			highest = score;
+			keeper = member;
+		}
+	}
+	return keeper;
+}
+
+static bool is_stopping(struct waiter *waiter)
+{
+	return container_of(waiter, struct patience, waiter)->group->stopping;
+}
+
+static struct patience patience_for(struct group *group, uint64_t ns)
+{
+	return (struct patience){
+		{.deadline = clock_now() + ns, .interrupted = is_stopping}, group, 0};
+}
+
+struct patience patience_of(struct group *group)
+{
+	return patience_for(group, group->patience);
+}
+
+int patience_pause(struct patience *patience)
+{
+	patience->pause = min(max(2 * patience->pause, FIRST_PAUSE), LONGEST_PAUSE);
+
+	/* Two that keep barring each other must not wake together. */
+	uint64_t jitter = mix(clock_now()) % patience->pause;
+
+	return wait_for_time(patience->pause / 2 + jitter, &patience->waiter) ? -EIO : 0;
+}
+
+static int call_self(struct group *group, const struct request *request, struct reply *reply,
+		     struct holder **holder)
+{
+	bool writes = request->op == OP_WRITE;
+	struct payload payload = {
+		.length = writes ? request->data_length : 0,
+		.data = writes ? request->data : reply->data,
+		.memory = reply->data,
+		.pipe = {-1, -1},
+	};
+	struct call call = {
+		.request = request, .reply = reply, .open = *holder, .payload = &payload};
+	int error = group->answers.run(&group->answers, &call);
+
+	*holder = call.open;
+	if (!writes) {
+		reply->data_length = (uint32_t)payload.length;
+		return error;
+	}
+	reply->count = request->data_length - payload.length;
+	return reply->count ? 0 : error;
+}
+
+static bool is_away(const struct member *member)
+{
+	return member->away_until && member->away_until > clock_now();
+}
+
+/* Notes how a call went, and gives -ENOTCONN for any way of not being there. */
+static int heard_from(struct member *member, int error)
+{
+	bool is_silent = error == -ETIMEDOUT || error == -EINTR;
+
+	if (is_silent || error == -ENOTCONN) {
+		member->away_until = clock_now() + (is_silent ? SILENT_TIME : AWAY_TIME);
+		return -ENOTCONN;
+	}
+	if (member->away_until)
+		member->away_until = 0;
+	return error;
+}
+
+static int call_once(struct group *group, unsigned number, const struct request *request,
+		     struct reply *reply, struct patience *patience)
+{
+	struct holder *none = NULL;
+
+	if (number == group->self)
+		return call_self(group, request, reply, &none);
+	if (number >= group->count)
+		return -EIO;
+
+	struct member *member = &group->members[number];
+	struct patience hurry = patience_for(group, HURRY_LIMIT);
+
+	if (!patience && is_away(member))
+		return -ENOTCONN;
+	return heard_from(member, client_call(&member->client, request, reply,
+					      &(patience ?: &hurry)->waiter));
+}
+
+/* A transaction that waited for one member while it held another could deadlock. */
+static bool is_worth_repeating(const struct request *request, int error)
+{
+	return error == -ENOTCONN ||
+	       (error == -EBUSY && !(request->op == OP_ASK && request->flags == ASK_PREPARE));
+}
+
+int member_call(struct group *group, unsigned member, const struct request *request,
+		struct reply *reply, struct patience *patience)
+{
+	for (;;) {
+		int error = call_once(group, member, request, reply, patience);
+
+		if (!patience || !is_worth_repeating(request, error))
+			return error;
+		if (patience_pause(patience))
+			return -EIO;
+	}
+}
+
+/* These two use only what is at hand. Whatever fails is asked again, the slow way. */
+static void send_question(struct group *group, struct answer *answer, const struct request *request,
+			  struct waiter *waiter)
+{
+	if (answer->member >= group->count || is_away(&group->members[answer->member]))
+		return;
+
+	struct member *member = &group->members[answer->member];
+	int error = channel_take(&member->client, &answer->channel, waiter);
+
+	if (error)
+		heard_from(member, error);
+	else
+		channel_send(answer->channel, request, 1, true, waiter);
+}
+
+static void receive_answer(struct answer *answer, struct waiter *waiter)
+{
+	struct channel *channel = answer->channel;
+	struct reply reply = {0};
+	int error = channel_receive(channel, OP_ASK, &reply, &answer->status, waiter);
+
+	if (!error && reply.data_length > wire_left(&answer->wire)) {
+		channel_drop(channel);
+		error = -ENOTCONN;
+	}
+	error = error ?: channel_receive_data(channel, answer->wire.at, reply.data_length, waiter);
+	if (error == -ETIMEDOUT)
+		heard_from(container_of(channel->client, struct member, client), error);
+	if (error)
+		answer->status = -ENOTCONN;
+	else if (!answer->status)
+		answer->wire = wire_over(answer->wire.at, reply.data_length);
+	channel_give(channel);
+}
+
+static void ask_slowly(struct group *group, struct answer *answer, const struct request *request,
+		       struct patience *patience)
+{
+	struct reply reply = {.data = answer->wire.at};
+
+	answer->status = member_call(group, answer->member, request, &reply, patience);
+	if (!answer->status)
+		answer->wire = wire_over(reply.data, reply.data_length);
+}
+
+struct survey *survey(struct group *group, const uint16_t *members, size_t count,
+		      const struct request *request, struct patience *patience)
+{
+	count = members ? count : group->count;
+
+	struct survey *survey = must_realloc(
+		NULL, sizeof(*survey) + count * (sizeof(struct answer) + request->length));
+	struct answer *answers = survey->answers;
+	struct patience hurry = patience_for(group, HURRY_LIMIT);
+	struct waiter *waiter = &(patience ?: &hurry)->waiter;
+
+	survey->count = count;
+	for (size_t i = 0; i < count; i++) {
+		answers[i] = (struct answer){
+			.member = members ? members[i] : (unsigned)i,
+			.status = -ENOTCONN,
+			.wire = wire_over((char *)(answers + count) + i * request->length,
+					  request->length),
+		};
+		if (answers[i].member != group->self)
+			send_question(group, &answers[i], request, waiter);
+	}
+	for (size_t i = 0; i < count; i++)
+		if (answers[i].member == group->self)
+			ask_slowly(group, &answers[i], request, NULL);
+	for (size_t i = 0; i < count; i++)
+		if (answers[i].channel)
+			receive_answer(&answers[i], waiter);
+	for (size_t i = 0; i < count; i++)
+		if (is_worth_repeating(request, answers[i].status))
+			ask_slowly(group, &answers[i], request, patience);
+	return survey;
+}
+
+int survey_error(const struct survey *survey)
+{
+	for (size_t i = 0; i < survey->count; i++)
+		if (survey->answers[i].status)
+			return survey->answers[i].status;
+	return 0;
+}
+
+int handle_open(struct group *group, struct handle *handle, struct file_id id, uint32_t flags,
+		struct patience *patience)
+{
+	struct request request = {.op = OP_OPEN, .flags = flags, .file.id = id};
+	struct reply reply = {0};
+	struct holder *own = NULL;
+	int error = handle->member == group->self
+			    ? call_self(group, &request, &reply, &own)
+			    : member_call(group, handle->member, &request, &reply, patience);
+
+	if (error)
+		return error;
+	group->members[handle->member].has_our_opens = !own;
+	handle->own = own;
+	handle->token = reply.token;
+	return 0;
+}
+
+int handle_call(struct group *group, struct handle *handle, struct request *request,
+		struct reply *reply, struct patience *patience)
+{
+	struct holder *own = handle->own;
+	uint64_t token = request->token = handle->token;
+
+	if (own)
+		return call_self(group, request, reply, &own);
+
+	int error = member_call(group, handle->member, request, reply, patience);
+
+	if (error == -ENOTOKEN)
+		atomic_compare_exchange_strong(&handle->token, &token, 0);
+	return error;
+}
+
+/* A member that can't be told has restarted, or will end the session for want of connections. */
+void handle_close(struct group *group, struct handle *handle)
+{
+	struct request request = {.op = OP_CLOSE, .token = handle->token};
+	struct patience brief = patience_for(group, HURRY_LIMIT);
+	struct reply reply = {0};
+
+	if (handle->own)
+		group->answers.close(&group->answers, handle->own);
+	else if (request.token)
+		call_once(group, handle->member, &request, &reply, &brief);
+	handle->own = NULL;
+	handle->token = 0;
+}
+
+void group_keep_alive(struct group *group)
+{
+	for (struct member *member = group->members; member < group->members + group->count;
+	     member++) {
+		struct patience hurry = patience_for(group, HURRY_LIMIT);
+
+		if (member->has_our_opens && !is_away(member))
+			heard_from(member, client_keep_alive(&member->client, &hurry.waiter));
+	}
+}
+
+int group_measure(struct group *group, struct summary *summary, struct patience *patience)
+{
+	struct request request = question(ASK_PIECE, summary->attr.id.ino);
+	AUTO_FREE struct survey *pieces =
+		survey(group, summary->stripes, summary->stripe_count, &request, patience);
+	uint64_t known_size = summary->attr.size;
+
+	summary->attr.size = summary->attr.blocks = 0;
+	for (size_t i = 0; i < pieces->count; i++) {
+		struct answer *answer = &pieces->answers[i];
+		struct piece_status piece = {0};
+
+		/* A piece that is lost must not pass for a shorter file. */
+		if (answer->status == -ENOENT && (summary->made >> i & 1))
+			piece.size = known_size;
+		else if (answer->status && answer->status != -ENOENT)
+			return answer->status;
+		if (!answer->status) {
+			code_piece_status((struct codec){&answer->wire, true}, &piece);
+			summary->made |= UINT64_C(1) << i;
+		}
+		summary->attr.size = max(summary->attr.size, piece.size);
+		summary->attr.blocks += piece.blocks;
+		summary_take_time(summary, piece.mtime);
+	}
+	return 0;
+}

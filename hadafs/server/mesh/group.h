@@ -1,0 +1,137 @@
+/*
+ * A member's view of its group, and how it asks the others. It asks itself the same way, by a plain
+ * call. The threads that answer never ask anyone, so the mesh can't deadlock.
+ */
+#pragma once
+
+#include "hadafs/server/store/holds.h"
+#include "lwfs/client/client.h"
+
+/* The flags of ASK. `offset` is the number that it is about. docs/hadafs.md has the answers. */
+enum question {
+	ASK_NAME = 1,
+	ASK_SUMMARY,
+	ASK_SHARE,
+	ASK_LISTING,
+	ASK_PIECE,
+	ASK_SPACE,
+	ASK_KNOWN,
+	ASK_PREPARE,
+	ASK_COMMIT,
+	ASK_SETTLE,
+	ASK_ABORT,
+	ASK_OUTCOME,
+	ASK_SYNC,
+	ASK_FORGET,
+	ASK_REMOVE_PIECES,
+	ASK_LIMIT
+};
+
+/* Enough for any answer but a listing. */
+#define ANSWER_SIZE 512
+
+static inline struct request question(enum question what, uint64_t number)
+{
+	return (struct request){
+		.op = OP_ASK, .flags = what, .name = "", .offset = number, .length = ANSWER_SIZE};
+}
+
+struct mesh_name {
+	char text[GROUP_NAME_MAX + 32];
+};
+
+/* What a member exports to the others, so that a wrong list of servers is refused. */
+struct mesh_name mesh_name(const struct hadafs_settings *settings, unsigned member);
+
+struct member {
+	struct group *group;
+	struct mesh_name export;
+	struct client_settings settings;
+	struct client client;
+	_Atomic uint64_t away_until;
+	atomic_int last_outcome; /* of connecting */
+	atomic_bool has_our_opens;
+};
+
+struct group {
+	unsigned self, count;
+	uint64_t patience;
+	struct key key; /* of the mesh: no client can get a ticket under it */
+	struct member *members;
+	atomic_bool stopping;
+
+	struct store store;
+	struct backend answers;
+	struct directories *directories;
+	struct transactions *transactions;
+	struct upkeep *upkeep;
+};
+
+void group_join(struct group *group, const struct hadafs_settings *settings);
+void group_leave(struct group *group);
+
+/* The member that keeps the name. */
+unsigned keeper_of(const struct group *group, struct name name);
+
+/* Waits for `patience`, or until the server stops. */
+struct patience {
+	struct waiter waiter;
+	struct group *group;
+	uint64_t pause;
+};
+
+struct patience patience_of(struct group *group);
+
+/* Sleeps a little longer each time. Gives -EIO when it has run out. */
+int patience_pause(struct patience *patience);
+
+/*
+ * With patience, these wait for a member that is away or busy, and give -EIO in the end. With none,
+ * they soon give -ENOTCONN or -EBUSY.
+ */
+int member_call(struct group *group, unsigned member, const struct request *request,
+		struct reply *reply, struct patience *patience);
+
+/* The answers of several members to one question. The caller frees it. */
+struct survey {
+	size_t count;
+	struct answer {
+		unsigned member;
+		int status;
+		struct wire wire;
+		struct channel *channel;
+	} answers[];
+};
+
+/* Asks them at the same time. No `members` stands for all. */
+struct survey *survey(struct group *group, const uint16_t *members, size_t count,
+		      const struct request *request, struct patience *patience);
+
+/* The first error among the answers. */
+int survey_error(const struct survey *survey);
+
+/* A hold or a piece that is open at a member. */
+struct handle {
+	unsigned member;
+	_Atomic uint64_t token;	    /* 0 while it is not open */
+	struct holder *_Atomic own; /* in its place, if the member is this one */
+};
+
+static inline bool handle_is_open(const struct handle *handle)
+{
+	return handle->own || handle->token;
+}
+
+int handle_open(struct group *group, struct handle *handle, struct file_id id, uint32_t flags,
+		struct patience *patience);
+
+/* Gives -ENOTOKEN if the member has lost it, and then it is no longer open. */
+int handle_call(struct group *group, struct handle *handle, struct request *request,
+		struct reply *reply, struct patience *patience);
+void handle_close(struct group *group, struct handle *handle);
+
+/* Keeps the sessions in which it has opens from running out. */
+void group_keep_alive(struct group *group);
+
+/* Brings the size, the blocks and the times of a live file's summary up to date. */
+int group_measure(struct group *group, struct summary *summary, struct patience *patience);

@@ -1,0 +1,200 @@
+#include "hadafs/server/store/db.h"
+
+#include <errno.h>
+#include <rocksdb/c.h>
+#include <stdatomic.h>
+
+#include "core/setup/log.h"
+
+/*
+ * Most gets are for names that do not exist yet, hence the filters. Preallocating would take the
+ * room that is reserved for the log itself.
+ */
+#define OPTIONS                                                                                    \
+	"create_if_missing=%d;write_buffer_size=%zu;target_file_size_base=%zu;"                    \
+	"max_bytes_for_level_base=%zu;allow_fallocate=false;compression=kLZ4Compression;"          \
+	"memtable_whole_key_filtering=true;memtable_prefix_bloom_size_ratio=0.03;"                 \
+	"allow_concurrent_memtable_write=false;avoid_flush_during_shutdown=true;"                  \
+	"info_log_level=WARN_LEVEL;keep_log_file_num=2;max_log_file_size=1048576;"                 \
+	"stats_dump_period_sec=0;stats_persist_period_sec=0;max_file_opening_threads=1;"           \
+	"block_based_table_factory={filter_policy=bloomfilter:10:false;block_cache=128M}"
+
+struct db {
+	rocksdb_t *rocks;
+	rocksdb_readoptions_t *reading;
+	rocksdb_writeoptions_t *writing;
+	rocksdb_writebatch_t *batch;
+
+	_Atomic uint64_t written; /* batches */
+	_Atomic uint64_t synced;
+	pthread_mutex_t syncing;
+};
+
+static _Noreturn void give_up(const char *why)
+{
+	log_error("stopping, since the store can't be changed: %s", why);
+	_exit(EXIT_FAILURE);
+}
+
+void *must_realloc(void *memory, size_t size)
+{
+	memory = realloc(memory, size ?: 1);
+	if (!memory)
+		give_up("out of memory");
+	return memory;
+}
+
+int db_open(const char *path, bool create, size_t buffer_size, struct db **result,
+	    struct problem *problem)
+{
+	rocksdb_options_t *options = rocksdb_options_create();
+	AUTO_FREE char *complaint = NULL;
+	char text[sizeof(OPTIONS) + 64];
+
+	snprintf(text, sizeof(text), OPTIONS, create, buffer_size, buffer_size, 4 * buffer_size);
+	rocksdb_get_options_from_string(options, text, options, &complaint);
+
+	rocksdb_t *rocks = complaint ? NULL : rocksdb_open(options, path, &complaint);
+
+	rocksdb_options_destroy(options);
+	if (!rocks)
+		return problem_set(problem, -EIO, "can't open %s: %s", path, complaint);
+	*result = must_realloc(NULL, sizeof(**result));
+	**result = (struct db){
+		.rocks = rocks,
+		.reading = rocksdb_readoptions_create(),
+		.writing = rocksdb_writeoptions_create(),
+		.batch = rocksdb_writebatch_create(),
+		.syncing = PTHREAD_MUTEX_INITIALIZER,
+	};
+	return 0;
+}
+
+void db_close(struct db *db)
+{
+	db_sync(db);
+	rocksdb_writebatch_destroy(db->batch);
+	rocksdb_writeoptions_destroy(db->writing);
+	rocksdb_readoptions_destroy(db->reading);
+	rocksdb_close(db->rocks);
+	free(db);
+}
+
+static int read_failure(char *complaint)
+{
+	log_error("can't read the store: %s", complaint);
+	free(complaint);
+	return -EIO;
+}
+
+void db_value_release(struct db_value *value)
+{
+	if (value->pinned)
+		rocksdb_pinnableslice_destroy(value->pinned);
+	value->pinned = NULL;
+}
+
+int db_get(struct db *db, struct db_key key, struct db_value *value)
+{
+	char *complaint = NULL;
+	size_t size;
+
+	value->pinned =
+		rocksdb_get_pinned(db->rocks, db->reading, (char *)key.bytes, key.size, &complaint);
+	if (!value->pinned)
+		return complaint ? read_failure(complaint) : -ENOENT;
+
+	const char *bytes = rocksdb_pinnableslice_value(value->pinned, &size);
+
+	value->wire = wire_over(bytes, size);
+	return 0;
+}
+
+int db_scan(struct db *db, struct db_key first, struct db_key end, db_visitor *visit, void *context)
+{
+	rocksdb_readoptions_t *options = rocksdb_readoptions_create();
+	char *complaint = NULL;
+
+	rocksdb_readoptions_set_iterate_upper_bound(options, (char *)end.bytes, end.size);
+
+	rocksdb_iterator_t *cursor = rocksdb_create_iterator(db->rocks, options);
+
+	for (rocksdb_iter_seek(cursor, (char *)first.bytes, first.size); rocksdb_iter_valid(cursor);
+	     rocksdb_iter_next(cursor)) {
+		struct db_key key = {0};
+		size_t size;
+		const char *key_bytes = rocksdb_iter_key(cursor, &key.size);
+		const char *value = rocksdb_iter_value(cursor, &size);
+
+		key.size = min(key.size, sizeof(key.bytes));
+		memcpy(key.bytes, key_bytes, key.size);
+		if (!visit(context, &key, wire_over(value, size)))
+			break;
+	}
+	rocksdb_iter_get_error(cursor, &complaint);
+	rocksdb_iter_destroy(cursor);
+	rocksdb_readoptions_destroy(options);
+	return complaint ? read_failure(complaint) : 0;
+}
+
+int db_scan_table(struct db *db, enum table table, db_visitor *visit, void *context)
+{
+	return db_scan(db, key_of(table, 0), key_of(table, UINT64_MAX), visit, context);
+}
+
+void db_put(struct db *db, struct db_key key, const void *value, size_t size, const void *rest,
+	    size_t rest_size)
+{
+	rocksdb_writebatch_putv(db->batch, 1, (const char *[]){(char *)key.bytes}, &key.size,
+				rest_size ? 2 : 1, (const char *[]){value, rest},
+				(size_t[]){size, rest_size});
+}
+
+void db_delete(struct db *db, struct db_key key)
+{
+	rocksdb_writebatch_delete(db->batch, (char *)key.bytes, key.size);
+}
+
+void db_write(struct db *db)
+{
+	char *complaint = NULL;
+
+	if (!rocksdb_writebatch_count(db->batch))
+		return;
+	/* Before, so that whoever has seen the change and syncs does not take it for done. */
+	db->written++;
+	rocksdb_write(db->rocks, db->writing, db->batch, &complaint);
+	if (complaint)
+		give_up(complaint);
+	db->written++;
+	rocksdb_writebatch_clear(db->batch);
+}
+
+void db_sync(struct db *db)
+{
+	uint64_t wanted = db->written;
+	char *complaint = NULL;
+
+	if (db->synced >= wanted)
+		return;
+
+	/* Those who wait here are all served by the next sync. */
+	LOCKED(&db->syncing);
+	if (db->synced >= wanted)
+		return;
+
+	uint64_t covered = db->written & ~UINT64_C(1); /* odd while a batch is on its way */
+
+	rocksdb_flush_wal(db->rocks, true, &complaint);
+	if (complaint)
+		give_up(complaint);
+	db->synced = covered;
+}
+
+uint64_t db_size(struct db *db)
+{
+	uint64_t size = 0;
+
+	rocksdb_property_int(db->rocks, "rocksdb.live-sst-files-size", &size);
+	return size;
+}

@@ -1,0 +1,228 @@
+#include "hadafs/server/store/holds.h"
+
+#include <errno.h>
+#include <utlist.h>
+
+#include "hadafs/server/store/locks.h"
+#include "hadafs/server/store/steps.h"
+
+#define LINGER_TIME (250 * NS_PER_MS)
+#define DOOMED_PER_TURN 4096
+
+static struct hold *find(struct store *store, uint64_t file)
+{
+	struct hold *hold;
+
+	HASH_FIND(hh, store->holds, &file, sizeof(file), hold);
+	return hold;
+}
+
+static void free_if_unused(struct store *store, struct hold *hold)
+{
+	if (hold->holders || hold->is_unpublished)
+		return;
+	HASH_DEL(store->holds, hold);
+	free(hold);
+}
+
+int holder_open(struct store *store, uint64_t file, struct holder **holder)
+{
+	struct summary summary;
+
+	LOCKED(&store->mutex);
+	struct hold *hold = find(store, file);
+	int error = store_get_summary(store, file, &summary);
+
+	if (error)
+		return error;
+	if (!hold) {
+		hold = must_realloc(NULL, sizeof(*hold));
+		*hold = (struct hold){.file = file, .may_publish = !(summary.flags & FILE_LIVE)};
+		HASH_ADD(hh, store->holds, file, sizeof(hold->file), hold);
+	}
+	hold->holders++;
+	*holder = must_realloc(NULL, sizeof(**holder));
+	**holder = (struct holder){.hold = hold};
+	return 0;
+}
+
+int holder_mark(struct store *store, struct holder *holder, bool clears_set_id)
+{
+	AUTO_RECORD(record);
+
+	LOCKED(&store->mutex);
+	int error = store_get_record(store, holder->hold->file, &record);
+
+	if (error)
+		return error;
+	holder->hold->writers += !holder->writes;
+	holder->hold->marks++;
+	holder->writes = true;
+	record.summary.flags |= FILE_LIVE;
+	if (clears_set_id)
+		clear_set_id(&record.summary.attr);
+	store_put_record(store, TABLE_FILES, &record);
+	db_write(store->db);
+	return 0;
+}
+
+void holder_close(struct store *store, struct holder *holder)
+{
+	struct hold *hold = holder->hold;
+
+	LOCKED(&store->mutex);
+	locks_release(holder);
+	hold->holders--;
+	hold->writers -= holder->writes;
+	if (holder->writes && !hold->writers && hold->may_publish && !hold->is_unpublished) {
+		hold->is_unpublished = true;
+		DL_APPEND(store->unpublished, hold);
+	}
+	free_if_unused(store, hold);
+	free(holder);
+}
+
+static void unlist(struct store *store, struct hold *hold)
+{
+	DL_DELETE(store->unpublished, hold);
+	hold->is_unpublished = false;
+	free_if_unused(store, hold);
+}
+
+bool holds_next_unpublished(struct store *store, uint64_t *file, uint64_t *marks)
+{
+	LOCKED(&store->mutex);
+	while (store->unpublished && store->unpublished->writers)
+		unlist(store, store->unpublished);
+	if (!store->unpublished)
+		return false;
+	*file = store->unpublished->file;
+	*marks = store->unpublished->marks;
+	return true;
+}
+
+void holds_publish(struct store *store, uint64_t file, uint64_t marks,
+		   const struct summary *measured)
+{
+	AUTO_RECORD(record);
+	struct summary *summary = &record.summary;
+
+	LOCKED(&store->mutex);
+	struct hold *hold = find(store, file);
+
+	if (hold->marks != marks) /* it is measured again, or when that writer is gone */
+		return;
+	if (measured && store_get_record(store, file, &record) == 0) {
+		summary->flags &= ~(uint32_t)FILE_LIVE;
+		summary->attr.size = measured->attr.size;
+		summary->attr.blocks = measured->attr.blocks;
+		summary->made = measured->made;
+		summary_take_time(summary, measured->floor);
+		store_put_record(store, TABLE_FILES, &record);
+		db_write(store->db);
+	}
+	unlist(store, hold);
+}
+
+static void add_doomed(struct store *store, const struct summary *summary, uint64_t due)
+{
+	struct doomed *doomed = must_realloc(NULL, sizeof(*doomed));
+
+	*doomed = (struct doomed){.summary = *summary, .due = due};
+	DL_APPEND(store->doomed, doomed);
+}
+
+static bool is_held(struct store *store, uint64_t file)
+{
+	const struct hold *hold = find(store, file);
+
+	return hold && hold->holders;
+}
+
+void doom(struct store *store, struct record *record, bool lingers)
+{
+	const struct summary *summary = &record->summary;
+	uint64_t file = summary->attr.id.ino;
+	bool stays = lingers || is_held(store, file);
+
+	if (stays)
+		store_put_record(store, TABLE_FILES, record);
+	else
+		db_delete(store->db, key_of(TABLE_FILES, file));
+	if (!stays && !summary->made && !(summary->flags & FILE_LIVE))
+		return;
+	store_put_record(store, TABLE_DOOMED, &(struct record){.summary = *summary});
+	add_doomed(store, summary, lingers ? clock_now() + LINGER_TIME : 0);
+}
+
+struct doomed *doomed_take(struct store *store)
+{
+	struct doomed *taken = NULL, *doomed, *next;
+	uint64_t now = clock_now();
+	size_t count = 0;
+
+	pthread_mutex_lock(&store->mutex);
+	DL_FOREACH_SAFE(store->doomed, doomed, next) {
+		uint64_t file = doomed->summary.attr.id.ino;
+
+		if (doomed->due > now || is_held(store, file))
+			continue;
+		db_delete(store->db, key_of(TABLE_FILES, file));
+		DL_DELETE(store->doomed, doomed);
+		DL_APPEND(taken, doomed);
+		if (++count == DOOMED_PER_TURN)
+			break;
+	}
+	db_write(store->db);
+	pthread_mutex_unlock(&store->mutex);
+
+	/* Or a loss of power could bring a name back, without its content. */
+	if (taken)
+		db_sync(store->db);
+	return taken;
+}
+
+void doomed_finish(struct store *store, struct doomed *doomed, bool is_done)
+{
+	LOCKED(&store->mutex);
+	if (is_done)
+		db_delete(store->db, key_of(TABLE_DOOMED, doomed->summary.attr.id.ino));
+	else
+		add_doomed(store, &doomed->summary, clock_now() + NS_PER_SECOND);
+	db_write(store->db);
+	free(doomed);
+}
+
+struct loading {
+	struct store *store;
+	uint64_t grace_ends;
+};
+
+static bool load_one(void *context, const struct db_key *key, struct wire value)
+{
+	const struct loading *loading = context;
+	struct summary summary;
+	bool has_record = store_get_summary(loading->store, key_number(key), &summary) == 0;
+
+	code_summary((struct codec){&value, true}, &summary);
+	if (wire_finished(&value))
+		add_doomed(loading->store, &summary, has_record ? loading->grace_ends : 0);
+	return true;
+}
+
+int doomed_load(struct store *store, unsigned grace)
+{
+	struct loading loading = {store, clock_now() + grace * NS_PER_SECOND};
+
+	return db_scan_table(store->db, TABLE_DOOMED, load_one, &loading);
+}
+
+void holds_free(struct store *store)
+{
+	while (store->unpublished)
+		unlist(store, store->unpublished);
+	for (struct doomed *doomed = store->doomed, *next; doomed; doomed = next) {
+		next = doomed->next;
+		free(doomed);
+	}
+}

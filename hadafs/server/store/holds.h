@@ -1,0 +1,60 @@
+/*
+ * Open files, at their home. A hold keeps a file that has lost its names, and has its locks. A
+ * holder that is about to write marks the file live, and when the last such is gone the home
+ * publishes the pieces' size and time in the record.
+ */
+#pragma once
+
+#include <uthash.h>
+
+#include "hadafs/server/store/store.h"
+
+struct hold {
+	uint64_t file;
+	unsigned holders;
+	unsigned writers;
+	uint64_t marks;	  /* how many there have been */
+	bool may_publish; /* it was not live before, so every writer is known here */
+	bool is_unpublished;
+	struct held_lock *locks;
+	struct hold *prev, *next;
+	UT_hash_handle hh;
+};
+
+/* What a token of the mesh stands for: this, or a piece. */
+struct holder {
+	struct hold *hold; /* NULL for a piece */
+	bool writes;
+};
+
+int holder_open(struct store *store, uint64_t file, struct holder **holder);
+int holder_mark(struct store *store, struct holder *holder, bool clears_set_id);
+void holder_close(struct store *store, struct holder *holder);
+
+/* Gives a file that has no writer left, and the count of its marks. Publishing ends its turn. */
+bool holds_next_unpublished(struct store *store, uint64_t *file, uint64_t *marks);
+
+/* With no `measured`, the file stays live. */
+void holds_publish(struct store *store, uint64_t file, uint64_t marks,
+		   const struct summary *measured);
+
+/* A file that has no name, and whose pieces are still to be removed. */
+struct doomed {
+	struct summary summary;
+	uint64_t due;
+	struct doomed *prev, *next;
+};
+
+/* Adds to the batch the end of a record that has lost its last name. The caller holds the mutex. */
+void doom(struct store *store, struct record *record, bool lingers);
+
+/* Takes out those that are due and not held, whose records are then durably gone. */
+struct doomed *doomed_take(struct store *store);
+
+/* Takes one of those back. Unless it is done with, it is due again later. */
+void doomed_finish(struct store *store, struct doomed *doomed, bool is_done);
+
+/* Those that were open have `grace` seconds to be opened again. */
+int doomed_load(struct store *store, unsigned grace);
+
+void holds_free(struct store *store);

@@ -1,0 +1,67 @@
+/*
+ * What one member keeps on its SSD: the names that hash to it, the records of the files whose home
+ * it is, and pieces of files' content. A store trusts its callers and never asks another member.
+ */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "hadafs/server/hadafs.h"
+#include "hadafs/server/store/db.h"
+
+struct store {
+	unsigned number;
+	int directory;
+	int data; /* the directory of the pieces */
+	struct db *db;
+
+	/* For every change to the tables, and for what follows. Reading them needs none. */
+	pthread_mutex_t mutex;
+	struct prepared *prepared;
+	atomic_uint prepared_count;
+	struct hold *holds;
+	struct hold *unpublished;
+	struct doomed *doomed;
+
+	pthread_mutex_t numbering;
+	uint64_t last_id, reserved_id;
+
+	size_t buffer_size;
+	_Atomic int64_t allowance; /* bytes that may be written before looking at the disk again */
+	_Atomic int64_t room;	   /* as last seen, less the reserve */
+	_Atomic int64_t reserve;
+};
+
+int store_open(const struct hadafs_settings *settings, struct store *store,
+	       struct problem *problem);
+void store_close(struct store *store);
+
+/* A number that no member has given before, for a file or a transaction. */
+uint64_t store_new_id(struct store *store);
+unsigned id_giver(uint64_t id);
+
+/* Looks at the disk. RocksDB can't survive a full one, so `stats` leaves a reserve out. */
+int store_measure(struct store *store, struct fs_stats *stats);
+
+/* These give -ENOSPC before the reserve is touched, or for metadata before half of it is gone. */
+int store_charge(struct store *store, uint64_t bytes);
+int store_admit_metadata(struct store *store);
+
+/* A missing name gives -ENOENT, a missing record -ESTALE, and a missing share an empty one. */
+int store_get_target(struct store *store, struct name name, struct target *target);
+int store_get_summary(struct store *store, uint64_t file, struct summary *summary);
+int store_get_record(struct store *store, uint64_t file, struct record *record);
+int store_get_share(struct store *store, uint64_t directory, struct share *share);
+
+/* These add to the batch. */
+void store_put_record(struct store *store, enum table table, const struct record *record);
+void store_put_share(struct store *store, uint64_t directory, struct share share);
+
+/* Forgets the directories that were removed so long ago that no request for them can be left. */
+void store_forget_removed(struct store *store);
+
+/* The clock that the kernel stamps pieces with. */
+struct timespec file_time_now(void);
+
+/* Ends the process at once if $HADAFS_CRASH_AT names this point, to test recovery. */
+void crash_point(const char *name);
