@@ -21,6 +21,11 @@ struct path cluster_config_path(const char *directory, size_t node)
 	return cluster_node_path(directory, node, "spillway.conf");
 }
 
+struct path cluster_store_path(const char *directory, size_t server)
+{
+	return path_format("%s/" CLUSTER_STORES "/%zu", directory, server);
+}
+
 struct path cluster_no_mount_path(const struct config *config)
 {
 	return path_format("%s/no-mount", config->cluster.run_dir);

@@ -9,6 +9,7 @@
 
 #define CLUSTER_MAX_SERVERS 256
 #define CLUSTER_MAX_NODES 256
+#define CLUSTER_STORES "ssd" /* the directory that holds every store */
 
 struct cluster {
 	char *directory; /* absolute, with no symbolic links */
@@ -43,6 +44,9 @@ size_t cluster_count_nodes(const char *directory);
 /* The file `name` of a node. */
 struct path cluster_node_path(const char *directory, size_t node, const char *name);
 struct path cluster_config_path(const char *directory, size_t node);
+
+/* The store that `spillway up` gives hadafsd-`server`. */
+struct path cluster_store_path(const char *directory, size_t server);
 
 /* A file that exists while the cluster is meant to run without its mounts. */
 struct path cluster_no_mount_path(const struct config *config);

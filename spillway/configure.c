@@ -9,6 +9,7 @@
 #include <string.h>
 
 #include "core/setup/inifile.h"
+#include "core/setup/log.h"
 #include "spillway/edit.h"
 #include "spillway/node_config.h"
 #include "spillway/parts.h"
@@ -56,7 +57,25 @@ static const char model[] =
 	"# What differs on one server goes in a section of its own.\n"
 	"#[lwfsd-0]\n"
 	"#listen = 0.0.0.0\n"
-	"#path = /mnt/lustre\n";
+	"#path = /mnt/lustre\n"
+	"\n"
+	"[hadafs]\n"
+	"# The burst buffer's servers, from hadafsd-0 on. Keep their number and their order.\n"
+	"servers = " DEFAULT_ADDRESS "\n"
+	"# They reach each other on the port after their own, unless a line such as\n"
+	"# \"mesh = bb[01-16]-ib\" says otherwise.\n"
+	"# The name that nodes mount.\n"
+	"group = default\n"
+	"# Where a server keeps its names and data, unless its own section says otherwise.\n"
+	"store = /ssd/hadafs\n"
+	"mount = /hadafs\n"
+	"# close, strict or async.\n"
+	"consistency = close\n"
+	"root_squash = no\n"
+	"# Seconds that a call waits for a server that is away, before it gives EIO.\n"
+	"#patience = 30\n"
+	"#threads = 128\n"
+	"#read_ahead = 4M\n";
 
 /* The main config, while it is being changed. */
 struct draft {
@@ -64,6 +83,8 @@ struct draft {
 	char *text;
 	bool is_new;
 	struct config before;
+	struct ports ports;
+	struct problem caveat;	/* a wish that is only partly met, if there is one */
 	const char *changed_by; /* the last option that made a difference, if any did */
 	int error;		/* the first; after it, every step does nothing */
 	struct problem *problem;
@@ -89,6 +110,7 @@ static void start_from_model(struct draft *draft)
 	set_path(draft, "cluster", "run_dir", "run");
 	set_path(draft, "cluster", "log_dir", "log");
 	set_path(draft, "lwfs", "export", "global");
+	set(draft, "hadafs", "store", cluster_store_path(draft->directory, 0).text);
 	for (const struct part *part = parts; part->name; part++)
 		set_path(draft, part->name, "mount", part->name);
 }
@@ -126,12 +148,53 @@ static void set_servers(struct draft *draft, const struct part *part, const stru
 	set(draft, part->name, "servers", list);
 }
 
+/* Server 0 has the part's own store, and each further one a section that names another. */
+static void set_stores(struct draft *draft, const struct part *part, size_t old_count, size_t count)
+{
+	for (size_t i = max(min(old_count, count), (size_t)1); i < max(old_count, count); i++) {
+		struct path section = path_format("%s-%zu", part->server, i);
+
+		if (i < count)
+			set(draft, section.text, "store",
+			    cluster_store_path(draft->directory, i).text);
+		else if (!draft->error)
+			draft->error =
+				edit_drop_section(&draft->text, section.text, draft->problem);
+	}
+}
+
+/* The first store that a server has made, or NULL. */
+static const char *find_store(const struct service_config *service)
+{
+	for (size_t i = 0; i < service->servers.count; i++)
+		if (service->server[i].store && !access(service->server[i].store, F_OK))
+			return service->server[i].store;
+	return NULL;
+}
+
+/* A group's names are spread over a fixed number of servers. */
+static size_t count_servers(struct draft *draft, const struct part *part, size_t wanted)
+{
+	const struct service_config *service = part->service(&draft->before);
+	size_t count = service->servers.count;
+	const char *store = part->has_stores && !draft->is_new ? find_store(service) : NULL;
+
+	if (!wanted || wanted == count || !store)
+		return wanted ?: count;
+	problem_set(
+		&draft->caveat, 0,
+		"[%s] keeps its %zu server%s, for which %s was made; to start it empty with %zu, "
+		"take the cluster down and remove the stores",
+		part->name, count, count == 1 ? "" : "s", store, wanted);
+	return count;
+}
+
 /* A server that keeps its address keeps its port. */
 static void plan_servers(struct draft *draft, const struct part *part, const struct wishes *wishes)
 {
-	const struct hostlist *old = part->servers(&draft->before);
+	const struct hostlist *old = &part->service(&draft->before)->servers;
 	size_t old_count = draft->is_new ? 0 : old->count;
-	size_t count = wishes->servers ?: max(old_count, (size_t)1);
+	size_t count = count_servers(draft, part, wishes->servers);
 	const char *option = count != old_count ? "--servers" : NULL;
 	AUTO_FREE struct host *hosts = calloc(count, sizeof(*hosts));
 
@@ -148,11 +211,33 @@ static void plan_servers(struct draft *draft, const struct part *part, const str
 		}
 		option = option ?: "--address";
 		snprintf(hosts[i].name, sizeof(hosts[i].name), "%s", name);
-		draft->error = port_pick(hosts, i, draft->problem);
+		draft->error = ports_pick(&draft->ports, &hosts[i], part->ports, draft->problem);
 	}
 	if (option && !draft->error) {
 		draft->changed_by = option;
 		set_servers(draft, part, hosts, count);
+	}
+	if (part->has_stores)
+		set_stores(draft, part, old_count, count);
+}
+
+static void plan_consistency(struct draft *draft, const struct part *part, const char *wanted)
+{
+	if (!part->has_async && !strcmp(wanted, consistency_name(CONSISTENCY_ASYNC)))
+		wanted = consistency_name(CONSISTENCY_CLOSE);
+	if (strcmp(wanted, consistency_name(part->service(&draft->before)->consistency))) {
+		draft->changed_by = "--consistency";
+		set(draft, part->name, "consistency", wanted);
+	}
+}
+
+static void note_ports(struct draft *draft)
+{
+	for (const struct part *part = parts; part->name; part++) {
+		const struct hostlist *servers = &part->service(&draft->before)->servers;
+
+		for (size_t i = 0; i < servers->count; i++)
+			ports_take(&draft->ports, servers->hosts[i].port, part->ports);
 	}
 }
 
@@ -160,12 +245,13 @@ static void apply_wishes(struct draft *draft, const struct wishes *wishes)
 {
 	const struct lwfs_config *lwfs = &draft->before.lwfs;
 
-	for (const struct part *part = parts; part->name; part++)
+	note_ports(draft);
+	for (const struct part *part = parts; part->name; part++) {
+		if (!part->service(&draft->before)->servers.count)
+			continue; /* the user has switched it off */
 		plan_servers(draft, part, wishes);
-	if (wishes->consistency &&
-	    strcmp(wishes->consistency, consistency_name(lwfs->service.consistency))) {
-		draft->changed_by = "--consistency";
-		set(draft, "lwfs", "consistency", wishes->consistency);
+		if (wishes->consistency)
+			plan_consistency(draft, part, wishes->consistency);
 	}
 	if (wishes->export && !(lwfs->export && same_file(wishes->export, lwfs->export))) {
 		draft->changed_by = "--export";
@@ -233,6 +319,8 @@ int configure(const char *directory, const struct wishes *wishes, bool running,
 		draft.error = save(&draft, path.text);
 	for (size_t node = 1; !draft.error && node < nodes; node++)
 		draft.error = node_config_write(directory, node, draft.text, problem);
+	if (!draft.error && draft.caveat.text[0])
+		log_warning("%s", draft.caveat.text);
 	config_free(&draft.before);
 	free(draft.text);
 	return draft.error;

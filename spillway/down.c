@@ -32,7 +32,7 @@ static int unmount_node(const char *directory, size_t node, struct problem *prob
 
 	for (const struct part *part = parts; part->name; part++) {
 		struct path usual = cluster_node_path(directory, node, part->name);
-		const char *chosen = configured ? part->mount_path(&config) : NULL;
+		const char *chosen = configured ? part->service(&config)->mount : NULL;
 
 		error = unmount(usual.text, part->mount_type, problem) ?: error;
 		if (chosen)

@@ -10,6 +10,7 @@ struct search {
 	const char *key;
 	unsigned header_line; /* 0 while not found */
 	unsigned key_line;
+	unsigned last_line;
 };
 
 static int note_lines(void *context, const struct inifile_entry *entry,
@@ -19,6 +20,7 @@ static int note_lines(void *context, const struct inifile_entry *entry,
 
 	if (strcasecmp(entry->section, search->section))
 		return 0;
+	search->last_line = entry->line;
 	if (!entry->key)
 		search->header_line = entry->line;
 	else if (!strcasecmp(entry->key, search->key))
@@ -57,12 +59,16 @@ static const char *write_start(FILE *out, const char *text, const struct search 
 	return end_of_line(line);
 }
 
+static int search_text(const char *text, struct search *search, struct problem *problem)
+{
+	return inifile_parse("spillway.conf", text, strlen(text), note_lines, search, problem);
+}
+
 int edit_config(char **text, const char *section, const char *key, const char *value,
 		struct problem *problem)
 {
 	struct search search = {.section = section, .key = key};
-	int error =
-		inifile_parse("spillway.conf", *text, strlen(*text), note_lines, &search, problem);
+	int error = search_text(*text, &search, problem);
 	char *edited = NULL;
 	size_t size;
 
@@ -82,4 +88,19 @@ int edit_config(char **text, const char *section, const char *key, const char *v
 	free(*text);
 	*text = edited;
 	return 0;
+}
+
+int edit_drop_section(char **text, const char *section, struct problem *problem)
+{
+	for (;;) {
+		struct search search = {.section = section, .key = ""};
+		int error = search_text(*text, &search, problem);
+
+		if (error || !search.last_line)
+			return error;
+		const char *next = find_line(*text, search.last_line + 1);
+
+		memmove(*text + (find_line(*text, search.last_line) - *text), next,
+			strlen(next) + 1);
+	}
 }

@@ -8,3 +8,6 @@
  */
 int edit_config(char **text, const char *section, const char *key, const char *value,
 		struct problem *problem);
+
+/* Removes the headers and keys of `section`, and leaves comments. */
+int edit_drop_section(char **text, const char *section, struct problem *problem);

@@ -20,6 +20,7 @@
 
 #define PATIENCE_SECONDS 30
 #define SIGNAL_CHECK_MS 50
+#define MOST_AT_ONCE 16
 
 static const int deferred_signals[] = {SIGINT, SIGTERM, SIGHUP};
 
@@ -176,33 +177,64 @@ static int start(struct attempt *attempt, struct problem *problem)
 
 	if (error)
 		return error;
-	AUTO_CLOSE int notices = member->host ? open_notices() : -1;
-
-	attempt->notices = notices;
-	attempt->child = member->host && notices < 0 ? notices : spawn(attempt, program.text);
+	if (member->host)
+		attempt->notices = open_notices();
+	attempt->child = member->host && attempt->notices < 0 ? attempt->notices
+							      : spawn(attempt, program.text);
 	unsetenv("NOTIFY_SOCKET");
 	if (attempt->child < 0)
 		return problem_set(problem, attempt->child, "cannot run %s: %s", program.text,
 				   strerror(-attempt->child));
-	return see_through(attempt, problem);
+	return 0;
 }
 
-int launch(const struct member *member, const char *default_log_dir, struct problem *problem)
+static int open_log(struct attempt *attempt, const char *default_log_dir, struct problem *problem)
 {
-	const char *log_dir = member->config->cluster.log_dir ?: default_log_dir;
-	struct attempt attempt = {member,
-				  .log_path = path_format("%s/%s.log", log_dir, member->name)};
+	const char *log_dir = attempt->member->config->cluster.log_dir ?: default_log_dir;
 	int error = make_directories(log_dir, problem);
 
 	if (error)
 		return error;
-	AUTO_CLOSE int log =
-		open(attempt.log_path.text, O_RDWR | O_APPEND | O_CREAT | O_CLOEXEC, 0640);
-
-	if (log < 0)
+	attempt->log_path = path_format("%s/%s.log", log_dir, attempt->member->name);
+	attempt->log = open(attempt->log_path.text, O_RDWR | O_APPEND | O_CREAT | O_CLOEXEC, 0640);
+	if (attempt->log < 0)
 		return problem_set(problem, -errno, "cannot open the log %s: %m; check log_dir",
-				   attempt.log_path.text);
-	attempt.log = log;
-	attempt.log_start = lseek(log, 0, SEEK_END);
-	return start(&attempt, problem);
+				   attempt->log_path.text);
+	attempt->log_start = lseek(attempt->log, 0, SEEK_END);
+	return 0;
+}
+
+/* Each is seen through even after a failure: it can be stopped only once it has a pid file. */
+static int finish(struct attempt *attempts, size_t count, int error, struct problem *problem)
+{
+	for (struct attempt *attempt = attempts; attempt < attempts + count; attempt++) {
+		int outcome = attempt->child > 0 ? see_through(attempt, error ? NULL : problem) : 0;
+
+		error = error ?: outcome;
+		close_at_exit(&attempt->log);
+		close_at_exit(&attempt->notices);
+	}
+	return error;
+}
+
+int launch(const struct member *members, size_t count, const char *default_log_dir,
+	   struct problem *problem)
+{
+	struct attempt attempts[MOST_AT_ONCE];
+	size_t under_way = 0;
+	int error = 0;
+
+	for (const struct member *member = members; !error && member < members + count; member++) {
+		if (!member->started)
+			continue;
+		struct attempt *attempt = &attempts[under_way++];
+
+		*attempt = (struct attempt){member, .log = -1, .notices = -1};
+		error = open_log(attempt, default_log_dir, problem) ?: start(attempt, problem);
+		if (under_way == MOST_AT_ONCE) {
+			error = finish(attempts, under_way, error, problem);
+			under_way = 0;
+		}
+	}
+	return finish(attempts, under_way, error, problem);
 }

@@ -1,4 +1,4 @@
-/* Starting one server or mount of a cluster, and waiting until it can be used. */
+/* Starting servers or mounts of a cluster, and waiting until they can be used. */
 #pragma once
 
 #include "spillway/roster.h"
@@ -9,5 +9,9 @@
  */
 void launch_defer_signals(void);
 
-/* The member's output goes to its log. If it fails, `problem` has its last words from there. */
-int launch(const struct member *member, const char *default_log_dir, struct problem *problem);
+/*
+ * Starts those of `members` that are marked as `started`, side by side. Each one's output goes to
+ * its log. If one fails, `problem` has its last words from there.
+ */
+int launch(const struct member *members, size_t count, const char *default_log_dir,
+	   struct problem *problem);

@@ -2,17 +2,8 @@
 
 #include <errno.h>
 
+#include "lwfs.h"
 #include "lwfs/client/status.h"
-
-static const struct hostlist *lwfs_servers(const struct config *config)
-{
-	return &config->lwfs.service.servers;
-}
-
-static const char *lwfs_mount_path(const struct config *config)
-{
-	return config->lwfs.service.mount;
-}
 
 static int ask_file_server(const struct host *host, uint64_t timeout_ns, json_t **report,
 			   struct problem *problem)
@@ -43,10 +34,22 @@ const struct part parts[] = {
 		.name = "lwfs",
 		.server = "lwfsd",
 		.mounter = "mount.lwfs",
-		.mount_type = "fuse.lwfs",
-		.status_attribute = "system.lwfs.status",
-		.servers = lwfs_servers,
-		.mount_path = lwfs_mount_path,
+		.mount_type = LWFS_MOUNT_TYPE,
+		.status_attribute = LWFS_STATUS_XATTR,
+		.ports = 1,
+		.service = lwfs_service,
+		.ask_server = ask_file_server,
+	},
+	{
+		.name = "hadafs",
+		.server = "hadafsd",
+		.mounter = "mount.hadafs",
+		.mount_type = "fuse.hadafs",
+		.status_attribute = LWFS_STATUS_XATTR,
+		.ports = 2,
+		.has_stores = true,
+		.has_async = true,
+		.service = hadafs_service,
 		.ask_server = ask_file_server,
 	},
 	{0},

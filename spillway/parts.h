@@ -11,8 +11,10 @@ struct part {
 	const char *mounter;	      /* the mount program */
 	const char *mount_type;	      /* as the mount table has it */
 	const char *status_attribute; /* the extended attribute that a mount answers with JSON */
-	const struct hostlist *(*servers)(const struct config *config);
-	const char *(*mount_path)(const struct config *config); /* may give NULL */
+	unsigned ports;		      /* that a server listens on, in a row */
+	bool has_stores;	      /* each server keeps a share of the data */
+	bool has_async;
+	const struct service_config *(*service)(const struct config *config);
 
 	/* Asks a server for its totals, as a JSON object that the caller releases. */
 	int (*ask_server)(const struct host *host, uint64_t timeout_ns, json_t **report,

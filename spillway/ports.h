@@ -1,9 +1,20 @@
 #pragma once
 
+#include <stdbool.h>
+
 #include "core/setup/hostlist.h"
 
+/* The ports that a cluster's servers have been given, whether or not they run. */
+struct ports {
+	bool is_taken[UINT16_MAX + 1];
+};
+
+/* Notes the `count` ports from `first` on. */
+void ports_take(struct ports *ports, unsigned first, unsigned count);
+
 /*
- * Gives hosts[index] a port that is free on its address and that no earlier host has. It is one
- * that the kernel won't lend to an outgoing connection, so a restarted server still finds it free.
+ * Gives `host` the first of `count` ports in a row that are free on its address, and takes them.
+ * The kernel won't lend them to an outgoing connection, so a restarted server still finds them
+ * free.
  */
-int port_pick(struct host *hosts, size_t index, struct problem *problem);
+int ports_pick(struct ports *ports, struct host *host, unsigned count, struct problem *problem);

@@ -43,8 +43,8 @@ static bool is_running(const struct member *member)
 	       (member->mount_path || daemon_pid_file_holder(member_pid_file(member).text) > 0);
 }
 
-static int revive_member(struct member *member, const char *default_log_dir,
-			 struct problem *problem)
+/* Marks a member that has to be started, and clears away what it left. */
+static int make_way(struct member *member, struct problem *problem)
 {
 	if (is_running(member))
 		return 0;
@@ -54,21 +54,32 @@ static int revive_member(struct member *member, const char *default_log_dir,
 		error = stop(member, problem);
 	if (!error && member->mount_path)
 		error = make_directories(member->mount_path, problem);
-	if (error)
-		return error;
-	member->started = true;
-	return launch(member, default_log_dir, problem);
+	member->started = !error;
+	return error;
+}
+
+static int revive_together(struct member *members, size_t count, const char *default_log_dir,
+			   struct problem *problem)
+{
+	int error = 0;
+
+	for (size_t i = 0; !error && i < count; i++)
+		error = make_way(&members[i], problem);
+	return error ?: launch(members, count, default_log_dir, problem);
 }
 
 int revive(struct roster *roster, size_t count, const char *default_log_dir,
 	   struct problem *problem)
 {
-	int error = 0;
+	size_t servers = roster->server_count;
 
 	survey(roster->members, count);
 	launch_defer_signals();
-	for (size_t i = 0; !error && i < count; i++)
-		error = revive_member(&roster->members[i], default_log_dir, problem);
+	int error = revive_together(roster->members, servers, default_log_dir, problem);
+
+	if (!error)
+		error = revive_together(roster->members + servers, count - servers, default_log_dir,
+					problem);
 	while (error && count--)
 		if (roster->members[count].started)
 			stop(&roster->members[count], NULL);

@@ -4,7 +4,7 @@
 
 static void add_servers(struct roster *roster, const struct part *part, const struct config *config)
 {
-	const struct hostlist *servers = part->servers(config);
+	const struct hostlist *servers = &part->service(config)->servers;
 
 	for (size_t i = 0; i < servers->count; i++) {
 		struct member *member = &roster->members[roster->count++];
@@ -18,9 +18,9 @@ static void add_servers(struct roster *roster, const struct part *part, const st
 static void add_mount(struct roster *roster, const struct part *part, const struct config *config,
 		      size_t node)
 {
-	const char *path = part->mount_path(config);
+	const char *path = part->service(config)->mount;
 
-	if (!path)
+	if (!path || !part->service(config)->servers.count)
 		return;
 	struct member *member = &roster->members[roster->count++];
 
@@ -37,7 +37,7 @@ int roster_create(struct roster *roster, const struct config *nodes, size_t node
 
 	*roster = (struct roster){0};
 	for (; parts[part_count].name; part_count++)
-		server_count += parts[part_count].servers(nodes)->count;
+		server_count += parts[part_count].service(nodes)->servers.count;
 	if (!server_count)
 		return problem_set(problem, -EINVAL, "%s names no server; set \"servers\" in [%s]",
 				   nodes->path, parts->name);

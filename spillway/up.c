@@ -47,7 +47,7 @@ static const char help[] =
 	"\n"
 	"  --servers N         servers of each kind (default 1)\n"
 	"  --nodes N           client nodes, each with its own mounts (default 1)\n"
-	"  --consistency MODE  close (default) or strict\n"
+	"  --consistency MODE  close (default), strict, or async: close for LWFS\n"
 	"  --export PATH       serve this directory (default DIR/global)\n"
 	"  --transport NAME    tcp (default)\n"
 	"  --address IP        where the servers listen (default 127.0.0.1)\n"
@@ -75,13 +75,8 @@ static int take_consistency(const char *value, struct wishes *wishes)
 	enum consistency consistency;
 
 	if (consistency_parse(value, &consistency))
-		return command_bad_usage(COMMAND, "--consistency takes close or strict, not \"%s\"",
-					 value);
-	if (consistency == CONSISTENCY_ASYNC) {
-		log_error("--consistency async is only for HADAFS, which this version lacks; use "
-			  "close or strict");
-		return EXIT_FAILURE;
-	}
+		return command_bad_usage(
+			COMMAND, "--consistency takes close, strict or async, not \"%s\"", value);
 	wishes->consistency = consistency_name(consistency);
 	return 0;
 }
@@ -187,13 +182,16 @@ static int check_export(const struct cluster *cluster, struct problem *problem)
 	const char *export = cluster->nodes->lwfs.export;
 
 	for (size_t node = 0; export && node < cluster->node_count; node++) {
-		const char *mount = cluster->nodes[node].lwfs.service.mount;
+		for (const struct part *part = parts; part->name; part++) {
+			const char *mount = part->service(&cluster->nodes[node])->mount;
 
-		if (mount && path_is_within(export, mount))
-			return problem_set(problem, -EINVAL,
-					   "the export %s would be hidden by the mount on %s; "
-					   "choose another with --export",
-					   export, mount);
+			if (mount && path_is_within(export, mount))
+				return problem_set(
+					problem, -EINVAL,
+					"the export %s would be hidden by the mount on %s; "
+					"choose another with --export",
+					export, mount);
+		}
 	}
 	return 0;
 }
@@ -214,6 +212,9 @@ static int prepare(struct cluster *cluster, const struct request *request, struc
 		error = check_export(cluster, problem);
 	if (!error)
 		error = create_export(cluster, problem);
+	if (!error && cluster->nodes->hadafs.service.servers.count)
+		error = make_directories(cluster_node_path(directory, 0, CLUSTER_STORES).text,
+					 problem);
 	if (!error && access(cluster->nodes->cluster.key, F_OK))
 		error = keyfile_create(cluster->nodes->cluster.key, problem);
 	return error ? error : preload_remove(problem);

@@ -42,15 +42,16 @@ Run again, *up* restarts whatever has died, on the same ports, and leaves the re
 running. It keeps all data, and your changes to the configs.
 
 *--servers* _N_
-	Servers of each kind, up to 256. The default is 1.
+	Servers of each kind, up to 256. The default is 1. The HADAFS servers form
+	the group _default_. It keeps its size once it has stores, and *up* then says so.
 
 *--nodes* _N_
 	Client nodes, up to 256. They share no client state, and node _K_ starts on
 	server _K_ mod the number of servers. The default is 1.
 
-*--consistency* close|strict
+*--consistency* close|strict|async
 	When one node sees another's writes: see *spillway.conf*(5). The default is
-	close.
+	close. async is for HADAFS, and gives LWFS close.
 
 *--export* _PATH_
 	Serve this existing directory in place of _DIR/global_.
@@ -67,7 +68,8 @@ running. It keeps all data, and your changes to the configs.
 An option that is left out keeps the cluster's present setting, except
 *--no-mount*. *--nodes* can be raised at any time, and not lowered. Any other
 option that differs from the config is written into it if the cluster is down, and
-refused if any of it runs.
+refused if any of it runs. To run without one of the file systems, remove *servers*
+from its section, and its servers' own sections.
 
 ## What DIR holds
 
@@ -81,14 +83,18 @@ _key_
 _global/_
 	What LWFS exports. Under root it has mode 1777.
 
-_lwfs/_
-	Node 0's mount path.
+_ssd/0/_, _ssd/1/_, ...
+	The stores of the HADAFS servers. To use another disk, mount it on _ssd/_ or make
+	that a symbolic link, before the first *up*.
+
+_lwfs/_, _hadafs/_
+	Node 0's mount paths.
 
 _node1/_, _node2/_, ...
-	Further nodes, each with its own _spillway.conf_ and _lwfs/_. *up* keeps such a
-	config in step with the main one, until you change it.
+	Further nodes, each with its own _spillway.conf_ and mount paths. *up* keeps such
+	a config in step with the main one, until you change it.
 
-_run/lwfsd-0.pid_, _run/mount-lwfs-0.pid_, ...
+_run/lwfsd-0.pid_, _run/hadafsd-0.pid_, _run/mount-lwfs-0.pid_, _run/mount-hadafs-0.pid_, ...
 	The process ids of each server, and of each node's mount. A process holds a
 	*flock*(2) on its file for as long as it lives.
 
@@ -184,4 +190,4 @@ eval "$(spillway env)"
 
 # SEE ALSO
 
-*spillway.conf*(5), *libio*(7), *lwfsd*(8), *mount.lwfs*(8)
+*spillway.conf*(5), *libio*(7), *hadafsd*(8), *lwfsd*(8), *mount.hadafs*(8), *mount.lwfs*(8)

@@ -38,11 +38,11 @@ def test_style_of_a_config_changes_nothing(start_cluster, style):
     cluster.config().write_bytes(SAME_MEANING[style](cluster.config().read_text()))
     cluster.up()
     assert cluster.server_status()["address"] == address
-    assert [mount["consistency"] for mount in cluster.status()["mounts"]] == ["strict", "strict"]
+    assert [mount["consistency"] for mount in cluster.status()["mounts"]] == ["strict"] * 4
 
 
 @pytest.mark.parametrize("mistake", MISTAKES)
-@pytest.mark.parametrize("program", ["spillway", "lwfsd", "mount_lwfs"])
+@pytest.mark.parametrize("program", ["spillway", "lwfsd", "hadafsd", "mount_lwfs", "mount_hadafs"])
 def test_mistake_is_one_line_that_names_its_place(product, scratch, program, mistake):
     text, message = MISTAKES[mistake]
     config = scratch / "site.conf"
@@ -78,17 +78,17 @@ def test_relative_paths_start_from_the_file(start_cluster, product):
     assert (cluster.export / "seen").exists()
     result = product.run(product.spillway, "status", "--json", "-c", "../spillway.conf",
                          cwd=cluster.export)
-    assert [mount["up"] for mount in json.loads(result.stdout)["mounts"]] == [True, True]
+    assert [mount["up"] for mount in json.loads(result.stdout)["mounts"]] == [True] * 4
 
 
 def test_model_and_manual_have_every_key(start_cluster):
     schema = (REPOSITORY / "core/setup/schema.c").read_text()
-    keys = set(re.findall(r"(?m)^\tSETTING\(\w+, (\w+)", schema))
+    keys = set(re.findall(r"(?m)^\t+SETTING\(\w+, (\w+)", schema))
     manual = (REPOSITORY / "docs/man/spillway.conf.5.scd").read_text()
     model = start_cluster(options=["--no-mount"]).config().read_text()
     assert "export" in keys
     assert set(re.findall(r"(?m)^\*(\w+)\* = ", manual)) == keys
-    assert set(re.findall(r"(?m)^#?(\w+) = ", model)) == keys
+    assert set(re.findall(r'(?m)^(?:#|# ")?(\w+) = ', model)) == keys
 
 
 def test_model_is_valid_with_its_examples_switched_on(start_cluster):

@@ -1,5 +1,6 @@
-"""mount.lwfs returns a usable mount, or promptly says which of host, port and key is wrong."""
+"""A mount program returns a usable mount, or promptly says which of host, port and key is wrong."""
 import errno
+import json
 import re
 import signal
 import socket
@@ -9,18 +10,25 @@ import pytest
 
 from harness import commands
 from harness.cases import create, get, put, refused
+from harness.cluster import FILE_SYSTEMS
 from harness.mounts import mounts_under
 from harness.needs import need_root
 from harness.waiting import wait_until
 
-MANUAL = Path(__file__).resolve().parents[2] / "docs/man/mount.lwfs.8.scd"
+MANUALS = Path(__file__).resolve().parents[2] / "docs/man"
 SECONDS = 20
 
 
 @pytest.fixture
-def point(scratch):
-    (scratch / "point").mkdir()
-    return scratch / "point"
+def point(scratch, cluster):
+    """Whatever is mounted here ends with the test."""
+    path = scratch / "point"
+    path.mkdir()
+    others = set(cluster.processes())
+    yield path
+    if mounts_under(path):
+        commands.run(["fusermount3", "-u", "-z", path])
+    wait_until(lambda: set(cluster.processes()) <= others, "the mount process to end")
 
 
 @pytest.fixture
@@ -30,17 +38,20 @@ def mount(product, cluster, point):
         source = f"{address or cluster.server_status()['address']}:{export}"
         return product.run(*before, product.mount_lwfs, "-c", cluster.config(), source, point,
                            *options, check=False, timeout=SECONDS)
+    return run
 
-    others = set(cluster.processes())
-    yield run
-    if mounts_under(point):
-        commands.run(["fusermount3", "-u", "-z", point])
-    wait_until(lambda: set(cluster.processes()) <= others, "the mount process to end")
+
+@pytest.fixture
+def mount_group(product, cluster, point):
+    """Runs mount.hadafs as mount(8) does."""
+    return lambda group, options="rw": product.run(
+        product.mount_hadafs, group, point, "-o", f"{options},config={cluster.config()}",
+        check=False, timeout=SECONDS)
 
 
 def complaint(ended, point):
     assert ended.returncode == 1 and mounts_under(point) == [], ended
-    assert re.fullmatch(r"mount\.lwfs: .*\n", ended.stderr), ended
+    assert re.fullmatch(r"mount\.(lwfs|hadafs): .*\n", ended.stderr), ended
     return ended.stderr
 
 
@@ -65,9 +76,10 @@ def test_check_mounts_nothing(mount, point):
     assert mount("-f").returncode == 0 and mounts_under(point) == []
 
 
-def test_help_and_manual_have_the_same_options(product):
-    shown = product.run(product.mount_lwfs, "--help").stdout
-    manual = MANUAL.read_text()
+@pytest.mark.parametrize("file_system", FILE_SYSTEMS)
+def test_help_and_manual_have_the_same_options(product, file_system):
+    shown = product.run(getattr(product, f"mount_{file_system}"), "--help").stdout
+    manual = (MANUALS / f"mount.{file_system}.8.scd").read_text()
     assert set(re.findall(r"--[a-z-]+", shown)) == set(re.findall(r"\*(--[a-z-]+)\*", manual))
     assert set(re.findall(r"(\w+)=", shown)) == set(re.findall(r"\*(\w+)\*=", manual))
 
@@ -77,7 +89,7 @@ def test_sigterm_sends_the_accepted_writes_and_unmounts(cluster, workdir_on, way
     process = workdir.process()
     process.os.write(process.call(create, "f"), b"accepted")
     cluster.kill("mount-lwfs-0", signal.SIGTERM)
-    assert mounts_under(cluster.directory) == []
+    assert cluster.mount() not in mounts_under(cluster.directory)
     wait_until(lambda: get(workdir.backing / "f") == b"accepted", "the write to arrive")
 
 
@@ -111,3 +123,37 @@ def test_wrong_key_is_named(start_cluster, mount, point):
 def test_path_that_is_not_exported_is_named(mount, point, scratch):
     message = complaint(mount(export=scratch / "private"), point)
     assert str(scratch / "private") in message and "export" in message
+
+
+def test_lwfs_has_no_async(mount, point):
+    assert "use close or strict" in complaint(mount("-o", "consistency=async"), point)
+
+
+def status_of(process, point):
+    return json.loads(process.os.getxattr(point, "system.lwfs.status"))
+
+
+def test_group_is_mounted_by_its_name(cluster, mount_group, point, workdir_on):
+    process = workdir_on(cluster).process()
+    process.call(put, cluster.mount(0, "hadafs") / "f", b"there")
+    assert mount_group("default", "consistency=async,_netdev").returncode == 0
+    assert process.call(get, point / "f") == b"there"
+    assert status_of(process, point)["consistency"] == "async"
+    for path in (point, cluster.mount(0, "hadafs")):
+        assert f"\ndefault {path} fuse.hadafs " in Path("/proc/self/mounts").read_text()
+
+
+def test_group_that_the_config_or_the_server_lacks_is_named(cluster, mount_group, point):
+    assert 'has the group "default", not "other"' in complaint(mount_group("other"), point)
+    cluster.configure("hadafs", group="other")
+    assert re.search("other.*default", complaint(mount_group("other"), point))
+    cluster.configure("hadafs", servers=None)
+    assert '[hadafs] has no "servers"' in complaint(mount_group("other"), point)
+
+
+def test_node_prefers_the_server_on_its_own_host(cluster, mount_group, point, workdir_on):
+    """The first is the same server, under a spelling that is none of this host's addresses."""
+    own = cluster.server_status(0, "hadafs")["address"]
+    cluster.configure("hadafs", servers=f"{own.replace('127.0.0.1', '127.1')}, {own}")
+    assert mount_group("default").returncode == 0
+    assert status_of(workdir_on(cluster).process(), point)["server"] == own

@@ -232,7 +232,7 @@ def test_up_replaces_a_killed_mount_and_keeps_the_data(cluster, workdir):
     process.call(write_and_sync, process.call(create, "f"), blob(100_000))
     cluster.kill("mount-lwfs-0")
     cluster.up()
-    assert mounts_under(cluster.directory) == [cluster.mount()]
+    assert mounts_under(cluster.directory) == cluster.mounts()
     same(workdir.process().call(get, "f"), blob(100_000), "content")
 
 

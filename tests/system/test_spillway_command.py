@@ -11,11 +11,11 @@ from pathlib import Path
 
 import pytest
 
-from harness.cluster import Cluster
+from harness.cluster import FILE_SYSTEMS, Cluster
 from harness.commands import Command, run
 from harness.mounts import mounts_under
 from harness.needs import need, need_root
-from harness.users import ALICE, ORDINARY
+from harness.users import ALICE, ME, ORDINARY
 from harness.waiting import wait_until
 
 REPOSITORY = Path(__file__).resolve().parents[2]
@@ -54,8 +54,14 @@ def pids(cluster):
     return {path.stem: int(path.read_text()) for path in (cluster.directory / "run").glob("*.pid")}
 
 
-def addresses(cluster):
-    return [server["address"] for server in cluster.status()["servers"]]
+def addresses(cluster, file_system=""):
+    return [server["address"] for server in cluster.status()["servers"]
+            if server["name"].startswith(file_system)]
+
+
+def of_mounts(cluster, field, file_system):
+    return [mount[field] for mount in cluster.status()["mounts"]
+            if mount["name"].startswith(f"mount-{file_system}")]
 
 
 def write(path, text, **options):
@@ -84,7 +90,7 @@ def freeze(cluster, daemon):
     (["up", "a", "--servers"], "--servers needs a value"),
     (["up", "a", "--servers", "0"], "from 1 to 256"),
     (["up", "a", "--nodes", "2x"], "from 1 to 256"),
-    (["up", "a", "--consistency", "weak"], "takes close or strict"),
+    (["up", "a", "--consistency", "weak"], "takes close, strict or async"),
     (["up", "a", "--address", "here"], "takes an IP address"),
     (["up", "a", "--no-mount=1"], "--no-mount takes no value"),
     (["up", "a", "-c", "other.conf"], "leave out -c"),
@@ -98,7 +104,6 @@ def test_bad_usage_exits_2_and_does_nothing(spillway, scratch, words, message):
 
 @pytest.mark.parametrize("words, message", [
     (["up", "a", "--transport", "verbs"], "use tcp"),
-    (["up", "a", "--consistency", "async"], "only for HADAFS"),
     (["up", "a", "--export", "missing"], "cannot export missing: No such file"),
     (["up", "a\nb"], r"a\nb has a control character"),
     (["down", "."], "holds no cluster"),
@@ -125,11 +130,15 @@ def test_output_that_is_lost_is_a_failure(product):
 
 def test_nodes_share_files_and_spread_over_the_servers(start_cluster):
     cluster = start_cluster(servers=2, nodes=3)
-    write(cluster.mount(2) / "f", "shared")
-    assert read(cluster.mount(1) / "f") == (cluster.export / "f").read_text() == "shared"
-    first, second = addresses(cluster)
-    assert [mount["server"] for mount in cluster.status()["mounts"]] == [first, second, first]
-    names = {"lwfsd-0", "lwfsd-1", "mount-lwfs-0", "mount-lwfs-1", "mount-lwfs-2"}
+    names = set()
+    for name in FILE_SYSTEMS:
+        write(cluster.mount(2, name) / "f", name)
+        assert read(cluster.mount(1, name) / "f") == name
+        first, second = addresses(cluster, name)
+        assert of_mounts(cluster, "server", name) == [first, second, first]
+        names |= {f"{name}d-0", f"{name}d-1", *(f"mount-{name}-{node}" for node in range(3))}
+    assert (cluster.export / "f").read_text() == "lwfs"
+    assert sorted(os.listdir(cluster.directory / "ssd")) == ["0", "1"]
     assert set(pids(cluster)) == {log.stem for log in cluster.directory.glob("log/*")} == names
 
 
@@ -179,16 +188,17 @@ def test_daemons_keep_nothing_of_their_starter(product, unstarted, scratch):
     product.run("sh", "-c", '"$0" run "$0" up "$1" 7>&1 2>&1 | cat', product.spillway,
                 cluster.directory, cwd=scratch, env=product.libio_env)
     need_root()
-    assert len(pids(cluster)) == 2
+    assert len(pids(cluster)) == 4
     for pid in pids(cluster).values():
         assert "libio.so" not in Path(f"/proc/{pid}/maps").read_text()
         assert os.readlink(f"/proc/{pid}/cwd") == "/"
 
 
-@pytest.mark.parametrize("victim", ["lwfsd-1", "mount-lwfs-1"])
+@pytest.mark.parametrize("victim", ["lwfsd-1", "mount-lwfs-1", "hadafsd-1", "mount-hadafs-1"])
 @pytest.mark.parametrize("owner", ["me", "ordinary"])
 def test_up_again_restarts_only_what_died(start_cluster, victim, owner):
-    cluster = start_cluster(servers=2, nodes=2, **({"owner": ORDINARY} if owner != "me" else {}))
+    cluster = start_cluster(servers=2, nodes=2, owner=ME if owner == "me" else ORDINARY,
+                            file_system="lwfs" if "lwfs" in victim else "hadafs")
     write(cluster.mount(1) / "f", "kept", user=cluster.owner)
     before, ports = pids(cluster), addresses(cluster)
     cluster.kill(victim)
@@ -196,7 +206,7 @@ def test_up_again_restarts_only_what_died(start_cluster, victim, owner):
     assert {name for name, pid in pids(cluster).items() if pid != before[name]} == {victim}
     assert addresses(cluster) == ports
     assert run(["cat", cluster.mount(1) / "f"], user=cluster.owner).stdout == "kept"
-    assert len(mounts_under(cluster.directory)) == 2
+    assert mounts_under(cluster.directory) == cluster.mounts()
 
 
 def test_up_names_a_daemon_that_lives_but_does_not_answer(cluster, spillway):
@@ -213,7 +223,7 @@ def test_edits_are_kept_and_reach_every_node_not_edited_itself(start_cluster, sp
     cluster.config(2).write_text(cluster.config(2).read_text() + "# mine\n")
     texts = [cluster.config(node).read_text() for node in (0, 2)]
     cluster.up()
-    assert [m["consistency"] for m in cluster.status()["mounts"]] == ["strict", "strict", "close"]
+    assert of_mounts(cluster, "consistency", "lwfs") == ["strict", "strict", "close"]
     cluster.down()
     assert_fails(spillway("up", cluster.directory, "--servers", "2"), "which you have changed")
     assert [cluster.config(node).read_text() for node in (0, 2)] == texts
@@ -230,9 +240,42 @@ def test_option_that_differs_is_refused_while_up_and_applied_when_down(cluster, 
     assert spillway("up", cluster.directory, *sum(changes, ())).returncode == 0
     write(cluster.mount() / "f", "moved")
     assert (scratch / "f").read_text() == "moved"
-    assert addresses(cluster)[0] == port and len(addresses(cluster)) == 2
+    assert addresses(cluster)[0] == port and len(addresses(cluster, "lwfs")) == 2
     assert cluster.mount_status()["consistency"] == "strict"
     assert "threads = 7 # mine\n" in cluster.config().read_text()
+
+
+def test_async_is_for_hadafs_and_gives_lwfs_close(start_cluster, spillway):
+    cluster = start_cluster(consistency="strict")
+    cluster.down()
+    for _ in ("while down", "while up"):
+        assert spillway("up", cluster.directory, "--consistency", "async").returncode == 0
+    assert [mount["consistency"] for mount in cluster.status()["mounts"]] == ["close", "async"]
+
+
+def test_group_keeps_its_size_for_as_long_as_it_has_stores(start_cluster, spillway):
+    def resize(count):
+        result = spillway("up", cluster.directory, "--servers", count)
+        assert result.returncode == 0, result.stderr
+        return result.stderr, [len(addresses(cluster, name)) for name in FILE_SYSTEMS]
+
+    cluster = start_cluster(servers=3, file_system="hadafs")
+    write(cluster.mount() / "f", "kept")
+    cluster.down()
+    warning, counts = resize(1)
+    assert "[hadafs] keeps its 3 servers" in warning and counts == [1, 3]
+    assert read(cluster.mount() / "f") == "kept"
+    cluster.down()
+    shutil.rmtree(cluster.directory / "ssd")
+    assert resize(2) == ("", [2, 2])
+
+
+def test_file_system_without_servers_stays_off(cluster):
+    cluster.down()
+    cluster.configure("hadafs", servers=None)
+    cluster.up()
+    assert set(pids(cluster)) == {"lwfsd-0", "mount-lwfs-0"}
+    cluster.spillway("status")
 
 
 def test_export_may_not_lie_under_the_clusters_own_mount(unstarted, spillway):
@@ -261,7 +304,7 @@ def test_ups_at_once_start_one_cluster(product, unstarted):
     cluster = unstarted()
     ups = [product.start(product.spillway, "up", cluster.directory) for _ in range(4)]
     assert [(r.returncode, r.stderr) for r in [up.wait() for up in ups]] == [(0, "")] * 4
-    assert len(cluster.processes()) == 2 and len(mounts_under(cluster.directory)) == 1
+    assert len(cluster.processes()) == 4 and mounts_under(cluster.directory) == cluster.mounts()
 
 
 def test_failed_up_says_why_and_leaves_nothing_it_started(start_cluster, spillway):
@@ -290,13 +333,14 @@ def test_foreign_config_is_left_alone(spillway, scratch, text):
 # down
 
 def test_down_keeps_data_and_can_be_repeated(cluster):
-    write(cluster.mount() / "f", "kept")
+    for mount in cluster.mounts():
+        write(mount / "f", "kept")
     cluster.down()
     assert_gone(cluster)
     assert not pids(cluster)
     cluster.down()
     cluster.up()
-    assert read(cluster.mount() / "f") == "kept"
+    assert [read(mount / "f") for mount in cluster.mounts()] == ["kept", "kept"]
 
 
 @pytest.mark.parametrize("daemon", ["lwfsd-0", "mount-lwfs-0"])
@@ -313,6 +357,7 @@ def test_down_works_on_a_busy_mount_whatever_is_harmed(cluster, daemon, harm):
 
 def test_down_needs_no_valid_config(cluster):
     cluster.kill("mount-lwfs-0")
+    cluster.kill("mount-hadafs-0")
     cluster.config().write_text("broken")
     cluster.down()
     assert_gone(cluster)
@@ -340,7 +385,10 @@ def test_down_kills_a_daemon_that_will_not_end(cluster, spillway):
 
 def test_status_counts_what_went_through(cluster):
     write(cluster.mount() / "f", "x" * 5000)
-    (server,), (mount,) = cluster.status().values()
+    write(cluster.mount(0, "hadafs") / "f", "x" * 70)
+    (server, bridge), (mount, burst) = cluster.status().values()
+    assert [(member["name"], member["write_bytes"]) for member in (bridge, burst)] == [
+        ("hadafsd-0", 70), ("mount-hadafs-0", 70)]
     assert set(server) >= {"name", "up", "address", "requests", "read_bytes", "write_bytes",
                            "connections", "sessions", "open_files"}
     assert (server["name"], server["up"], server["write_bytes"]) == ("lwfsd-0", True, 5000)
@@ -354,16 +402,17 @@ def test_status_names_what_is_down(start_cluster, harm):
     cluster = start_cluster(servers=2, nodes=2)
     harm(cluster, "lwfsd-0")
     harm(cluster, "mount-lwfs-1")
+    harm(cluster, "mount-hadafs-0")
     result = cluster.spillway("status", "--json", check=False)
-    assert_fails(result, "lwfsd-0, mount-lwfs-1 are down")
+    assert_fails(result, "lwfsd-0, mount-hadafs-0, mount-lwfs-1 are down")
     states = [[member["up"] for member in group] for group in json.loads(result.stdout).values()]
-    assert states == [[False, True], [True, False]]
+    assert states == [[False, True, True, True], [True, False, False, True]]
 
 
-def test_status_on_one_node_shows_only_its_mount(start_cluster):
+def test_status_on_one_node_shows_only_its_mounts(start_cluster):
     cluster = start_cluster(nodes=3)
     assert [(mount["name"], mount["path"]) for mount in cluster.status(node=1)["mounts"]] == [
-        ("mount-lwfs-1", str(cluster.mount(1)))]
+        (f"mount-{name}-1", str(cluster.mount(1, name))) for name in FILE_SYSTEMS]
 
 
 # run and env

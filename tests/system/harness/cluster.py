@@ -10,9 +10,14 @@ from .mounts import detach_mounts_under, mounts_under
 from .product import SANITIZER_MARKS
 from .users import ME
 
+FILE_SYSTEMS = ("lwfs", "hadafs")
+
 
 class Cluster:
-    """`server_paths`, if given, are where each server has the one export mounted."""
+    """
+    `server_paths`, if given, are where each server has the one export mounted. Every cluster has
+    both file systems; `file_system` is the one that a method means when it is not told.
+    """
 
     def __init__(self, product, directory, *, servers=1, nodes=1, consistency="close", export=None,
                  server_paths=(), owner=ME, options=(), file_system="lwfs"):
@@ -37,9 +42,9 @@ class Cluster:
     def config(self, node=0):
         return self._node_directory(node) / "spillway.conf"
 
-    def mount(self, node=0):
+    def mount(self, node=0, file_system=None):
         """Only child processes may touch this path: a hung mount must not hang the tests."""
-        return self._node_directory(node) / self.file_system
+        return self._node_directory(node) / (file_system or self.file_system)
 
     def spillway(self, *arguments, node=0, **options):
         options.setdefault("user", self.owner)
@@ -55,7 +60,7 @@ class Cluster:
         if is_new and self._server_paths:
             self.down()
             for index, path in enumerate(self._server_paths):
-                self.configure(f"{self.file_system}d-{index}", path=path)
+                self.configure(f"lwfsd-{index}", path=path)
             self.up()
 
     def down(self):
@@ -77,13 +82,18 @@ class Cluster:
     def status(self, node=0):
         return json.loads(self.spillway("status", "--json", node=node, check=False).stdout)
 
-    def server_status(self, index=0):
-        name = f"{self.file_system}d-{index}"
+    def server_status(self, index=0, file_system=None):
+        name = f"{file_system or self.file_system}d-{index}"
         return next(server for server in self.status()["servers"] if server["name"] == name)
 
-    def mount_status(self, node=0):
-        path = str(self.mount(node))
+    def mount_status(self, node=0, file_system=None):
+        path = str(self.mount(node, file_system))
         return next(mount for mount in self.status(node)["mounts"] if mount["path"] == path)
+
+    def mounts(self):
+        """Every mount path, in the order of mounts_under()."""
+        return sorted((self.mount(node, name) for node in range(self.nodes)
+                       for name in FILE_SYSTEMS), reverse=True)
 
     def launcher(self, way, node=0):
         """The words before a command, and the environment, that send its I/O by `way`."""
@@ -135,13 +145,15 @@ class Cluster:
 class LocalDirectory:
     """Stands in for a cluster under --reference, to show that a test asks only what POSIX does."""
 
+    file_system = "lwfs"
+
     def __init__(self, directory, *, consistency="close", server_paths=(), owner=ME, **_):
         self._paths = server_paths or (directory,)
         self.export = self._paths[0]
         self.consistency = consistency
         self.owner = owner
 
-    def mount(self, node=0):
+    def mount(self, node=0, file_system=None):
         return self._paths[node % len(self._paths)]
 
     def launcher(self, way, node=0):

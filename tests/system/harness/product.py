@@ -19,6 +19,8 @@ class Product:
         self.bench = self.prefix / "bin/spillway-bench"
         self.lwfsd = self.prefix / "sbin/lwfsd"
         self.mount_lwfs = self.prefix / "sbin/mount.lwfs"
+        self.hadafsd = self.prefix / "sbin/hadafsd"
+        self.mount_hadafs = self.prefix / "sbin/mount.hadafs"
         self.libio = self.prefix / options["libdir"] / "libio.so"
         self.sanitized = "address" in options["b_sanitize"]
         self._reports = directory / "sanitizer-reports"
