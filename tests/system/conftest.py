@@ -14,6 +14,7 @@ from harness import commands, mounts
 from harness.cluster import Cluster, LocalDirectory
 from harness.gluster import gluster_mounts
 from harness.needs import need, need_modules, need_programs, need_root
+from harness.places import HADAFS_SHAPE, LAYOUTS, beyond_the_sample, places_for
 from harness.product import Product
 from harness.users import ME, ORDINARY
 from harness.workdir import WAYS_IN, Report, Workdir
@@ -34,10 +35,19 @@ def pytest_configure():
     os.umask(0o022)
 
 
+def pytest_generate_tests(metafunc):
+    if "place" in metafunc.fixturenames and len(places := places_for(metafunc)) > 1:
+        metafunc.parametrize("place", places)
+
+
 def pytest_collection_modifyitems(config, items):
+    def leave_out(unwanted):
+        config.hook.pytest_deselected(items=[item for item in items if item in unwanted])
+        items[:] = [item for item in items if item not in unwanted]
+
     if not config.getoption("--full"):
-        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("long")])
-        items[:] = [item for item in items if not item.get_closest_marker("long")]
+        leave_out({item for item in items if item.get_closest_marker("long")})
+        leave_out(beyond_the_sample(items))
 
 
 @pytest.fixture(scope="session")
@@ -203,10 +213,16 @@ def way(request):
 
 
 @pytest.fixture
+def place():
+    """Where `shared_workdir` goes. harness/places.py gives many tests further values."""
+    return "lwfs"
+
+
+@pytest.fixture
 def workdir_on(scratch, modules):
     """
-    workdir_on(cluster, way=, user=) gives a new Workdir. Ask for this fixture after the one that
-    gives the cluster, so that its processes are stopped first.
+    workdir_on(cluster, way=, user=, layout=) gives a new Workdir. Ask for this fixture after the
+    one that gives the cluster, so that its processes are stopped first.
     """
     with contextlib.ExitStack() as stack:
         def make(cluster, **defaults):
@@ -217,12 +233,15 @@ def workdir_on(scratch, modules):
 
 
 @pytest.fixture
-def shared_workdir(shared_cluster, workdir_on):
+def shared_workdir(shared_cluster, workdir_on, place):
     """shared_workdir(way=, user=, **shape) gives a new Workdir on a shared cluster."""
     made = []
 
     def make(way="fuse", user=ME, **shape):
-        made.append(workdir_on(shared_cluster(**shape), way=way, user=user))
+        layout = LAYOUTS.get(place)
+        if layout:
+            shape = {"consistency": "close", **shape, **HADAFS_SHAPE}
+        made.append(workdir_on(shared_cluster(**shape), way=way, user=user, layout=layout))
         return made[-1]
 
     yield make
@@ -233,7 +252,7 @@ def shared_workdir(shared_cluster, workdir_on):
 
 @pytest.fixture
 def workdir(shared_workdir, way):
-    """A new directory on a shared cluster of one node, by each way in."""
+    """A new directory on a shared cluster, by each way in."""
     return shared_workdir(way)
 
 
@@ -256,14 +275,14 @@ def consistency(request):
     return request.param
 
 
-@pytest.fixture(params=["local", pytest.param("gluster", marks=pytest.mark.unsanitized)])
-def two_nodes(request, shared_workdir, gluster, consistency, way):
+@pytest.fixture
+def two_nodes(shared_workdir, gluster, place, consistency, way):
     """
     A new directory on a shared cluster of two nodes, each on its own server. The servers export one
-    local directory, or each has its own mount of one GlusterFS volume.
+    local directory, or each has its own mount of one GlusterFS volume, or they are a HADAFS group.
     """
-    paths = gluster() if request.param == "gluster" else ()
-    return shared_workdir(way, servers=2, nodes=2, consistency=consistency, server_paths=paths)
+    paths = {"server_paths": gluster()} if place == "gluster" else {}
+    return shared_workdir(way, servers=2, nodes=2, consistency=consistency, **paths)
 
 
 @pytest.fixture(scope="session")

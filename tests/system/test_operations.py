@@ -12,6 +12,7 @@ from harness.cases import (GIB, KIB, MIB, PAGE, RENAME_EXCHANGE, RENAME_NOREPLAC
                            rename_with, run, same)
 from harness.users import ALICE, BOB
 from harness.waiting import wait_until
+from harness.workdir import LAYOUT_XATTR
 
 KEEP_SIZE, PUNCH_HOLE, COLLAPSE_RANGE, ZERO_RANGE = 0x01, 0x02, 0x08, 0x10
 UTIME_OMIT = (1 << 30) - 2
@@ -105,7 +106,7 @@ def acl_of(path):
     return run("getfacl", "--omit-header", "--numeric", "--no-effective", path).split()
 
 
-@needs(programs=["setfacl", "getfacl"])
+@needs(lwfs=True, programs=["setfacl", "getfacl"])
 @case
 def test_acl_and_mode_follow_each_other():
     put("f", b"")
@@ -116,7 +117,7 @@ def test_acl_and_mode_follow_each_other():
          "ACL after chmod")
 
 
-@needs(programs=["setfacl", "getfacl"])
+@needs(lwfs=True, programs=["setfacl", "getfacl"])
 @case
 def test_default_acl_takes_the_place_of_the_umask():
     os.mkdir("plain")
@@ -131,6 +132,30 @@ def test_default_acl_takes_the_place_of_the_umask():
         os.mkfifo(names[2])
         same([mode_of(name) for name in names], want, f"modes in {parent}")
     check(f"default:user:{BOB.uid}:rwx" in acl_of("shared/directory"), "the ACL was not inherited")
+
+
+@needs(programs=["setfacl", "getfacl"])
+@case
+def test_acl_is_kept_or_refused():
+    put("f", b"")
+    try:
+        run("setfacl", "-m", f"u:{BOB.uid}:rwx", "f")
+    except AssertionError as error:
+        check(os.strerror(errno.EOPNOTSUPP) in str(error), error)
+        same((mode_of("f"), len(acl_of("f"))), ("0o644", 3), "mode and entries after the refusal")
+    else:
+        check(f"user:{BOB.uid}:rwx" in acl_of("f"), "the ACL was not kept")
+
+
+def test_layout_is_inherited_where_there_is_one(workdir):
+    process = workdir.process()
+    process.os.mkdir("d")
+    process.call(put, "d/f", b"x")
+    for name in (".", "d", "d/f"):
+        if workdir.layout:
+            assert process.os.getxattr(name, LAYOUT_XATTR).decode() == workdir.layout
+        else:
+            refused(errno.EOPNOTSUPP, "a layout", process.os.getxattr, name, LAYOUT_XATTR)
 
 
 @case
@@ -279,6 +304,7 @@ def test_one_call_moves_a_buffer_of_many_frames():
     same(os.pread(fd, 30 * MIB, 5), data, "content")
 
 
+@needs(lwfs=True)
 def test_statfs_describes_the_export(workdir):
     def shape(status):
         return status.f_blocks * status.f_frsize, status.f_files, status.f_namemax

@@ -129,5 +129,5 @@ def test_random_operations_agree_with_a_local_directory(shared_workdir, scratch,
         process.exit()
     want = contents(scratch / "reference")
     same(workdir.process().call(contents, "."), want, "the files on the mount")
-    same(contents(workdir.backing), want, "the files in the export")
+    same(workdir.stored(contents), want, "the files on the servers")
     assert report.total("read_bytes") > 0 and report.total("write_bytes") > 0

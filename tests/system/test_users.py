@@ -4,8 +4,9 @@ import os
 
 import pytest
 
-from harness.cases import create, get, mode_of, put, refused, run
-from harness.needs import need_programs, need_root
+from harness.cases import create, get, mode_of, needs, put, refused, run
+from harness.cluster import FILE_SYSTEMS
+from harness.needs import need_root
 from harness.users import ALICE, BOB, CAROL, PROJECT_GROUP, User
 from harness.waiting import wait_until
 
@@ -37,7 +38,7 @@ def test_new_files_belong_to_their_creator(two_nodes):
         creator.os.mkdir(f"directory{node}")
         creator.os.symlink("x", f"link{node}")
         for name in ("file", "directory", "link"):
-            assert owner_of(two_nodes.backing / f"{name}{node}") == (user.uid, user.gid)
+            assert two_nodes.stored(owner_of, f"{name}{node}") == (user.uid, user.gid)
 
 
 def test_another_users_file_cannot_be_read_or_changed(two_nodes):
@@ -93,8 +94,8 @@ def test_private_ancestor_hides_what_its_owner_has_just_used(two_nodes):
         refused(errno.EACCES, "mkdir", bob.os.mkdir, inner / "d")
 
 
+@needs(lwfs=True, programs=["setfacl"])
 def test_acl_admits_the_named_user_until_it_is_removed(two_nodes):
-    need_programs("setfacl")
     alice = two_nodes.process(0, user=ALICE)
     alice.call(put, "f", b"for bob")
     alice.call(run, "setfacl", "--set", f"u::rw,g::-,o::-,u:{BOB.uid}:r", "f")
@@ -142,19 +143,22 @@ def test_write_by_another_user_clears_the_setuid_bit(workdir):
     fd = bob.os.open("tool", os.O_WRONLY)
     bob.os.write(fd, b"y")
     bob.os.close(fd)
-    assert alice.call(mode_of, "tool") == mode_of(workdir.backing / "tool") == "0o777"
+    assert alice.call(mode_of, "tool") == workdir.stored(mode_of, "tool") == "0o777"
 
 
 def test_spillway_up_does_not_squash_root(workdir):
     workdir.process(user=ALICE).os.mkdir("home", 0o700)
     workdir.process().call(put, "home/f", b"x")
-    assert owner_of(workdir.backing / "home/f") == (0, 0)
+    assert workdir.stored(owner_of, "home/f") == (0, 0)
 
 
-def test_root_is_squashed_unless_the_config_says_otherwise(cluster, workdir_on, way):
+@pytest.mark.parametrize("file_system", FILE_SYSTEMS)
+def test_root_is_squashed_unless_the_config_says_otherwise(start_cluster, workdir_on, way,
+                                                           file_system):
+    cluster = start_cluster(file_system=file_system)
     workdir = workdir_on(cluster, way=way)
     cluster.down()
-    cluster.configure("lwfs", root_squash=None)
+    cluster.configure(file_system, root_squash=None)
     cluster.up()
     alice, superuser = workdir.process(user=ALICE), workdir.process()
     alice.os.mkdir("home")
@@ -162,7 +166,7 @@ def test_root_is_squashed_unless_the_config_says_otherwise(cluster, workdir_on, 
     assert alice.call(get, "home/f") == b"private"
 
     superuser.call(put, "roots", b"x")
-    assert owner_of(workdir.backing / "roots") == (NOBODY, NOBODY)
+    assert workdir.stored(owner_of, "roots") == (NOBODY, NOBODY)
     refused(errno.EACCES, "read", superuser.call, get, "home/f")
     refused(errno.EACCES, "unlink", superuser.os.unlink, workdir.path() / "home/f")
     refused(errno.EPERM, "chown", superuser.os.chown, "roots", 0, 0)

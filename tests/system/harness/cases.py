@@ -47,10 +47,10 @@ def everyday_case(body):
     return _in_child(body, "anyones_workdir")
 
 
-def needs(*, root=False, programs=(), modules=()):
-    """Declares a test's prerequisites. Goes above `case`."""
+def needs(*, root=False, programs=(), modules=(), lwfs=False):
+    """Declares a test's prerequisites; `lwfs` keeps it off HADAFS. Goes above `case`."""
     def declare(test):
-        test.needs = {"root": root, "programs": programs, "modules": modules}
+        test.needs = {"root": root, "programs": programs, "modules": modules, "lwfs": lwfs}
         return test
     return declare
 

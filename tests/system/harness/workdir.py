@@ -2,6 +2,7 @@
 import json
 import os
 import secrets
+import sys
 
 from . import commands
 from .process import Process
@@ -9,6 +10,7 @@ from .product import SANITIZER_MARKS
 from .users import ME
 
 WAYS_IN = ("fuse", "libio")
+LAYOUT_XATTR = "system.hadafs.layout"
 
 
 class Report:
@@ -30,10 +32,11 @@ class Report:
 class Workdir:
     """
     Programs start in this directory as `node` sees it, and reach it by `way`, as `user`. They get
-    $TMPDIR, which is `scratch`: a local directory that every user may write.
+    $TMPDIR, which is `scratch`: a local directory that every user may write. On HADAFS, the
+    directory is given `layout`.
     """
 
-    def __init__(self, cluster, scratch, modules, *, way="fuse", user=ME):
+    def __init__(self, cluster, scratch, modules, *, way="fuse", user=ME, layout=None):
         self.cluster = cluster
         self.scratch = scratch
         self.way = way
@@ -41,11 +44,29 @@ class Workdir:
         self._modules = modules
         self._name = f"test-{secrets.token_hex(4)}"
         self._started = []
-        self.backing = cluster.export / self._name  # the directory as the servers see it
+        self.is_on_hadafs = cluster.file_system == "hadafs"
+        self.layout = layout if self.is_on_hadafs else None
         commands.run(["mkdir", "-m", "777", self.path()], user=cluster.owner)
+        if self.layout:
+            script = "import os, sys; os.setxattr(*map(os.fsencode, sys.argv[1:]))"
+            commands.run([sys.executable, "-S", "-c", script, self.path(), LAYOUT_XATTR, layout],
+                         user=cluster.owner)
 
     def path(self, node=0):
         return self.cluster.mount(node) / self._name
+
+    @property
+    def backing(self):
+        """The directory as the servers of LWFS see it."""
+        assert not self.is_on_hadafs, "HADAFS has no backing directory; use stored()"
+        return self.cluster.export / self._name
+
+    def stored(self, function, name="."):
+        """function(path) on what the servers have: in the export, or as the last node sees it."""
+        if not self.is_on_hadafs:
+            return function(self.backing / name)
+        witness = self.process(self.cluster.nodes - 1, way="fuse", user=self.cluster.owner)
+        return witness.call(function, name)
 
     def _launch(self, node=0, way=None, user=None, env=None):
         launcher, settings = self.cluster.launcher(way or self.way, node)
