@@ -13,3 +13,4 @@ executable('mount.hadafs', 'fuse/main.c',
   install: true,
   install_dir: get_option('sbindir'),
 )
+subdir('client')

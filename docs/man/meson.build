@@ -2,6 +2,7 @@ scdoc = find_program('scdoc', native: true, required: get_option('man'), disable
 
 # Each is built from NAME.SECTION.scd.
 pages = [
+  'hadafs.3',
   'hadafsd.8',
   'lwfsd.8',
   'mount.hadafs.8',

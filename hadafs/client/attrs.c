@@ -1,0 +1,100 @@
+/* The calls that read and set a file's attributes by its path. */
+#include "hadafs/client/place.h"
+#include "lwfs/client/stat.h"
+
+static int stat_path(struct hadafs *fs, const char *path, bool follow, struct stat *status)
+{
+	struct place place;
+	struct attr attr;
+	int error =
+		place_find(&place, fs, path) ?: place_look_up(&place, follow, LOOKUP_GLANCE, &attr);
+
+	if (!error)
+		*status = stat_of(&attr);
+	return error;
+}
+
+int hadafs_stat(struct hadafs *fs, const char *path, struct stat *status)
+{
+	return outcome(stat_path(fs, path, true, status));
+}
+
+int hadafs_lstat(struct hadafs *fs, const char *path, struct stat *status)
+{
+	return outcome(stat_path(fs, path, false, status));
+}
+
+int hadafs_statvfs(struct hadafs *fs, const char *path, struct statvfs *status)
+{
+	struct reply reply = {0};
+	int error = path_ask(fs, path, true, &(struct request){.op = OP_STATFS}, &reply);
+
+	if (error)
+		return outcome(error);
+	*status = (struct statvfs){
+		.f_bsize = reply.stats.block_size,
+		.f_frsize = reply.stats.block_size,
+		.f_blocks = reply.stats.blocks,
+		.f_bfree = reply.stats.blocks_free,
+		.f_bavail = reply.stats.blocks_available,
+		.f_files = reply.stats.files,
+		.f_ffree = reply.stats.files_free,
+		.f_favail = reply.stats.files_free,
+		.f_namemax = reply.stats.name_max,
+	};
+	return 0;
+}
+
+static int set_attr(struct hadafs *fs, const char *path, int flags, struct request *request)
+{
+	request->op = OP_SETATTR;
+	if (flags & ~AT_SYMLINK_NOFOLLOW)
+		return -EINVAL;
+	return path_ask(fs, path, !flags, request, &(struct reply){0});
+}
+
+int hadafs_chmod(struct hadafs *fs, const char *path, mode_t mode)
+{
+	struct request request = {.flags = SET_MODE, .attr.mode = mode & ALLPERMS};
+
+	return outcome(set_attr(fs, path, 0, &request));
+}
+
+int hadafs_chown(struct hadafs *fs, const char *path, uid_t owner, gid_t group, int flags)
+{
+	struct request request = {
+		.flags = (owner == (uid_t)-1 ? 0 : SET_UID) | (group == (gid_t)-1 ? 0 : SET_GID),
+		.attr = {.uid = owner, .gid = group},
+	};
+
+	return outcome(set_attr(fs, path, flags, &request));
+}
+
+/* Adds `given` or `now` to `*flags`, as `time` asks. */
+static int choose_time(const struct timespec *time, uint32_t given, uint32_t now,
+		       struct timespec *field, uint32_t *flags)
+{
+	if (!time || time->tv_nsec == UTIME_NOW) {
+		*flags |= now;
+		return 0;
+	}
+	if (time->tv_nsec == UTIME_OMIT)
+		return 0;
+	*field = *time;
+	*flags |= given;
+	return (uint64_t)time->tv_nsec < NS_PER_SECOND ? 0 : -EINVAL;
+}
+
+int hadafs_utimens(struct hadafs *fs, const char *path, const struct timespec times[2], int flags)
+{
+	struct request request = {0};
+	int error =
+		choose_time(times, SET_ATIME, SET_ATIME_NOW, &request.attr.atime, &request.flags);
+
+	if (!error)
+		error = choose_time(times ? &times[1] : NULL, SET_MTIME, SET_MTIME_NOW,
+				    &request.attr.mtime, &request.flags);
+
+	/* With no flag, SETATTR would be a chown. */
+	return outcome(error || !request.flags ? error : set_attr(fs, path, flags, &request));
+}

@@ -1,0 +1,245 @@
+#include "hadafs/client/bridge.h"
+
+#include <errno.h>
+#include <sodium.h>
+
+#include "core/setup/keyfile.h"
+#include "core/setup/nearest.h"
+#include "core/setup/resolve.h"
+#include "lwfs/client/dial.h"
+#include "lwfs/client/status.h"
+
+#define ONE_SERVER_LIMIT (4 * NS_PER_SECOND)
+#define ALL_SERVERS_LIMIT (12 * NS_PER_SECOND)
+
+static int read_ticket(const struct frame *frame, struct ticket *ticket)
+{
+	struct wire wire = wire_over(frame->body, frame->body_length);
+
+	wire_get(&wire, &ticket->secret, sizeof(ticket->secret));
+	if (wire.failed || wire_left(&wire) > sizeof(ticket->claim))
+		return -EPROTO;
+	ticket->claim_size = (uint32_t)wire_left(&wire);
+	wire_get(&wire, ticket->claim, ticket->claim_size);
+	return 0;
+}
+
+static int ask_for_ticket(const struct address *issuer, struct ticket *ticket,
+			  struct waiter *waiter)
+{
+	struct frame frame = {.type = OP_TICKET};
+	struct hello hello;
+	struct link *link;
+	int error = issuer->length ? dial(issuer, false, waiter, &link, &hello) : -ECONNREFUSED;
+
+	if (error)
+		return error;
+	error = converse(link, &frame, waiter) ?: read_ticket(&frame, ticket);
+	link->ops->close(link);
+	return error;
+}
+
+static int make_ticket(const char *key_path, struct ticket *ticket, struct problem *problem)
+{
+	struct credential credential;
+	struct key key;
+	int error = keyfile_load(key_path, &key, problem) ?: credential_of_self(&credential);
+
+	if (!error)
+		ticket_issue(&key, &credential, time(NULL), ticket);
+	sodium_memzero(&key, sizeof(key));
+	return error;
+}
+
+static int get_ticket(struct client *client, struct ticket *ticket, struct waiter *waiter)
+{
+	struct bridge *bridge = container_of(client, struct bridge, client);
+	int error = ask_for_ticket(&bridge->issuer, ticket, waiter);
+
+	if (!error || error == -EINTR)
+		return error;
+	return make_ticket(bridge->config->cluster.key, ticket, NULL) ? error : 0;
+}
+
+static void note_outcome(struct client *client, int error)
+{
+	struct bridge *bridge = container_of(client, struct bridge, client);
+
+	bridge->last_outcome = error;
+	bridge->away_since = error ? bridge->away_since ?: clock_now() : 0;
+}
+
+static bool is_out_of_patience(struct waiter *waiter)
+{
+	const struct bridge *bridge = container_of(waiter, struct bridge_waiter, waiter)->bridge;
+	uint64_t since = bridge->away_since;
+
+	return since && clock_now() - since >= bridge->config->hadafs.patience * NS_PER_SECOND;
+}
+
+struct bridge_waiter bridge_waiter(struct bridge *bridge, bool heeds_signals)
+{
+	return (struct bridge_waiter){
+		.waiter = {.interrupted = is_out_of_patience, .heeds_signals = heeds_signals},
+		.bridge = bridge,
+	};
+}
+
+/* Giving up on the others would lose accepted writes, or leave a lock in doubt. */
+static bool may_be_interrupted(enum op op)
+{
+	return op != OP_WRITE_STAGED && op != OP_LOCK && op != OP_FLOCK && op != OP_CLOSE;
+}
+
+int bridge_call(struct bridge *bridge, const struct request *request, struct reply *reply)
+{
+	struct bridge_waiter wait = bridge_waiter(bridge, may_be_interrupted(request->op));
+	int error = client_call(&bridge->client, request, reply, &wait.waiter);
+
+	return error == -EINTR && !wait.waiter.signalled ? -EIO : error;
+}
+
+/* Whether server `index` gives tickets on this machine. If so, `address` is its socket's. */
+static bool answers_locally(const struct config *config, size_t index, struct address *address)
+{
+	struct waiter waiter = waiter_for(ONE_SERVER_LIMIT);
+	char path[PATH_MAX];
+	struct link *link;
+
+	snprintf(path, sizeof(path), "%s/hadafsd-%zu.sock", config->cluster.run_dir, index);
+	if (address_of_path(path, address))
+		return false;
+
+	int error = link_connect(address, false, &waiter, &link);
+
+	if (!error)
+		link->ops->close(link);
+	return !error || error == -EAGAIN;
+}
+
+/* Moves `*first` on to a server that runs on this machine, or else checks that the key will do. */
+static int find_issuer(struct bridge *bridge, size_t *first, struct problem *problem)
+{
+	const struct config *config = bridge->config;
+	size_t count = hadafs_service(config)->servers.count;
+	struct problem cause = {""};
+	struct ticket ticket;
+
+	for (size_t i = 0; i < count; i++, *first = (*first + 1) % count)
+		if (answers_locally(config, *first, &bridge->issuer))
+			return 0;
+	bridge->issuer.length = 0;
+	if (make_ticket(config->cluster.key, &ticket, &cause) == 0)
+		return 0;
+	return problem_set(problem, -ENOKEY,
+			   "no ticket for group %s: no hadafsd on this node answers in %s, and %s",
+			   config->hadafs.group, config->cluster.run_dir, cause.text);
+}
+
+static int explain(const struct bridge *bridge, const struct host *host, int error,
+		   struct problem *problem)
+{
+	const struct config *config = bridge->config;
+
+	if (error == -EKEYREJECTED)
+		return problem_set(problem, error,
+				   "%s refused the key in %s; copy the server's key to this node",
+				   host_label(host).text, config->cluster.key);
+	if (error == -ENOENT)
+		return problem_set(problem, -ENODEV,
+				   "%s is not in group %s; check [hadafs] group and servers in %s",
+				   host_label(host).text, config->hadafs.group, config->path);
+	if (error == -EPROTONOSUPPORT)
+		return problem_set(problem, error,
+				   "%s speaks another protocol version; upgrade the older side",
+				   host_label(host).text);
+	return explain_dial_failure(host, error, 0, problem);
+}
+
+static int try_server(struct bridge *bridge, const struct host *host, bool by_socket,
+		      struct problem *problem)
+{
+	struct waiter waiter = waiter_for(ONE_SERVER_LIMIT);
+	int error = by_socket ? 0 : host_resolve(host, &bridge->settings.address, problem);
+
+	if (error)
+		return error;
+	if (by_socket)
+		bridge->settings.address = bridge->issuer;
+	bridge->last_outcome = 0;
+	error = client_keep_alive(&bridge->client, &waiter);
+	return error ? explain(bridge, host, bridge->last_outcome ?: error, problem) : 0;
+}
+
+static int choose_transport(bool *by_socket, struct problem *problem)
+{
+	const char *name = secure_getenv("HADAFS_TRANSPORT") ?: "";
+
+	*by_socket = !*name || strcasecmp(name, "auto") == 0;
+	if (*by_socket || strcasecmp(name, "tcp") == 0)
+		return 0;
+	return problem_set(problem, -EINVAL, "HADAFS_TRANSPORT is \"%s\"; use auto or tcp", name);
+}
+
+static int connect_nearest(struct bridge *bridge, struct problem *problem)
+{
+	const struct hostlist *servers = &hadafs_service(bridge->config)->servers;
+	size_t first = server_nearest(servers, bridge->config->cluster.node);
+	uint64_t deadline = clock_now() + ALL_SERVERS_LIMIT;
+	bool by_socket;
+	int error = choose_transport(&by_socket, problem) ?: find_issuer(bridge, &first, problem);
+
+	if (error)
+		return error;
+	error = try_server(bridge, &servers->hosts[first], by_socket && bridge->issuer.length,
+			   problem);
+	for (size_t i = 1; error && i < servers->count && clock_now() < deadline; i++)
+		if (!try_server(bridge, &servers->hosts[(first + i) % servers->count], false, NULL))
+			return 0;
+	return error;
+}
+
+static const char *own_job(void)
+{
+	const char *name = getenv("SPILLWAY_JOB");
+
+	return name && *name ? name : getenv("SLURM_JOB_ID") ?: "";
+}
+
+int bridge_open(struct bridge *bridge, const struct config *config, struct problem *problem)
+{
+	if (!hadafs_service(config)->servers.count)
+		return problem_set(problem, -EINVAL, "%s: [hadafs] has no \"servers\"; add it",
+				   config->path);
+	if (sodium_init() < 0)
+		return problem_set(problem, -EIO, "libsodium cannot start; check /dev/urandom");
+	bridge->config = config;
+	bridge->settings = (struct client_settings){
+		.export = config->hadafs.group,
+		.guest = true,
+		.patient = true,
+		.get_ticket = get_ticket,
+		.on_connect = note_outcome,
+	};
+	client_init(&bridge->client, &bridge->settings, own_job());
+
+	int error = connect_nearest(bridge, problem);
+
+	if (error)
+		bridge_close(bridge);
+	return error;
+}
+
+void bridge_close(struct bridge *bridge)
+{
+	client_destroy(&bridge->client);
+}
+
+void bridge_renew(struct bridge *bridge)
+{
+	char job[JOB_NAME_SIZE];
+
+	memcpy(job, bridge->client.job, sizeof(job));
+	client_destroy(&bridge->client);
+	client_init(&bridge->client, &bridge->settings, job);
+}

@@ -1,0 +1,32 @@
+/* A session with one server of the group: choosing it, getting tickets, and waiting for it. */
+#pragma once
+
+#include "core/setup/config.h"
+#include "lwfs/client/client.h"
+
+struct bridge {
+	const struct config *config;
+	struct client_settings settings;
+	struct client client;
+	struct address issuer;	     /* a server on this machine; of length 0 if none answered */
+	atomic_int last_outcome;     /* of connecting */
+	_Atomic uint64_t away_since; /* 0 while it answers */
+};
+
+/* Logs in to the nearest server that answers. `config` outlives the bridge. */
+int bridge_open(struct bridge *bridge, const struct config *config, struct problem *problem);
+void bridge_close(struct bridge *bridge);
+
+/* For a forked child: leaves the session and its connections to the parent, and starts another. */
+void bridge_renew(struct bridge *bridge);
+
+/* Gives up, with -EINTR, once the bridge has been away for the config's `patience`. */
+struct bridge_waiter {
+	struct waiter waiter;
+	struct bridge *bridge;
+};
+
+struct bridge_waiter bridge_waiter(struct bridge *bridge, bool heeds_signals);
+
+/* As client_call(), but gives -EIO when patience ends. */
+int bridge_call(struct bridge *bridge, const struct request *request, struct reply *reply);

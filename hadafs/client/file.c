@@ -1,0 +1,157 @@
+#include "hadafs/client/file.h"
+
+/* Unless `surely`, it doesn't wait to hear that the server is done. */
+static void close_token(struct bridge *bridge, uint64_t token, bool surely)
+{
+	struct request request = {.op = OP_CLOSE, .token = token};
+	struct bridge_waiter wait = bridge_waiter(bridge, false);
+
+	if (surely || client_tell(&bridge->client, &request, &wait.waiter))
+		bridge_call(bridge, &request, &(struct reply){0});
+}
+
+int file_adopt(struct hadafs *fs, const char *name, int posix_flags, const struct reply *reply,
+	       struct hadafs_file **result)
+{
+	size_t name_size = strlen(name) + 1;
+	struct hadafs_file *file = malloc(sizeof(*file) + name_size);
+
+	if (!file) {
+		close_token(&fs->bridge, reply->token, false);
+		return -ENOMEM;
+	}
+	*file = (struct hadafs_file){
+		.fs = fs,
+		.id = reply->attr.id,
+		.flags = open_flags_from_posix(posix_flags) & ~(OPEN_TRUNCATE | OPEN_EXCLUSIVE),
+		.is_directory = S_ISDIR(reply->attr.mode),
+		.is_synchronous = fs->strict || (posix_flags & (O_SYNC | O_DSYNC | O_DIRECT)),
+		.needs_flush = reply->flags & OPENED_NEEDS_FLUSH,
+		.is_dirty = posix_flags & O_TRUNC,
+		.position = PTHREAD_MUTEX_INITIALIZER,
+		.reopening = PTHREAD_MUTEX_INITIALIZER,
+		.token = reply->token,
+	};
+	memcpy(file->name, name, name_size);
+	lanes_note_change(file);
+	connection_add_file(file);
+	*result = file;
+	return 0;
+}
+
+int file_close(struct hadafs_file *file)
+{
+	lanes_leave(file);
+	file_publish(file);
+	if (file->token)
+		close_token(&file->fs->bridge, file->token, file_holds_locks(file));
+	connection_remove_file(file);
+
+	int error = file->late_error;
+
+	free(file->locked.items);
+	free(file->listing);
+	free(file);
+	return error;
+}
+
+void file_inherit(struct hadafs_file *file)
+{
+	/* Another thread may have been moving the ranges. */
+	if (pthread_mutex_trylock(&file->reopening) == 0)
+		free(file->locked.items);
+	pthread_mutex_init(&file->position, NULL);
+	pthread_mutex_init(&file->reopening, NULL);
+	file->token = file->lock_owner = 0;
+	file->locked = (struct ranges){0};
+	file->has_flock = file->lost_lock = false;
+	file->is_dirty = file->is_written_behind = false;
+	file->late_error = 0;
+	file->late_error_is_told = false;
+}
+
+/* The caller holds `reopening`. */
+static int reopen(struct hadafs_file *file, uint64_t lost_token)
+{
+	struct reply reply = {0};
+	struct request request = {
+		.op = OP_OPEN,
+		.flags = file->flags | OPEN_AGAIN,
+		.file = {file->id, file->name},
+	};
+
+	if (file->token != lost_token)
+		return 0;
+	file->lost_lock = file_holds_locks(file);
+
+	int error = bridge_call(&file->fs->bridge, &request, &reply);
+
+	if (!error)
+		file->token = reply.token;
+	return error == -EACCES || error == -ENOENT ? -ESTALE : error;
+}
+
+static bool relies_on_locks(const struct request *request)
+{
+	if (request->op == OP_LOCK || request->op == OP_FLOCK)
+		return request->lock.type != LOCK_TYPE_NONE;
+	return request->op != OP_FSTAT && request->op != OP_TEST_LOCK && request->op != OP_FLUSH;
+}
+
+static int call_once(struct hadafs_file *file, struct request *request, struct reply *reply)
+{
+	request->token = file->token;
+	if (file->lost_lock && relies_on_locks(request))
+		return -EIO;
+	return request->token ? bridge_call(&file->fs->bridge, request, reply) : -ENOTOKEN;
+}
+
+int file_call_locked(struct hadafs_file *file, struct request *request, struct reply *reply)
+{
+	int error;
+
+	while ((error = call_once(file, request, reply)) == -ENOTOKEN) {
+		error = reopen(file, request->token);
+		if (error)
+			break;
+	}
+	return error;
+}
+
+int file_call(struct hadafs_file *file, struct request *request, struct reply *reply)
+{
+	int error = call_once(file, request, reply);
+
+	if (error != -ENOTOKEN)
+		return error;
+	LOCKED(&file->reopening);
+	return reopen(file, request->token) ?: file_call_locked(file, request, reply);
+}
+
+int file_ask(struct hadafs_file *file, struct request *request, struct reply *reply)
+{
+	lanes_settle(&file->fs->lanes, file);
+	return file_call(file, request, reply);
+}
+
+void file_publish(struct hadafs_file *file)
+{
+	lanes_settle(&file->fs->lanes, file);
+	if (file->needs_flush && atomic_exchange(&file->is_dirty, false))
+		file_fail_late(file, file_call(file, &(struct request){.op = OP_FLUSH},
+					       &(struct reply){0}));
+}
+
+void file_fail_late(struct hadafs_file *file, int error)
+{
+	/* Programs repeat a call after EINTR, and that would mend nothing. */
+	atomic_compare_exchange_strong(&file->late_error, &(int){0},
+				       error == -EINTR ? -EIO : error);
+}
+
+int file_take_late_error(struct hadafs_file *file)
+{
+	int error = file->late_error;
+
+	return error && !atomic_exchange(&file->late_error_is_told, true) ? error : 0;
+}
