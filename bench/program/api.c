@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-static const struct api *const apis[] = {&posix_api, &mpiio_api, &limit_api};
+static const struct api *const apis[] = {&posix_api, &mpiio_api, &hadafs_api, &limit_api};
 
 int api_find(const char *name, const struct api **api, struct problem *problem)
 {

@@ -19,6 +19,7 @@ struct file {
 	union {
 		int fd;
 		MPI_File mpi;
+		struct hadafs_file *hadafs;
 		struct stream *stream;
 	} handle;
 };
@@ -58,6 +59,7 @@ struct api {
 
 extern const struct api posix_api;
 extern const struct api mpiio_api;
+extern const struct api hadafs_api;
 extern const struct api limit_api;
 
 /* Looks `name` up, in either case. The problem lists the names that there are. */

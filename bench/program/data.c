@@ -10,7 +10,7 @@ static const char help[] =
 	"Usage: [mpirun -np N] spillway-bench data [OPTION]...\n"
 	"Write and read large files, as IOR does. Open and close are inside the clock.\n"
 	"\n"
-	"  -a API     POSIX (default), MPIIO, or LIMIT: a bare loop over loopback TCP\n"
+	"  -a API     POSIX (default), MPIIO, HADAFS, or LIMIT: a bare loop over loopback TCP\n"
 	"  -o PATH    the file (testFile)\n"
 	"  -t SIZE    bytes in each transfer (256k)\n"
 	"  -b SIZE    bytes in each process's block, a multiple of -t (1m)\n"

@@ -19,7 +19,7 @@
 static const char help[] = "Usage: [mpirun -np N] spillway-bench meta [OPTION]...\n"
 			   "Create, stat and remove empty files, as mdtest -F does.\n"
 			   "\n"
-			   "  -a API     POSIX (default)\n"
+			   "  -a API     POSIX (default) or HADAFS\n"
 			   "  -d DIR     an existing directory to work under (.)\n"
 			   "  -n N       files for each process (1000)\n"
 			   "  -u         a directory for each process, not one shared directory\n"

@@ -43,7 +43,11 @@ written, is opened *O_RDWR* to be written and *O_RDONLY* to be read, and each
 POSIX transfer is an *lseek*(2) and a *write*(2) or *read*(2).
 
 *-a* _API_
-	*POSIX* (the default), *MPIIO* or *LIMIT*.
+	*POSIX* (the default), *MPIIO*, *HADAFS* or *LIMIT*.
+
+	*HADAFS* uses *hadafs*(3), and needs no mount. It reads the config from
+	*$SPILLWAY_CONF*, else _/etc/spillway.conf_. A relative path starts at
+	HADAFS's root.
 
 	*LIMIT* is the speed that a forwarding file system can hope for: each
 	file goes through a loopback TCP socket, with no protocol, to a thread
@@ -121,7 +125,7 @@ directory is made before the files are created and removed after they are,
 outside the clock. The phases may be separate runs, on different nodes.
 
 *-a* _API_
-	*POSIX* (the default).
+	*POSIX* (the default) or *HADAFS*.
 
 *-d* _DIR_
 	An existing directory to work under. The default is the current one.
@@ -251,4 +255,4 @@ mpirun -np 6 spillway-bench checkpoint -r -F -o /hadafs/me/state
 
 # SEE ALSO
 
-*spillway*(1), *mpirun*(1)
+*spillway*(1), *hadafs*(3), *mpirun*(1)
