@@ -54,12 +54,10 @@ static int create(struct place *place, struct opening *opening)
 {
 	int error = create_here(place, opening);
 
-	if (error != -ESTALE)
-		return error;
-	error = open_existing(place, opening);
-
-	/* The place is now the end of a link that dangles, or a name that has just gone. */
-	return error == -ENOENT ? create_here(place, opening) : error;
+	/* The name may be a link, and then the file is made where that leads. */
+	if (error == -ESTALE && !(opening->flags & O_NOFOLLOW))
+		error = place_resolve(place, true) ?: create_here(place, opening);
+	return error == -ESTALE ? open_existing(place, opening) : error;
 }
 
 static int check_flags(int flags)

@@ -210,6 +210,25 @@ def test_data_written_on_one_node_verifies_on_another(shared_workdir, way, comma
     assert not list(workdir.backing.iterdir())
 
 
+@pytest.mark.parametrize("words, expected", [
+    ("data -t 47008 -b 470080 -s 2 -w -r -R -C -e -o", ["write", "read"]),
+    ("checkpoint --grid 20x20x20 -F -n 1 -o", ["save", "restart"]),
+    ("meta -n 50 -d", ["create", "stat", "remove"]),
+])
+def test_hadafs_needs_no_mount(shared_cluster, product, command_line, scratch, words, expected):
+    cluster = shared_cluster(file_system="hadafs", servers=3, options=("--no-mount",))
+    path = cluster.mount() / ("." if "meta" in words else scratch.name)
+    result = product.run(*command_line(f"{words} {path} -a HADAFS --json", ranks=3),
+                         env={"SPILLWAY_CONF": str(cluster.config())})
+    assert [phase for phase, _, _ in phases(result)] == expected
+
+
+def test_hadafs_says_why_it_cannot_connect(product, command_line, scratch):
+    result = product.run(*command_line("data -a HADAFS", ranks=2), check=False,
+                         env={"SPILLWAY_CONF": str(scratch / "missing.conf")})
+    assert_fails(result, 1, "missing.conf")
+
+
 def test_meta_runs_on_a_mount(workdir, command_line):
     result = workdir.run(*command_line("meta -n 50 --json", ranks=4))
     assert phases(result) == [("create", 200, 0), ("stat", 200, 0), ("remove", 200, 0)]
