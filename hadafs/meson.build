@@ -1,12 +1,10 @@
 subdir('server')
 
-if is_variable('hadafs_server')
-  executable('hadafsd', 'server/main.c',
-    dependencies: [hadafs_server, lwfs_server],
-    install: true,
-    install_dir: get_option('sbindir'),
-  )
-endif
+executable('hadafsd', 'server/main.c',
+  dependencies: hadafs_server,
+  install: true,
+  install_dir: get_option('sbindir'),
+)
 
 executable('mount.hadafs', 'fuse/main.c',
   dependencies: lwfs_fuse,

@@ -176,7 +176,7 @@ static const char *find_store(const struct service_config *service)
 static size_t count_servers(struct draft *draft, const struct part *part, size_t wanted)
 {
 	const struct service_config *service = part->service(&draft->before);
-	size_t count = service->servers.count;
+	size_t count = max(service->servers.count, (size_t)1);
 	const char *store = part->has_stores && !draft->is_new ? find_store(service) : NULL;
 
 	if (!wanted || wanted == count || !store)
@@ -225,7 +225,7 @@ static void plan_consistency(struct draft *draft, const struct part *part, const
 {
 	if (!part->has_async && !strcmp(wanted, consistency_name(CONSISTENCY_ASYNC)))
 		wanted = consistency_name(CONSISTENCY_CLOSE);
-	if (strcmp(wanted, consistency_name(part->service(&draft->before)->consistency))) {
+	if (strcmp(wanted, consistency_name(part->service(&draft->before)->consistency)) != 0) {
 		draft->changed_by = "--consistency";
 		set(draft, part->name, "consistency", wanted);
 	}

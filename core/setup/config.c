@@ -259,7 +259,7 @@ static int apply_text(struct config *config, const char *path, const char *text,
 		      struct problem *problem)
 {
 	config->path = path_absolute(NULL, path);
-	AUTO_FREE char *copy = config->path ? strdup(config->path) : NULL;
+	char *copy = config->path ? strdup(config->path) : NULL;
 
 	if (!copy)
 		return problem_set(problem, -errno, "cannot locate %s: %m; give its full path",
@@ -273,6 +273,7 @@ static int apply_text(struct config *config, const char *path, const char *text,
 	if (!error)
 		error = inifile_parse(path, text, size, visit_entry, &loader, problem);
 	forget_assignments(&loader);
+	free(copy);
 	return error;
 }
 

@@ -63,7 +63,7 @@ static bool is_here(const struct host *host, const struct ifaddrs *interfaces)
 
 size_t server_nearest(const struct hostlist *servers, long node)
 {
-	AUTO_FREE size_t *here = calloc(servers->count, sizeof(*here));
+	size_t *here = calloc(servers->count, sizeof(*here));
 	struct ifaddrs *interfaces;
 	size_t count = 0;
 
@@ -74,5 +74,9 @@ size_t server_nearest(const struct hostlist *servers, long node)
 			here[count++] = i;
 	if (interfaces)
 		freeifaddrs(interfaces);
-	return count ? here[server_by_number(count, node)] : server_by_number(servers->count, node);
+	size_t place = count ? here[server_by_number(count, node)]
+			     : server_by_number(servers->count, node);
+
+	free(here);
+	return place;
 }

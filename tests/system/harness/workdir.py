@@ -1,4 +1,5 @@
 """A test's own directory on a cluster, and the processes that it starts there."""
+import functools
 import json
 import os
 import secrets
@@ -65,8 +66,11 @@ class Workdir:
         """function(path) on what the servers have: in the export, or as the last node sees it."""
         if not self.is_on_hadafs:
             return function(self.backing / name)
-        witness = self.process(self.cluster.nodes - 1, way="fuse", user=self.cluster.owner)
-        return witness.call(function, name)
+        return self._witness.call(function, name)
+
+    @functools.cached_property
+    def _witness(self):
+        return self.process(self.cluster.nodes - 1, way="fuse", user=self.cluster.owner)
 
     def _launch(self, node=0, way=None, user=None, env=None):
         launcher, settings = self.cluster.launcher(way or self.way, node)
