@@ -1,6 +1,7 @@
 #include "bench/program/box.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "core/setup/size.h"
@@ -8,9 +9,11 @@
 
 int extent_parse(const char *text, struct extent *extent)
 {
-	AUTO_FREE char *copy = strdup(text);
+	char copy[64];
 	char *rest = copy;
 
+	if (snprintf(copy, sizeof(copy), "%s", text) >= (int)sizeof(copy))
+		return -EINVAL;
 	for (int axis = 0; axis < AXES; axis++)
 		if (!rest || number_parse(strsep(&rest, "x"), 0, UINT64_MAX, &extent->along[axis]))
 			return -EINVAL;

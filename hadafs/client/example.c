@@ -7,11 +7,11 @@
 #include <stdio.h>
 #include <string.h>
 
-static int save(struct hadafs *fs, const char *path, const char *text)
+static int save(struct hadafs *fs, const char *name, const char *text)
 {
 	char draft[4096];
 
-	snprintf(draft, sizeof(draft), "%s.new", path);
+	snprintf(draft, sizeof(draft), "%s.new", name);
 
 	struct hadafs_file *file = hadafs_open(fs, draft, O_WRONLY | O_CREAT | O_TRUNC, 0666);
 	ssize_t length = (ssize_t)strlen(text);
@@ -23,7 +23,7 @@ static int save(struct hadafs *fs, const char *path, const char *text)
 
 	if (hadafs_close(file) || failed)
 		return -1;
-	return hadafs_rename(fs, draft, path, 0);
+	return hadafs_rename(fs, draft, name, 0);
 }
 
 static int show(struct hadafs *fs, const char *path)

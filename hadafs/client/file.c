@@ -62,10 +62,13 @@ void file_inherit(struct hadafs_file *file)
 		free(file->locked.items);
 	pthread_mutex_init(&file->position, NULL);
 	pthread_mutex_init(&file->reopening, NULL);
-	file->token = file->lock_owner = 0;
+	file->token = 0;
+	file->lock_owner = 0;
 	file->locked = (struct ranges){0};
-	file->has_flock = file->lost_lock = false;
-	file->is_dirty = file->is_written_behind = false;
+	file->has_flock = false;
+	file->lost_lock = false;
+	file->is_dirty = false;
+	file->is_written_behind = false;
 	file->late_error = 0;
 	file->late_error_is_told = false;
 }

@@ -41,7 +41,9 @@ static void one_thread_has_one_socket(void)
 
 	put_pages(from, 0, PAGES);
 	for (int i = 0; i < PAGES; i += 100) {
-		check_pages(from, i, i + 100);
+		check_pages(from, i, i + 50);
+		MUST(size_of("from") == (off_t)PAGES * PAGE);
+		check_pages(from, i + 50, i + 100);
 		put_pages(to, i, i + 100);
 		MUST(size_of("to") == (off_t)(i + 100) * PAGE);
 	}
