@@ -153,7 +153,8 @@ If one of those fails, as on a full disk, a later write gives the error, and so
 does every fsync and close of that _file_.
 
 Bytes that a write accepted survive the death of the process, or a restart of
-the bridge. Only both at once can lose the last 2 MiB that each thread wrote.
+the bridge. Only both at once can lose the last 2 MiB that each thread wrote. A
+killed process's last writes may reach the file a moment after it has gone.
 
 # THREADS AND PROCESSES
 
