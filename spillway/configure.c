@@ -176,7 +176,7 @@ static const char *find_store(const struct service_config *service)
 static size_t count_servers(struct draft *draft, const struct part *part, size_t wanted)
 {
 	const struct service_config *service = part->service(&draft->before);
-	size_t count = max(service->servers.count, (size_t)1);
+	size_t count = service->servers.count;
 	const char *store = part->has_stores && !draft->is_new ? find_store(service) : NULL;
 
 	if (!wanted || wanted == count || !store)
@@ -194,7 +194,7 @@ static void plan_servers(struct draft *draft, const struct part *part, const str
 {
 	const struct hostlist *old = &part->service(&draft->before)->servers;
 	size_t old_count = draft->is_new ? 0 : old->count;
-	size_t count = count_servers(draft, part, wishes->servers);
+	size_t count = count_servers(draft, part, wishes->servers) ?: 1;
 	const char *option = count != old_count ? "--servers" : NULL;
 	AUTO_FREE struct host *hosts = calloc(count, sizeof(*hosts));
 

@@ -2,7 +2,7 @@
  * A command line, an argument to a line, ends with an exit status or gives options that can be
  * used. What it has for the kernel reads back as itself, after libfuse has had it.
  */
-#include <fuse_opt.h>
+#include <fuse3/fuse_opt.h>
 
 #include "core/setup/command.h"
 #include "core/setup/log.h"

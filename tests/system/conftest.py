@@ -37,7 +37,8 @@ def pytest_configure():
 
 def pytest_generate_tests(metafunc):
     if "place" in metafunc.fixturenames and len(places := places_for(metafunc)) > 1:
-        metafunc.parametrize("place", places)
+        slow = {"gluster": pytest.mark.unsanitized}
+        metafunc.parametrize("place", [pytest.param(p, marks=slow.get(p, ())) for p in places])
 
 
 def pytest_collection_modifyitems(config, items):

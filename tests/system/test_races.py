@@ -9,6 +9,7 @@ import threading
 import time
 
 from harness.cases import KIB, PAGE
+from harness.places import HADAFS_SHAPE, LAYOUTS
 from harness.process import together
 
 # What a local file system also says when names come and go.
@@ -100,6 +101,8 @@ def race(rank, seconds):
                 raise
 
 
-def test_racing_processes_finish_and_meet_only_ordinary_errors(cluster, workdir_on, way, full):
-    workdir = workdir_on(cluster, way=way)
+def test_racing_processes_finish_and_meet_only_ordinary_errors(start_cluster, workdir_on, place,
+                                                               way, full):
+    cluster = start_cluster(**(HADAFS_SHAPE if place in LAYOUTS else {}))
+    workdir = workdir_on(cluster, way=way, layout=LAYOUTS.get(place))
     together([workdir.process() for _ in range(5)], race, 20 if full else 3)

@@ -3,8 +3,6 @@ import collections
 import fnmatch
 import zlib
 
-import pytest
-
 # Stripes are small, so that the tests' ordinary files cross several.
 LAYOUTS = {"hadafs-local": "local", "hadafs-striped": "striped 64k"}
 
@@ -18,7 +16,7 @@ ALSO_ON_HADAFS = ("test_everyday_*", "test_operations", "test_one_node", "test_r
 def places_for(definition):
     places = ["lwfs"]
     if "two_nodes" in definition.fixturenames:
-        places.append(pytest.param("gluster", marks=pytest.mark.unsanitized))
+        places.append("gluster")
     if (any(fnmatch.fnmatch(definition.module.__name__, pattern) for pattern in ALSO_ON_HADAFS)
             and not getattr(definition.function, "needs", {}).get("lwfs")):
         places += LAYOUTS
