@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-static const struct api *const apis[] = {&posix_api, &mpiio_api, &limit_api};
+static const struct api *const apis[] = {&posix_api, &mpiio_api, &hadafs_api, &limit_api};
 
 int api_find(const char *name, const struct api **api, struct problem *problem)
 {
@@ -20,6 +20,11 @@ int api_find(const char *name, const struct api **api, struct problem *problem)
 				   apis[i]->name);
 	}
 	return problem_set(problem, -EINVAL, "-a %s: the APIs are %s", name, known);
+}
+
+int api_start(const struct team *team, const struct api *api, struct problem *problem)
+{
+	return api->start ? team_agree(team, api->start(problem), problem) : 0;
 }
 
 int api_failed(const char *path, const char *verb, int error, struct problem *problem)

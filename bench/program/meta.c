@@ -19,7 +19,7 @@
 static const char help[] = "Usage: [mpirun -np N] spillway-bench meta [OPTION]...\n"
 			   "Create, stat and remove empty files, as mdtest -F does.\n"
 			   "\n"
-			   "  -a API     POSIX (default)\n"
+			   "  -a API     POSIX (default) or HADAFS\n"
 			   "  -d DIR     an existing directory to work under (.)\n"
 			   "  -n N       files for each process (1000)\n"
 			   "  -u         a directory for each process, not one shared directory\n"
@@ -164,11 +164,13 @@ static int run_meta(const struct team *team, int argc, char **argv, struct probl
 	struct run run = {.team = team, .settings = &settings};
 	int error = 0;
 
-	if (options_read(argc, argv, "a:d:n:i:uCTr", take_option, &settings, problem) ||
+	if (options_read(argc, argv, "a:d:n:i:uCTr", NULL, take_option, &settings, problem) ||
 	    check_settings(&settings, problem))
 		return EXIT_USAGE;
 	if (!settings.create && !settings.stat && !settings.remove)
 		settings.create = settings.stat = settings.remove = true;
+	if (api_start(team, settings.api, problem))
+		return EXIT_FAILURE;
 
 	name_directory(&run);
 	report_begin(&run.report, team, settings.as_json, describe(&settings, team->size));

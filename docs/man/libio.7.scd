@@ -14,8 +14,8 @@ libio - send a program's I/O on Spillway mounts straight to the servers
 
 # DESCRIPTION
 
-LIBIO takes over a program's calls on files of an LWFS mount, and makes them without
-the kernel or the mount process. It needs no config and no change to the program.
+LIBIO takes over a program's calls on files of an LWFS or HADAFS mount, and makes them
+without the kernel or the mount process. It needs no config and no change to the program.
 Within the LIMITS below, results are those that the mount would give, and other
 files are left alone.
 

@@ -196,6 +196,8 @@ static int dispatch(struct exchange *exchange)
 		return run_write(exchange);
 	case OP_APPEND:
 	case OP_SETXATTR:
+	case OP_ASK:
+	case OP_CHANGE:
 		return run_with_data(exchange);
 	case OP_FENCE:
 		return raise_fence(exchange->open, exchange->request.epoch);
@@ -220,6 +222,8 @@ static int execute(struct exchange *exchange)
 
 	int error = dispatch(exchange);
 
+	if (error == -ENOTOKEN && exchange->request.op != OP_COPY) /* the back end has lost it */
+		open_revoke(sessions, exchange->request.token);
 	open_put(sessions, exchange->open);
 	return error;
 }

@@ -1,0 +1,14 @@
+subdir('server')
+
+executable('hadafsd', 'server/main.c',
+  dependencies: hadafs_server,
+  install: true,
+  install_dir: get_option('sbindir'),
+)
+
+executable('mount.hadafs', 'fuse/main.c',
+  dependencies: lwfs_fuse,
+  install: true,
+  install_dir: get_option('sbindir'),
+)
+subdir('client')
