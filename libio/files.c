@@ -61,6 +61,13 @@ bool descriptor_was_ours(int fd)
 	return (unsigned)fd < DESCRIPTORS_MAX && (descriptors[fd] & ENTRY_OURS);
 }
 
+bool descriptor_appends(int fd)
+{
+	struct file *file = descriptor_was_ours(fd) ? file_of_entry(descriptors[fd]) : NULL;
+
+	return file && file->appends;
+}
+
 void descriptors_forget(unsigned first, unsigned last)
 {
 	for (unsigned fd = first; fd <= min(last, (unsigned)highest_descriptor); fd++)

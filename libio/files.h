@@ -23,7 +23,7 @@ struct file {
 	uint64_t epoch;
 	uint64_t token;
 	bool asked_to_write;
-	bool appends;
+	atomic_bool appends;
 	uint64_t small_writes; /* in this epoch */
 	uint64_t stage_after;  /* so many of them, a stage is worth asking for */
 
@@ -47,6 +47,9 @@ static inline bool descriptor_is_foreign(int fd)
 
 /* Whether it was on a mount when last seen. */
 bool descriptor_was_ours(int fd);
+
+/* Whether it also had O_APPEND then. */
+bool descriptor_appends(int fd);
 
 /* These numbers may now stand for other files. Safe at any time. */
 void descriptors_forget(unsigned first, unsigned last);

@@ -173,7 +173,7 @@ static char *feed(char *line, int size UNUSED, void *context)
 	parser->reporting_header = parser->header_fed;
 	parser->header_fed = false;
 	if (parser->reporting_header)
-		return strcpy(line, "=");
+		return memcpy(line, "=", sizeof("="));
 	if (parser->next == parser->end || (parser->error = take_line(parser, line)))
 		return NULL;
 	const char *start = trim(line);
@@ -236,6 +236,7 @@ static int report(struct parser *parser, char *section, const char *key, char *v
 	return parser->visit(parser->context, &entry, &parser->cause);
 }
 
+/* NOLINTBEGIN(clang-analyzer-unix.Malloc): it does not know AUTO_FREE */
 /* Returns false to stop inih. */
 static int handle(void *context, const char *section, const char *key, const char *value)
 {
@@ -249,6 +250,7 @@ static int handle(void *context, const char *section, const char *key, const cha
 		parser->error = problem_set(&parser->cause, -ENOMEM, "out of memory");
 	return !parser->error;
 }
+/* NOLINTEND(clang-analyzer-unix.Malloc) */
 
 static void configure_inih(void)
 {

@@ -135,7 +135,7 @@ void log_write(enum log_level level, const char *format, ...)
 		return;
 	va_start(arguments, format);
 	if (vsnprintf(text, sizeof(text), format, arguments) >= (int)sizeof(text))
-		strcpy(text + sizeof(text) - sizeof("..."), "...");
+		memcpy(text + sizeof(text) - sizeof("..."), "...", sizeof("..."));
 	va_end(arguments);
 	emit(level, text);
 	errno = callers_errno;

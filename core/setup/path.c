@@ -28,13 +28,11 @@ static void tidy(char *path)
 
 char *path_absolute(const char *base, const char *path)
 {
-	AUTO_FREE char *working_directory = NULL;
+	bool is_absolute = path[0] == '/';
+	AUTO_FREE char *working_directory = is_absolute || base ? NULL : getcwd(NULL, 0);
 	char *joined;
 
-	if (path[0] == '/')
-		base = "";
-	else if (!base)
-		base = working_directory = getcwd(NULL, 0);
+	base = is_absolute ? "" : base ?: working_directory;
 	if (!base || asprintf(&joined, "%s/%s", base, path) < 0)
 		return NULL;
 	tidy(joined);

@@ -21,9 +21,9 @@ int host_resolve(const struct host *host, struct address *address, struct proble
 
 	const struct addrinfo *chosen = found;
 
-	while (chosen && chosen->ai_family != AF_INET)
+	while (chosen->ai_next && chosen->ai_family != AF_INET)
 		chosen = chosen->ai_next;
-	if (!chosen)
+	if (chosen->ai_family != AF_INET)
 		chosen = found;
 	*address = (struct address){.length = chosen->ai_addrlen};
 	memcpy(&address->socket, chosen->ai_addr, chosen->ai_addrlen);

@@ -28,7 +28,7 @@ static int unit_shift(const char *unit)
 		return 0;
 	const char *prefix = strchr(prefixes, toupper((unsigned char)*unit++));
 
-	if (!prefix || (*unit && strcasecmp(unit, "B") && strcasecmp(unit, "iB")))
+	if (!prefix || (*unit && strcasecmp(unit, "B") != 0 && strcasecmp(unit, "iB") != 0))
 		return -EINVAL;
 	return 10 * (int)(prefix - prefixes + 1);
 }

@@ -86,7 +86,8 @@ struct text_excerpt text_excerpt(const char *text, size_t length)
 			kept--;
 	}
 	memcpy(excerpt.text, text, kept);
-	strcpy(excerpt.text + kept, kept < length ? "..." : "");
+	snprintf(excerpt.text + kept, sizeof(excerpt.text) - kept, "%s",
+		 kept < length ? "..." : "");
 	return excerpt;
 }
 

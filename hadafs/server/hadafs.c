@@ -56,8 +56,11 @@ int hadafs_open(const struct hadafs_settings *settings, struct backend **backend
 		struct problem *problem)
 {
 	struct bridge *bridge = calloc(1, sizeof(*bridge));
-	int error = bridge ? store_open(settings, &bridge->group.store, problem)
-			   : problem_set(problem, -ENOMEM, "out of memory");
+
+	if (!bridge)
+		return problem_set(problem, -ENOMEM, "out of memory");
+
+	int error = store_open(settings, &bridge->group.store, problem);
 
 	if (error) {
 		free(bridge);

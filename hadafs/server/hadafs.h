@@ -19,7 +19,7 @@ struct hadafs_settings {
 	unsigned threads;
 };
 
-/* Says whether hadafs_open() would take the store. It changes nothing, and ignores a live server. */
+/* Says whether hadafs_open() would take the store. It changes nothing, and heeds no lock. */
 int hadafs_check(const struct hadafs_settings *settings, struct problem *problem);
 
 /* Opens the store, joins the mesh, and gives the back end for a server loop. It starts threads. */

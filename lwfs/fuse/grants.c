@@ -67,10 +67,13 @@ static bool can_dirty_pages(const struct open *open)
 	return (open->flags & OPEN_READ) && (open->flags & OPEN_WRITE);
 }
 
-/* What LIBIO can't do to a file while the kernel serves this open of it. */
+/*
+ * What LIBIO can't do to a file while the kernel serves this open of it. After an append, the
+ * kernel sets the offset by the size that it knows.
+ */
 static uint32_t rights_barred_by(const struct open *open)
 {
-	if (!(open->flags & OPEN_READ))
+	if (!(open->flags & (OPEN_READ | OPEN_APPEND)))
 		return 0;
 	return can_dirty_pages(open) ? MAY_READ | MAY_WRITE : MAY_WRITE;
 }

@@ -234,10 +234,12 @@ static void misspelling_is_found_on_its_line_in_any_style(void **state UNUSED)
 	}
 }
 
+#define VALUE_SIZE 32
+
 static int keep_value(void *context, const struct inifile_entry *entry,
 		      struct problem *problem UNUSED)
 {
-	strcpy(context, entry->value);
+	snprintf(context, VALUE_SIZE, "%s", entry->value);
 	return 0;
 }
 
@@ -248,7 +250,7 @@ static void any_value_that_is_written_reads_back(void **state UNUSED)
 	struct dice dice = dice_start();
 
 	for (int round = 0; round < 5000; round++) {
-		char value[32] = "", read_back[32] = "?", line[128];
+		char value[VALUE_SIZE] = "", read_back[VALUE_SIZE] = "?", line[128];
 		FILE *out = fmemopen(line, sizeof(line), "w");
 		char *end = value;
 

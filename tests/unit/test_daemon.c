@@ -46,7 +46,7 @@ static void assert_notified_at(const char *name)
 	socklen_t length = offsetof(struct sockaddr_un, sun_path) + strlen(name);
 	char notice[16] = "";
 
-	strcpy(address.sun_path, name);
+	snprintf(address.sun_path, sizeof(address.sun_path), "%s", name);
 	if (name[0] == '@')
 		address.sun_path[0] = '\0';
 	assert_int_equal(bind(listener, (struct sockaddr *)&address, length), 0);

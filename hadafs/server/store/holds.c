@@ -21,6 +21,7 @@ static void free_if_unused(struct store *store, struct hold *hold)
 {
 	if (hold->holders || hold->is_unpublished)
 		return;
+	/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): the table has this hold in it */
 	HASH_DEL(store->holds, hold);
 	free(hold);
 }

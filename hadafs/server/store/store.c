@@ -99,7 +99,7 @@ static int charge(struct store *store, int64_t bytes, bool is_metadata)
 {
 	struct fs_stats stats;
 
-	if (bytes <= store->allowance && (store->allowance -= bytes) >= 0)
+	if (bytes <= store->allowance && atomic_fetch_sub(&store->allowance, bytes) >= bytes)
 		return 0;
 
 	int error = store_measure(store, &stats);

@@ -45,9 +45,6 @@ def _isolate(stack):
             end_process(pid)
 
     for fixed in FIXED_PATHS:
-        if not os.path.isdir(fixed):
-            os.mkdir(fixed)
-            stack.callback(os.rmdir, fixed)
         mount_tmpfs(fixed, "mode=755")
         stack.callback(run, ["umount", "--lazy", fixed])
 

@@ -1,4 +1,4 @@
-"""The mount table, and the private mount namespace in which root runs the tests."""
+"""The mount table, and the private namespaces in which root runs the tests."""
 import ctypes
 import os
 import re
@@ -8,6 +8,7 @@ from pathlib import Path
 from .commands import run
 
 CLONE_NEWNS = 0x20000
+CLONE_NEWNET = 0x40000000
 
 
 def mounts_under(directory):
@@ -28,10 +29,14 @@ def detach_mounts_under(directory):
 
 
 def enter_private_namespace():
-    """From now on no mount is seen by, or can be left on, the machine. False if not allowed."""
-    if ctypes.CDLL(None).unshare(CLONE_NEWNS) != 0:
+    """
+    From now on no mount is seen by, or can be left on, the machine; and no other run can take the
+    port of a server that a test has stopped. False if not allowed.
+    """
+    if ctypes.CDLL(None).unshare(CLONE_NEWNS | CLONE_NEWNET) != 0:
         return False
     run(["mount", "--make-rprivate", "/"])
+    run(["ip", "link", "set", "lo", "up"])
     return True
 
 
