@@ -90,6 +90,9 @@ static const struct shape {
 	[OP_ASK] = {XATTR_NAME | OFFSET | LENGTH | POSITION | DATA, GIVES_DATA, UINT8_MAX},
 	[OP_CHANGE] = {DATA | ONCE_ONLY, 0, CHANGE_DURABLY},
 	[OP_MARK] = {TOKEN, 0, MARK_CLEARS_SET_ID},
+	[OP_MANAGE] = {LENGTH | DATA, GIVES_DATA, UINT8_MAX},
+	[OP_START] = {DATA, GIVES_TOKEN, UINT8_MAX},
+	[OP_NEXT] = {TOKEN | OFFSET | LENGTH, GIVES_DATA, 0},
 };
 
 bool op_takes_token(enum op op)
@@ -351,7 +354,7 @@ static bool numbers_are_sound(const struct request *request)
 	       request->attr.mode <= (S_IFMT | 07777);
 }
 
-static bool op_is_known(unsigned op)
+bool op_is_known(unsigned op)
 {
 	return op < OP_LIMIT && shapes[op].request;
 }

@@ -63,6 +63,11 @@ enum op {
 	OP_CHANGE = 52,
 	OP_MARK = 53,
 
+	/* From hadash to a HADAFS server; see hadafs/orders.h. */
+	OP_MANAGE = 56,
+	OP_START = 57,
+	OP_NEXT = 58,
+
 	OP_LIMIT
 };
 
@@ -229,6 +234,7 @@ int request_decode(const struct frame *frame, struct request *request);
 /* Whether running it twice is the same as running it once. */
 bool request_is_repeatable(const struct request *request);
 
+bool op_is_known(unsigned op);
 bool op_takes_token(enum op op);
 bool op_returns_data(enum op op);
 

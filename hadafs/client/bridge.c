@@ -206,7 +206,7 @@ static const char *own_job(void)
 	return name && *name ? name : getenv("SLURM_JOB_ID") ?: "";
 }
 
-int bridge_open(struct bridge *bridge, const struct config *config, struct problem *problem)
+static int prepare(struct bridge *bridge, const struct config *config, struct problem *problem)
 {
 	if (!hadafs_service(config)->servers.count)
 		return problem_set(problem, -EINVAL, "%s: [hadafs] has no \"servers\"; add it",
@@ -222,10 +222,31 @@ int bridge_open(struct bridge *bridge, const struct config *config, struct probl
 		.on_connect = note_outcome,
 	};
 	client_init(&bridge->client, &bridge->settings, own_job());
+	return 0;
+}
 
-	int error = connect_nearest(bridge, problem);
+int bridge_open(struct bridge *bridge, const struct config *config, struct problem *problem)
+{
+	int error = prepare(bridge, config, problem);
 
-	if (error)
+	if (!error && (error = connect_nearest(bridge, problem)))
+		bridge_close(bridge);
+	return error;
+}
+
+int bridge_open_at(struct bridge *bridge, const struct config *config, size_t index,
+		   struct problem *problem)
+{
+	const struct hostlist *servers = &hadafs_service(config)->servers;
+	size_t issuer = index;
+
+	if (index >= servers->count)
+		return problem_set(problem, -ENXIO, "%s lacks it; copy the servers' list there",
+				   config->path);
+
+	int error = prepare(bridge, config, problem) ?: find_issuer(bridge, &issuer, problem);
+
+	if (!error && (error = try_server(bridge, &servers->hosts[index], false, problem)))
 		bridge_close(bridge);
 	return error;
 }

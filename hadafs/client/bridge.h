@@ -15,6 +15,10 @@ struct bridge {
 
 /* Logs in to the nearest server that answers. `config` outlives the bridge. */
 int bridge_open(struct bridge *bridge, const struct config *config, struct problem *problem);
+
+/* The same, to hadafsd-`index` and no other. */
+int bridge_open_at(struct bridge *bridge, const struct config *config, size_t index,
+		   struct problem *problem);
 void bridge_close(struct bridge *bridge);
 
 /* For a forked child: leaves the session and its connections to the parent, and starts another. */

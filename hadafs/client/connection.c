@@ -127,14 +127,26 @@ static int choose_consistency(struct hadafs *fs, int flags, struct problem *prob
 	return 0;
 }
 
-static int start(struct hadafs *fs, const char *config, int flags, struct problem *problem)
+static int override(char **setting, const char *value, struct problem *problem)
+{
+	if (!value || !*value)
+		return 0;
+	free(*setting);
+	*setting = strdup(value);
+	return *setting ? 0 : problem_set(problem, -ENOMEM, "out of memory");
+}
+
+static int start(struct hadafs *fs, const char *config, const char *group, const char *mount,
+		 int flags, struct problem *problem)
 {
 	int error = config_load(config, false, &fs->config, problem);
 
 	if (error)
 		return error;
-	error = choose_consistency(fs, flags, problem)
-			?: bridge_open(&fs->bridge, &fs->config, problem);
+	error = override(&fs->config.hadafs.group, group, problem)
+			?: override(&fs->config.hadafs.service.mount, mount, problem);
+	error = error ?: choose_consistency(fs, flags, problem);
+	error = error ?: bridge_open(&fs->bridge, &fs->config, problem);
 	if (error) {
 		config_free(&fs->config);
 		return error;
@@ -148,17 +160,29 @@ static int start(struct hadafs *fs, const char *config, int flags, struct proble
 	return 0;
 }
 
-struct hadafs *hadafs_connect(const char *config, int flags)
+static struct hadafs *connect_to(const char *config, const char *group, const char *mount,
+				 int flags, struct problem *problem)
 {
 	struct hadafs *fs = calloc(1, sizeof(*fs));
-	int error = fs ? start(fs, config, flags, &connect_problem)
-		       : problem_set(&connect_problem, -ENOMEM, "out of memory");
+	int error = fs ? start(fs, config, group, mount, flags, problem)
+		       : problem_set(problem, -ENOMEM, "out of memory");
 
 	if (!error)
 		return fs;
 	free(fs);
 	errno = -error;
 	return NULL;
+}
+
+struct hadafs *connection_open(const char *config, const char *group, const char *mount,
+			       struct problem *problem)
+{
+	return connect_to(config, group, mount, 0, problem);
+}
+
+struct hadafs *hadafs_connect(const char *config, int flags)
+{
+	return connect_to(config, secure_getenv("HADAFS_GROUP"), NULL, flags, &connect_problem);
 }
 
 const char *hadafs_connect_error(void)

@@ -19,6 +19,10 @@ struct hadafs {
 	struct hadafs *prev, *next;
 };
 
+/* As hadafs_connect(). A `group` or a `mount` path that is not NULL replaces the config's. */
+struct hadafs *connection_open(const char *config, const char *group, const char *mount,
+			       struct problem *problem);
+
 void connection_add_file(struct hadafs_file *file);
 void connection_remove_file(struct hadafs_file *file);
 

@@ -20,6 +20,8 @@ hadafs_server = declare_dependency(
       'mesh/group.c',
       'mesh/transactions.c',
       'mesh/upkeep.c',
+      'query/orders.c',
+      'query/stream.c',
       'store/db.c',
       'store/format.c',
       'store/holds.c',

@@ -154,7 +154,7 @@ static int run_with_data(struct exchange *exchange)
 
 static int run_open(struct exchange *exchange)
 {
-	int error = run(exchange);
+	int error = exchange->request.op == OP_START ? run_with_data(exchange) : run(exchange);
 
 	if (error)
 		return error;
@@ -187,6 +187,7 @@ static int dispatch(struct exchange *exchange)
 	switch (exchange->request.op) {
 	case OP_OPEN:
 	case OP_CREATE:
+	case OP_START:
 		return run_open(exchange);
 	case OP_CLOSE:
 		open_revoke(&exchange->server->sessions, exchange->request.token);
@@ -198,6 +199,7 @@ static int dispatch(struct exchange *exchange)
 	case OP_SETXATTR:
 	case OP_ASK:
 	case OP_CHANGE:
+	case OP_MANAGE:
 		return run_with_data(exchange);
 	case OP_FENCE:
 		return raise_fence(exchange->open, exchange->request.epoch);
@@ -239,6 +241,8 @@ static int answer(struct worker *worker, struct connection *connection, const st
 		.call = {.request = &exchange.request,
 			 .reply = &exchange.reply,
 			 .credential = rights_of(worker->server, channel->session),
+			 .is_administrator =
+				 channel->session->credential.uid == worker->server->uid,
 			 .payload = &worker->payload},
 	};
 

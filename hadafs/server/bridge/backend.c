@@ -1,5 +1,6 @@
 #include "hadafs/server/bridge/bridge.h"
 #include "hadafs/server/mesh/upkeep.h"
+#include "hadafs/server/query/orders.h"
 #include "lwfs/server/server.h"
 
 /* A write is at its member before it is confirmed, and every bridge asks that member. */
@@ -24,7 +25,14 @@ static int (*const operations[OP_LIMIT])(struct task *task) = {
 	[OP_FALLOCATE] = bridge_allocate,  [OP_SEEK] = bridge_seek,
 	[OP_COPY] = bridge_copy,	   [OP_LOCK] = bridge_lock,
 	[OP_TEST_LOCK] = bridge_lock,	   [OP_FLOCK] = bridge_lock,
+	[OP_MANAGE] = orders_answer,	   [OP_START] = orders_start,
+	[OP_NEXT] = stream_serve,
 };
+
+void task_renew(struct task *task)
+{
+	task->patience = patience_of(task->group);
+}
 
 int task_run(struct task *task, const struct plan *plan)
 {
@@ -53,11 +61,14 @@ static int run(struct backend *backend, struct call *call)
 		.request = call->request,
 		.reply = call->reply,
 		.caller = call->credential,
-		.patience = patience_of(&bridge->group),
 	};
+	const struct open *open = call->open;
 
 	if (!operations[call->request->op])
 		return -EOPNOTSUPP;
+	if (open && (open->stream != NULL) != (call->request->op == OP_NEXT))
+		return -EBADF;
+	task_renew(&task);
 
 	int error = run_to_the_end(&task);
 
@@ -69,7 +80,14 @@ static int run(struct backend *backend, struct call *call)
 
 static void close_open(struct backend *backend, void *open)
 {
-	open_close(&container_of(backend, struct bridge, backend)->group, open);
+	struct stream *stream = ((struct open *)open)->stream;
+
+	if (stream) {
+		stream_free(stream);
+		free(open);
+	} else {
+		open_close(&container_of(backend, struct bridge, backend)->group, open);
+	}
 }
 
 static void tidy(struct backend *backend)

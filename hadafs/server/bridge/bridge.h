@@ -39,6 +39,9 @@ struct task {
 /* backend.c */
 void bridge_start(struct bridge *bridge);
 
+/* Gives the task new patience, and the group as it is now. */
+void task_renew(struct task *task);
+
 /* Runs the plan. If it was overtaken, the operation starts again. */
 int task_run(struct task *task, const struct plan *plan);
 
@@ -137,7 +140,8 @@ int bridge_listxattr(struct task *task);
 
 /* opens.c */
 struct open {
-	struct found file; /* as it was when opened */
+	struct stream *stream; /* if the token is an order's; then nothing else is set */
+	struct found file;     /* as it was when opened */
 	uint32_t flags;
 
 	pthread_mutex_t opening; /* for the handles */

@@ -74,6 +74,13 @@ void group_leave(struct group *group)
 	free(group->members);
 }
 
+size_t group_list_open(const struct group *group, uint16_t members[GROUP_MEMBERS_MAX])
+{
+	for (unsigned member = 0; member < group->count; member++)
+		members[member] = (uint16_t)member;
+	return group->count;
+}
+
 /* SplitMix64's. It is part of the stored format. */
 static uint64_t mix(uint64_t x)
 {

@@ -54,6 +54,7 @@ struct member {
 };
 
 struct group {
+	/* Groups grow and shrink: a server below `count` need not be a member. */
 	unsigned self, count;
 	uint64_t patience;
 	struct key key; /* of the mesh: no client can get a ticket under it */
@@ -69,6 +70,9 @@ struct group {
 
 void group_join(struct group *group, const struct hadafs_settings *settings);
 void group_leave(struct group *group);
+
+/* Lists the members that new content may go to, and returns how many. It can change at any time. */
+size_t group_list_open(const struct group *group, uint16_t members[GROUP_MEMBERS_MAX]);
 
 /* The member that keeps the name. */
 unsigned keeper_of(const struct group *group, struct name name);

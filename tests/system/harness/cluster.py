@@ -51,6 +51,10 @@ class Cluster:
         return self.product.run(self.product.spillway, "-c", self.config(node), *arguments,
                                 **options)
 
+    def hadash(self, *arguments, node=0, **options):
+        options.setdefault("user", self.owner)
+        return self.product.run(self.product.hadash, "-c", self.config(node), *arguments, **options)
+
     def up(self):
         """Starts the cluster, or whatever has died in it."""
         is_new = not self.config().exists()

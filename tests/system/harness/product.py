@@ -16,6 +16,7 @@ class Product:
         self.destdir = directory / "installed"
         self.prefix = self.destdir / Path(options["prefix"]).relative_to("/")
         self.spillway = self.prefix / "bin/spillway"
+        self.hadash = self.prefix / "bin/hadash"
         self.bench = self.prefix / "bin/spillway-bench"
         self.lwfsd = self.prefix / "sbin/lwfsd"
         self.mount_lwfs = self.prefix / "sbin/mount.lwfs"

@@ -1,0 +1,14 @@
+/* Where a bridge takes hadash's orders. They run as `task->caller`, like any request. */
+#pragma once
+
+#include "hadafs/server/query/stream.h"
+
+/* A short order. It may run twice, if a connection breaks. */
+typedef int order_answerer(struct task *task, struct wire given, struct wire *answer);
+
+/* A long one. `given` lasts only for the call. */
+typedef int order_starter(struct task *task, struct wire given, struct stream **stream);
+
+/* These serve MANAGE and START. */
+int orders_answer(struct task *task);
+int orders_start(struct task *task);

@@ -1,0 +1,54 @@
+/* hadash: queries a HADAFS group, moves data in and out, and regroups its servers. */
+#include <locale.h>
+#include <string.h>
+
+#include "core/setup/log.h"
+#include "core/setup/text.h"
+#include "hadash/commands.h"
+
+static const struct command {
+	const char *name;
+	int (*run)(int argc, char **argv, struct options *options);
+	const char *summary;
+} commands[] = {
+	{"stat", command_stat, "show all that is known of a file"},
+};
+
+static int dispatch(int argc, char **argv, struct options *options)
+{
+	struct text_guess guess = {.typed = argv[0]};
+
+	for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
+		if (!strcmp(argv[0], commands[i].name))
+			return commands[i].run(argc, argv, options);
+		text_guess_offer(&guess, commands[i].name);
+	}
+	log_error("unknown command \"%s\"; %s", text_excerpt(argv[0], strlen(argv[0])).text,
+		  text_guess_advice(&guess).text);
+	return EXIT_USAGE;
+}
+
+int main(int argc, char **argv)
+{
+	char help[4 * KIB];
+	char *end = stpcpy(help, "Usage: hadash [OPTION]... COMMAND [ARGUMENT]...\n"
+				 "Queries a HADAFS group, moves data in and out, and regroups its "
+				 "servers.\n"
+				 "Paths are those of the mount, which need not be mounted.\n\n");
+	struct syntax syntax = {"hadash", help, "+", .most = ANY_NUMBER};
+	struct options options = {0};
+	struct arguments arguments;
+
+	log_start("hadash");
+	setlocale(LC_CTYPE, "");
+	setlocale(LC_COLLATE, "");
+	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
+		end += sprintf(end, "  %-10s %s\n", commands[i].name, commands[i].summary);
+	if (!arguments_parse(&syntax, argc, argv, NULL, &options, &arguments))
+		return arguments.status;
+	if (!arguments.count)
+		return command_bad_usage("hadash", "no command was given");
+	if (!strcmp(arguments.operands[0], "help"))
+		return arguments_help(help);
+	return dispatch(arguments.count, arguments.operands, &options);
+}
