@@ -18,18 +18,23 @@ static uint64_t cookie_of(int fd)
 	return getsockopt(fd, SOL_SOCKET, SO_COOKIE, &cookie, &size) == 0 ? cookie : 0;
 }
 
-int guest_adopt(int fd, uint64_t *cookie)
+int guest_move_aside(int fd)
 {
 	AUTO_CLOSE int low = fd;
 	struct rlimit limit;
 
 	if (getrlimit(RLIMIT_NOFILE, &limit) < 0)
 		return -errno;
-	*cookie = cookie_of(low);
 
 	int high = fcntl(low, F_DUPFD_CLOEXEC, (int)min((rlim_t)HIGH_FD, limit.rlim_cur / 4 * 3));
 
 	return high < 0 ? -errno : high;
+}
+
+int guest_adopt(int fd, uint64_t *cookie)
+{
+	*cookie = cookie_of(fd);
+	return guest_move_aside(fd);
 }
 
 bool guest_still_owns(int fd, uint64_t cookie)

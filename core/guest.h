@@ -9,7 +9,10 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* Moves `fd` to a high number. Returns that and its cookie, or closes it and returns an error. */
+/* Moves `fd` to a high number and returns that, or closes it and returns an error. */
+int guest_move_aside(int fd);
+
+/* The same for a socket, whose cookie it gives too. */
 int guest_adopt(int fd, uint64_t *cookie);
 
 bool guest_still_owns(int fd, uint64_t cookie);

@@ -72,7 +72,9 @@ struct link_ops {
 
 struct link {
 	const struct link_ops *ops;
-	int fd; /* to watch with poll or epoll */
+	int fd;		 /* to watch with poll or epoll */
+	bool is_local;	 /* a reply can carry its payload's descriptor */
+	int *descriptor; /* if set, where receive() puts one that comes, in the place of -1 */
 };
 
 /* A TCP or Unix socket address. */

@@ -49,6 +49,9 @@ int payload_flatten(struct payload *payload)
 
 void payload_clear(struct payload *payload)
 {
+	if (payload->has_descriptor)
+		close(payload->descriptor);
+	payload->has_descriptor = false;
 	payload_flatten(payload);
 	payload_filled(payload, 0);
 }

@@ -21,6 +21,8 @@ struct payload {
 	const char *data; /* NULL while the bytes are in the pipe */
 	char *memory;	  /* PAYLOAD_MAX bytes for anyone to fill */
 	int pipe[2];	  /* -1 if none could be had */
+	bool has_descriptor;
+	int descriptor; /* to go along on a local link; the payload owns it */
 };
 
 int payload_init(struct payload *payload);

@@ -105,12 +105,18 @@ int link_connect(const struct address *address, bool guest, struct waiter *waite
 
 static int accept_stream(struct listener *listener, struct link **link)
 {
-	int fd = accept4(listener->fd, NULL, NULL, SOCKET_FLAGS);
+	struct address peer = {.length = sizeof(peer.socket)};
+	int fd = accept4(listener->fd, (struct sockaddr *)&peer.socket, &peer.length, SOCKET_FLAGS);
 
 	if (fd < 0)
 		return -errno;
 	widen_window(fd);
-	return stream_link_new(fd, 0, link);
+
+	int error = stream_link_new(fd, 0, link);
+
+	if (!error)
+		(*link)->is_local = peer.socket.ss_family == AF_UNIX;
+	return error;
 }
 
 int listener_open(const struct address *address, struct listener *listener)

@@ -12,6 +12,7 @@
 
 #include "core/guest.h"
 #include "core/pages.h"
+#include "core/passing.h"
 #include "core/wire.h"
 
 #define INPUT_SIZE (64 * KIB)
@@ -191,6 +192,11 @@ static int stream_reply(struct link *link, const struct frame *frame, struct pay
 	sized.bulk_length = (uint32_t)payload->length;
 	put_header(header, &sized);
 
+	/* A client whose socket is full does without. */
+	if (payload->has_descriptor &&
+	    send_with_descriptor(link->fd, header, 1, payload->descriptor) == 1)
+		parts[0] = (struct iovec){header + 1, sizeof(header) - 1};
+
 	int error = send_parts(stream, parts, ARRAY_SIZE(parts), piped ? MSG_MORE : 0, &waiter);
 
 	if (!error && piped)
@@ -225,7 +231,11 @@ static ssize_t receive_some(struct stream *stream, void *buffer, size_t room, st
 	if (is_lost(stream))
 		return -ECONNABORTED;
 	for (;;) {
-		ssize_t got = recv(stream->link.fd, buffer, room, 0);
+		int *wanted = stream->link.descriptor;
+		ssize_t got =
+			wanted && *wanted < 0
+				? receive_with_descriptor(stream->link.fd, buffer, room, 0, wanted)
+				: recv(stream->link.fd, buffer, room, 0);
 
 		if (got >= 0)
 			return got ? got : -ECONNRESET;

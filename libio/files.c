@@ -61,9 +61,14 @@ bool descriptor_was_ours(int fd)
 	return (unsigned)fd < DESCRIPTORS_MAX && (descriptors[fd] & ENTRY_OURS);
 }
 
+struct file *file_last_seen(int fd)
+{
+	return descriptor_was_ours(fd) ? file_of_entry(descriptors[fd]) : NULL;
+}
+
 bool descriptor_appends(int fd)
 {
-	struct file *file = descriptor_was_ours(fd) ? file_of_entry(descriptors[fd]) : NULL;
+	struct file *file = file_last_seen(fd);
 
 	return file && file->appends;
 }
@@ -228,7 +233,7 @@ static bool could_get_more(struct file *file, uint32_t wanted)
 	file->small_writes += (wanted & MAY_STAGE) != 0;
 	if ((wanted & MAY_WRITE) && !file->asked_to_write)
 		return true;
-	return (wanted & file->rights & MAY_STAGE) && !file->stage &&
+	return (wanted & file->rights & MAY_STAGE) && !file->stage && !loan_is_held(&file->loan) &&
 	       file->small_writes > file->stage_after && stage_is_available(file->mount);
 }
 

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "libio/mounts.h"
+#include "lwfs/client/loan.h"
 
 /* Higher ones are left to the kernel. */
 #define DESCRIPTORS_MAX (1 << 17)
@@ -34,6 +35,7 @@ struct file {
 	uint64_t next_read;	      /* where a read would be in order */
 	struct stage *stage;
 	struct lookahead *lookahead;
+	struct loan loan;
 };
 
 extern _Atomic uint64_t descriptors[DESCRIPTORS_MAX];
@@ -66,6 +68,9 @@ static inline void file_unlock(struct file *file)
 {
 	pthread_mutex_unlock(&file->mutex);
 }
+
+/* Its slot may have gone to another open since. NULL if there is none. */
+struct file *file_last_seen(int fd);
 
 /* Returns the file behind `fd`, locked, if its grant stands. It asks nobody. */
 struct file *file_recall(int fd);

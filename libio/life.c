@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "libio/directories.h"
-#include "libio/files.h"
+#include "libio/loans.h"
 #include "libio/report.h"
 #include "libio/wrap/next.h"
 #include "libio/wrap/stdio.h"
@@ -48,6 +48,7 @@ void life_end(void)
 	if (!call.admitted || !call_is_in_own_process() || atomic_exchange(&has_ended, true))
 		return;
 	stages_flush_all(&call);
+	loans_end_all(&call);
 	report_write();
 }
 

@@ -4,7 +4,7 @@
 
 #include "core/guest.h"
 #include "core/pages.h"
-#include "libio/files.h"
+#include "libio/loans.h"
 #include "libio/report.h"
 
 #define STRANGERS 32
@@ -22,6 +22,7 @@ static _Atomic dev_t devices[MOUNTS_MAX]; /* of each mount; 0 once it is gone */
 static _Atomic dev_t strangers[STRANGERS];
 
 static char job[JOB_NAME_SIZE];
+static bool declines_loans;
 
 void mounts_start(void)
 {
@@ -30,6 +31,7 @@ void mounts_start(void)
 	if (!name || !*name)
 		name = getenv("SLURM_JOB_ID") ?: "";
 	memcpy(job, name, strnlen(name, sizeof(job) - 1));
+	declines_loans = loans_are_declined();
 }
 
 struct mount *mount_numbered(unsigned number)
@@ -101,13 +103,35 @@ int mount_ask(struct mount *mount, struct control_request *request, int fd, uint
 	return converse_with(mount, request, &fd, answer, sizeof(*answer), waiter);
 }
 
-static int fetch_ticket(struct client *client, struct ticket *ticket, struct waiter *waiter)
+static int ask_for_ticket(struct mount *mount, struct ticket *ticket, struct waiter *waiter)
 {
 	struct control_request request = {.kind = CONTROL_TICKET};
 	AUTO_CLOSE int none = -1;
 
-	return converse_with(container_of(client, struct mount, client), &request, &none, ticket,
-			     sizeof(*ticket), waiter);
+	return converse_with(mount, &request, &none, ticket, sizeof(*ticket), waiter);
+}
+
+static int fetch_ticket(struct client *client, struct ticket *ticket, struct waiter *waiter)
+{
+	return ask_for_ticket(container_of(client, struct mount, client), ticket, waiter);
+}
+
+static int fetch_lender_ticket(struct client *client, struct ticket *ticket, struct waiter *waiter)
+{
+	return ask_for_ticket(container_of(client, struct mount, lender), ticket, waiter);
+}
+
+static void meet_lender(struct mount *mount)
+{
+	if (!mount->welcome.lender.length || declines_loans)
+		return;
+	mount->lender_settings = (struct client_settings){
+		.address = mount->welcome.lender,
+		.export = mount->welcome.export,
+		.guest = true,
+		.get_ticket = fetch_lender_ticket,
+	};
+	client_init(&mount->lender, &mount->lender_settings, job);
 }
 
 static void note_connection(struct client *client, int error)
@@ -141,6 +165,7 @@ static void mount_free(struct mount *mount)
 	hang_up(mount);
 	client_destroy(&mount->client);
 	stages_free(mount);
+	loans_forget(mount);
 	for (size_t i = 0; i < ARRAY_SIZE(mount->files); i++)
 		pages_free(mount->files[i], FILES_PER_CHUNK * sizeof(struct file));
 	pages_free(mount->lookaheads, LOOKAHEADS_SIZE);
@@ -182,6 +207,7 @@ static int greet(struct mount *mount, dev_t device, struct waiter *waiter)
 		.on_connect = note_connection,
 	};
 	client_init(&mount->client, &mount->settings, job);
+	meet_lender(mount);
 	spin_set_limit(welcome->spin_ns);
 	return mount->board && mount->lookaheads ? 0 : -ENOMEM;
 }

@@ -36,6 +36,9 @@ struct mount {
 	struct client client;
 	_Atomic uint64_t unreachable_until;
 
+	struct client_settings lender_settings;
+	struct client lender; /* with no settings if there is none */
+
 	struct file *_Atomic files[BOARD_SLOTS / FILES_PER_CHUNK]; /* by slot */
 	struct stage stages[RINGS_PER_PROCESS];
 	struct lookahead *lookaheads;

@@ -1,5 +1,5 @@
+#include "libio/loans.h"
 #include "libio/report.h"
-#include "libio/transfer.h"
 
 /* A file that has not read ahead for this long gives way to one that would. */
 #define LOOKAHEAD_IDLE NS_PER_SECOND
@@ -141,9 +141,10 @@ ssize_t transfer_read(const struct transfer *transfer)
 	int error =
 		size ? file_take(&call, transfer->fd, MAY_READ | transfer_rights(transfer), &file)
 		     : TO_KERNEL;
+	ssize_t result = error;
 
-	if (error)
-		return error;
+	if (error || transfer_by_loan(&call, file, transfer, false, &result))
+		return result;
 
 	off_t offset = prepare(&call, file, transfer, size);
 
@@ -158,9 +159,7 @@ ssize_t transfer_read(const struct transfer *transfer)
 
 	if (!needs_mutex)
 		file_unlock(file);
-
-	ssize_t result = read_parts(&call, &source, transfer, offset);
-
+	result = read_parts(&call, &source, transfer, offset);
 	transfer_give_back(transfer, size, result);
 	if (needs_mutex)
 		file_unlock(file);

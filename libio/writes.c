@@ -1,7 +1,7 @@
 #include "core/pages.h"
 #include "libio/life.h"
+#include "libio/loans.h"
 #include "libio/report.h"
-#include "libio/transfer.h"
 
 /* Above this, the copy into a ring costs more than waiting for the server does. */
 #define STAGED_SIZE_MAX (256 * KIB)
@@ -200,9 +200,10 @@ ssize_t transfer_write(const struct transfer *transfer)
 	int error = size ? file_take(&call, transfer->fd,
 				     MAY_WRITE | staging | transfer_rights(transfer), &file)
 			 : TO_KERNEL;
+	ssize_t result = error;
 
-	if (error)
-		return error;
+	if (error || transfer_by_loan(&call, file, transfer, true, &result))
+		return result;
 
 	struct sink sink = {.fd = transfer->fd,
 			    .client = &file->mount->client,
@@ -214,9 +215,7 @@ ssize_t transfer_write(const struct transfer *transfer)
 	if (!file->stage || !(file->rights & staging))
 		return write_and_wait(&call, file, &sink, transfer, size);
 	sink.stager = &file->stage->stager;
-
-	ssize_t result = write_staged(&call, &sink, transfer, size);
-
+	result = write_staged(&call, &sink, transfer, size);
 	file_unlock(file);
 	return result;
 }

@@ -3,10 +3,7 @@
 #include <errno.h>
 #include <sys/stat.h>
 
-union passed_fd {
-	struct cmsghdr header;
-	char room[CMSG_SPACE(sizeof(int))];
-};
+#include "core/passing.h"
 
 void door_address(uint64_t mount, struct address *address)
 {
@@ -27,39 +24,14 @@ uint64_t own_user_namespace(void)
 
 int control_send(int socket, const void *message, size_t size, int fd)
 {
-	union passed_fd passed = {.room = {0}};
-	struct iovec part = {(void *)message, size};
-	struct msghdr packet = {.msg_iov = &part, .msg_iovlen = 1};
-
-	if (fd >= 0) {
-		passed.header.cmsg_len = CMSG_LEN(sizeof(fd));
-		passed.header.cmsg_level = SOL_SOCKET;
-		passed.header.cmsg_type = SCM_RIGHTS;
-		memcpy(CMSG_DATA(&passed.header), &fd, sizeof(fd));
-		packet.msg_control = &passed;
-		packet.msg_controllen = sizeof(passed);
-	}
-	return sendmsg(socket, &packet, MSG_NOSIGNAL) < 0 ? -errno : 0;
+	return send_with_descriptor(socket, message, size, fd) < 0 ? -errno : 0;
 }
 
 int control_receive(int socket, void *message, size_t size, int *fd)
 {
-	union passed_fd passed;
-	struct iovec part = {message, size};
-	struct msghdr packet = {
-		.msg_iov = &part,
-		.msg_iovlen = 1,
-		.msg_control = &passed,
-		.msg_controllen = CMSG_LEN(sizeof(*fd)), /* the kernel drops any further ones */
-	};
-	ssize_t got = recvmsg(socket, &packet, MSG_CMSG_CLOEXEC | MSG_TRUNC);
+	ssize_t got = receive_with_descriptor(socket, message, size, MSG_TRUNC, fd);
 
-	*fd = -1;
-	if (got < 0)
-		return -errno;
-	if (packet.msg_controllen >= CMSG_LEN(sizeof(*fd)) && passed.header.cmsg_type == SCM_RIGHTS)
-		memcpy(fd, CMSG_DATA(&passed.header), sizeof(*fd));
-	if (!got)
-		return -ECONNRESET;
+	if (got <= 0)
+		return got ? -errno : -ECONNRESET;
 	return (size_t)got == size ? 0 : -EPROTO;
 }

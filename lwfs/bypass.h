@@ -120,6 +120,7 @@ struct welcome {
 	uint64_t spin_ns;
 	uint64_t user_namespace;
 	struct address server;
+	struct address lender; /* empty unless the server lends descriptors */
 	char export[PATH_MAX];
 };
 

@@ -90,6 +90,8 @@ static const struct shape {
 	[OP_ASK] = {XATTR_NAME | OFFSET | LENGTH | POSITION | DATA, GIVES_DATA, UINT8_MAX},
 	[OP_CHANGE] = {DATA | ONCE_ONLY, 0, CHANGE_DURABLY},
 	[OP_MARK] = {TOKEN, 0, MARK_CLEARS_SET_ID},
+	[OP_BORROW] = {TOKEN | OFFSET | LENGTH | POSITION, GIVES_COUNT,
+		       BORROW_DESCRIPTOR | BORROW_RETURN},
 };
 
 bool op_takes_token(enum op op)
@@ -388,7 +390,9 @@ int reply_decode(const struct frame *frame, struct reply *reply)
 
 	if (!op_is_known(frame->type) || frame->status > STATUS_MAX)
 		return -EPROTO;
-	*reply = (struct reply){.data = reply->data, .data_length = frame->bulk_length};
+	*reply = (struct reply){.data = reply->data,
+				.data_length = frame->bulk_length,
+				.descriptor = reply->descriptor};
 	if (!frame->status)
 		code_reply((struct codec){&wire, true}, frame->type, reply);
 	if (frame->bulk_length && (frame->status || !op_returns_data(frame->type)))

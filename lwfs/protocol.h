@@ -63,6 +63,8 @@ enum op {
 	OP_CHANGE = 52,
 	OP_MARK = 53,
 
+	OP_BORROW = 54,
+
 	OP_LIMIT
 };
 
@@ -148,7 +150,12 @@ enum {
 #define SEEK_FOR_HOLE 1
 #define CHANGE_DURABLY 1
 #define MARK_CLEARS_SET_ID 1
+#define BORROW_DESCRIPTOR 1
+#define BORROW_RETURN 2
 #define OPENED_NEEDS_FLUSH 1 /* in a reply: other servers see writes only after a FLUSH */
+
+/* For so long after it asked, a client may use a borrowed descriptor. */
+#define LOAN_TIME (100 * NS_PER_MS)
 
 enum lock_type {
 	LOCK_TYPE_NONE,
@@ -212,6 +219,7 @@ struct reply {
 
 	void *data; /* set by the caller, with room for the request's `length` */
 	uint32_t data_length;
+	int *descriptor; /* set by the caller, if it wants one that comes along */
 };
 
 /*

@@ -74,6 +74,8 @@ static const char model[] =
 	"root_squash = no\n"
 	"# Seconds that a call waits for a server that is away, before it gives EIO.\n"
 	"#patience = 30\n"
+	"# Whether programs on a server's own node use its SSD directly. They could overfill it.\n"
+	"pass_descriptors = yes\n"
 	"#threads = 128\n"
 	"#read_ahead = 4M\n";
 

@@ -1,7 +1,6 @@
 """The command line of bench/compare, and the order in which a run does things."""
 import argparse
 import os
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -44,7 +43,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("--output", type=directory, metavar="DIR",
         help="write the JSON, the Markdown and the plot here (compare/ in the build)")
     add("--json", action="store_true", help="print JSON instead of tables")
-    add("--update-docs", action="store_true", help="put the results in docs/performance.md")
+    add("--update-docs", action="store_true", help="rewrite these tables in docs/performance.md")
     return parser
 
 
@@ -61,13 +60,15 @@ def make_plan(options: argparse.Namespace) -> Plan:
             raise ValueError(f"--systems {name}: no such system")
     if options.rounds < 1:
         raise ValueError("--rounds: must be 1 or more")
-    if options.update_docs and (options.only or options.systems):
-        raise ValueError("--update-docs: needs a whole run, without --only or --systems")
     plan = [(case, systems) for case in CASES
             if any(is_named(case, name) for name in options.only or [case.name])
             if (systems := [name for name in case.systems if name in (options.systems or SYSTEMS)])]
     if not plan:
         raise ValueError("--only and --systems: those cases run on none of those systems")
+    chosen = {case.name for case, _ in plan}
+    if options.update_docs and (options.systems or any(
+            len({case.name in chosen for case in each.cases}) > 1 for each in COMPARISONS)):
+        raise ValueError("--update-docs: needs every case and system of the tables it rewrites")
     return plan
 
 
@@ -102,6 +103,8 @@ def measure(testbed: Testbed, plan: Plan, rounds: int) -> Figures:
         is_warm_up = number == 0
         stage = "warm-up" if is_warm_up else f"round {number} of {rounds}"
         for case, systems in plan:
+            if case.runs_once and number != 1:
+                continue
             first = number % len(systems)
             for name in systems[first:] + systems[:first]:
                 show_progress(f"{stage}: {case.name} on {name}")
@@ -120,10 +123,11 @@ def publish(figures: Figures, conditions: report.Conditions, output: Path,
     output.mkdir(parents=True, exist_ok=True)
     (output / "results.json").write_text(as_json)
     (output / "results.md").write_text(as_markdown)
-    plot.draw(figures, output / "results.png")
+    plot.draw(figures, output / "results.png", COMPARISONS)
     if options.update_docs:
-        picture = Path(shutil.copy(output / "results.png", PAGE.with_suffix(".png")))
-        report.update_page(PAGE, f"{as_markdown}\n![The tables above, plotted]({picture.name})\n")
+        report.update_page(PAGE, figures, conditions)
+        if COMPARISONS[0].measured_rows(figures):
+            plot.draw(figures, PAGE.with_suffix(".png"), COMPARISONS[:1])
     print(f"compare: the results are in {output}", file=sys.stderr)
 
 

@@ -48,6 +48,7 @@ class Case:
     rows: Sequence[str]
     systems: Sequence[str]
     measure: Callable[[System, bool], Sequence[float]]
+    runs_once: bool = False  # too long to repeat, so it has only the first counted round
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,8 @@
 """The tables as one picture: a dot for each median and a line for its range, on a log scale."""
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from .comparisons import COMPARISONS
 from .model import Comparison, Figures
 from .report import measured_systems
 from .systems import SYSTEMS
@@ -31,11 +31,11 @@ def draw_table(axes: Any, comparison: Comparison, figures: Figures) -> None:
     axes.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
 
 
-def draw(figures: Figures, path: Path) -> None:
+def draw(figures: Figures, path: Path, comparisons: Sequence[Comparison]) -> None:
     """Leaves no file if nothing that is plotted was measured."""
     from matplotlib.figure import Figure  # late, since the run may have had to install it
 
-    shown = [each for each in COMPARISONS if each.is_plotted and each.measured_rows(figures)]
+    shown = [each for each in comparisons if each.is_plotted and each.measured_rows(figures)]
     path.unlink(missing_ok=True)
     if not shown:
         return

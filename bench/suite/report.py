@@ -35,10 +35,8 @@ class Conditions:
                    rounds)
 
     def __str__(self) -> str:
-        return (f"Measured on {self.date}: {self.cores} cores of {self.processor}, "
-                f"Linux {self.kernel}, {self.disk}.\n"
-                f"Each cell is the median of {self.rounds} round{'s' * (self.rounds > 1)}, "
-                "± half the range.\n")
+        return (f"Measured on {self.date} in {self.rounds} round{'s' * (self.rounds > 1)}: "
+                f"{self.cores} cores of {self.processor}, Linux {self.kernel}, {self.disk}.\n")
 
 
 def measured_systems(figures: Figures, rows: Sequence[str]) -> list[str]:
@@ -78,21 +76,23 @@ def figure_table(comparison: Comparison, figures: Figures) -> str:
                              for row in rows)])
 
 
-def target_lines(figures: Figures) -> list[list[str]]:
-    return [[target.title,
-             f"{'under' if target.is_ceiling else 'at least'} {target.form.format(target.goal)}",
-             target.form.format(value), "met" if target.is_met_by(value) else "MISSED"]
-            for comparison in COMPARISONS for target, value in comparison.outcomes(figures)]
+def target_table(comparison: Comparison, figures: Figures) -> list[str]:
+    lines = [[target.title,
+              f"{'under' if target.is_ceiling else 'at least'} {target.form.format(target.goal)}",
+              target.form.format(value), "met" if target.is_met_by(value) else "MISSED"]
+             for target, value in comparison.outcomes(figures)]
+    return [table([["", "target", "measured", "result"], *lines])] if lines else []
+
+
+def sections(figures: Figures, *remarks: str) -> dict[str, str]:
+    """By title, the comparisons that were measured."""
+    return {each.title: "\n".join([f"### {each.title}\n", figure_table(each, figures),
+                                   *target_table(each, figures), *remarks])
+            for each in COMPARISONS if each.measured_rows(figures)}
 
 
 def as_markdown(figures: Figures, conditions: Conditions) -> str:
-    parts = [str(conditions)]
-    for comparison in COMPARISONS:
-        if comparison.measured_rows(figures):
-            parts += [f"### {comparison.title}\n", figure_table(comparison, figures)]
-    if lines := target_lines(figures):
-        parts += ["### Targets\n", table([["", "target", "measured", "result"], *lines])]
-    return "\n".join(parts)
+    return "\n".join([*sections(figures).values(), str(conditions)])
 
 
 def as_json(figures: Figures, conditions: Conditions) -> str:
@@ -107,10 +107,13 @@ def as_json(figures: Figures, conditions: Conditions) -> str:
     return json.dumps(document, indent=2, ensure_ascii=False) + "\n"
 
 
-def update_page(page: Path, section: str) -> None:
-    """Replaces what lies between the marks."""
+def update_page(page: Path, figures: Figures, conditions: Conditions) -> None:
+    """Between the marks, replaces the sections that were measured and keeps the others."""
     head, _, rest = page.read_text().partition(BEGIN)
-    _, end, tail = rest.partition(END)
+    body, end, tail = rest.partition(END)
     if not end:
         raise Failure(f"{page}: the marks round the results are missing; restore them from git")
-    page.write_text(f"{head}{BEGIN}\n{section}\n{END}{tail}")
+    known = {part.partition("\n")[0]: f"### {part.rstrip()}\n" for part in body.split("\n### ")[1:]}
+    known |= sections(figures, str(conditions))
+    body = "\n".join(known[each.title] for each in COMPARISONS if each.title in known)
+    page.write_text(f"{head}{BEGIN}\n{body}\n{END}{tail}")

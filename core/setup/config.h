@@ -6,6 +6,7 @@
 
 #include "core/setup/hostlist.h"
 #include "core/setup/log.h"
+#include "core/setup/path.h"
 
 #define CONFIG_DEFAULT_PATH "/etc/spillway.conf"
 #define LWFS_DEFAULT_PORT 7100
@@ -65,10 +66,11 @@ struct lwfs_config {
 /* [hadafs] */
 struct hadafs_config {
 	struct service_config service;
-	struct hostlist mesh; /* empty if not set; see hadafs_mesh_host() */
-	char *group;	      /* "default" */
-	char *store;	      /* NULL if not set */
-	unsigned patience;    /* seconds to wait for a member that is away; 30 */
+	struct hostlist mesh;  /* empty if not set; see hadafs_mesh_host() */
+	char *group;	       /* "default" */
+	char *store;	       /* NULL if not set */
+	unsigned patience;     /* seconds to wait for a member that is away; 30 */
+	bool pass_descriptors; /* no */
 };
 
 struct config {
@@ -102,6 +104,9 @@ static inline const struct service_config *hadafs_service(const struct config *c
 
 /* Where the rest of the group reaches hadafsd-`index`. */
 struct host hadafs_mesh_host(const struct hadafs_config *hadafs, size_t index);
+
+/* The Unix socket of a server, such as "hadafsd" 0, on that server's own node. */
+struct path server_socket_path(const struct config *config, const char *name, size_t index);
 
 /* Reads "close", "strict" or "async", in any letter case. */
 int consistency_parse(const char *text, enum consistency *consistency);

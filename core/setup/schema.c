@@ -90,6 +90,7 @@ static const struct setting hadafs_settings[] = {
 	TUNING_SETTINGS,
 	SETTING(hadafs_config, patience, setting_unsigned, .fallback = "30", .least = 1,
 		.most = 86400),
+	SETTING(hadafs_config, pass_descriptors, setting_switch, .fallback = "no"),
 };
 
 static const struct setting hadafsd_settings[] = {
@@ -130,6 +131,11 @@ struct host hadafs_mesh_host(const struct hadafs_config *hadafs, size_t index)
 
 	host.port++;
 	return host;
+}
+
+struct path server_socket_path(const struct config *config, const char *name, size_t index)
+{
+	return path_format("%s/%s-%zu.sock", config->cluster.run_dir, name, index);
 }
 
 static int check_mesh_ports(const struct hadafs_config *hadafs, struct problem *problem)

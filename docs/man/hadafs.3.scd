@@ -189,7 +189,8 @@ or may not have run gives *EIO*, and is never repeated.
 	default is *consistency* in *[hadafs]*.
 
 *HADAFS_TRANSPORT*
-	_tcp_ uses TCP even to a bridge on this node. The default is _auto_.
+	_tcp_ uses TCP even to a bridge on this node, and borrows no descriptor. The
+	default is _auto_.
 
 *SPILLWAY_JOB*, *SLURM_JOB_ID*
 	The job that a new connection belongs to.

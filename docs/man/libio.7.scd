@@ -44,6 +44,10 @@ further files wait for the server at each call.
 *SPILLWAY_JOB*, else *SLURM_JOB_ID*
 	The job that the servers count this process to.
 
+*HADAFS_TRANSPORT*
+	_tcp_ keeps the process from using the SSD of a HADAFS server on its own node
+	directly; see *pass_descriptors* in *spillway.conf*(5).
+
 # THE REPORT
 
 ```

@@ -147,6 +147,11 @@ What differs for server _N_, counted from 0 in *servers*.
 	How long a call waits for a server of the group that is away, before it gives
 	EIO: 1 to 86,400. The default is 30.
 
+*pass_descriptors* = _yes_|_no_
+	Whether a server lets programs on its own node read and write its SSD themselves,
+	which is several times faster. A hostile one could then fill the SSD. The default
+	is _no_.
+
 *root_squash*, *threads* and *read_ahead* are as in [lwfs].
 
 # [hadafsd-N]

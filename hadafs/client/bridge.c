@@ -103,11 +103,9 @@ int bridge_call(struct bridge *bridge, const struct request *request, struct rep
 static bool answers_locally(const struct config *config, size_t index, struct address *address)
 {
 	struct waiter waiter = waiter_for(ONE_SERVER_LIMIT);
-	char path[PATH_MAX];
 	struct link *link;
 
-	snprintf(path, sizeof(path), "%s/hadafsd-%zu.sock", config->cluster.run_dir, index);
-	if (address_of_path(path, address))
+	if (address_of_path(server_socket_path(config, "hadafsd", index).text, address))
 		return false;
 
 	int error = link_connect(address, false, &waiter, &link);
@@ -166,6 +164,7 @@ static int try_server(struct bridge *bridge, const struct host *host, bool by_so
 		return error;
 	if (by_socket)
 		bridge->settings.address = bridge->issuer;
+	bridge->may_borrow = by_socket && bridge->config->hadafs.pass_descriptors;
 	bridge->last_outcome = 0;
 	error = client_keep_alive(&bridge->client, &waiter);
 	return error ? explain(bridge, host, bridge->last_outcome ?: error, problem) : 0;

@@ -9,6 +9,7 @@ struct bridge {
 	struct client_settings settings;
 	struct client client;
 	struct address issuer;	     /* a server on this machine; of length 0 if none answered */
+	bool may_borrow;	     /* descriptors, as lwfs/client/loan.h describes */
 	atomic_int last_outcome;     /* of connecting */
 	_Atomic uint64_t away_since; /* 0 while it answers */
 };

@@ -26,18 +26,55 @@ static ssize_t changed(struct hadafs_file *file, ssize_t result)
 	return result;
 }
 
+/* Gives -EAGAIN if the bytes must go through the bridge, which also knows what an error means. */
+static ssize_t move_by_loan(struct hadafs_file *file, void *bytes, size_t length, int64_t offset,
+			    bool writes)
+{
+	struct bridge *bridge = &file->fs->bridge;
+	struct bridge_waiter wait = bridge_waiter(bridge, false);
+	struct loan_use use = {&file->loan, &bridge->client, file->token, writes, -1, 0};
+
+	if (!bridge->may_borrow || !use.token || file->lost_lock)
+		return -EAGAIN;
+	pthread_mutex_lock(&file->borrowing);
+
+	bool is_lent = loan_is_worthwhile(use.loan, use.token, length);
+
+	if (is_lent) {
+		lanes_settle(&file->fs->lanes, file);
+		is_lent = !file->late_error && loan_enter(&use, length, &wait.waiter);
+	}
+	pthread_mutex_unlock(&file->borrowing);
+	if (!is_lent)
+		return -EAGAIN;
+
+	ssize_t moved = loan_transfer(&use, bytes, length, (uint64_t)offset);
+
+	return loan_leave(&use, &wait.waiter) && moved >= 0 ? moved : -EAGAIN;
+}
+
 static ssize_t read_at(struct hadafs_file *file, void *buffer, size_t length, int64_t offset)
 {
 	int error = check_transfer(file, OPEN_READ, length, offset);
 
-	return error || !length ? error : lanes_read(file, buffer, length, offset);
+	if (error || !length)
+		return error;
+
+	ssize_t got = move_by_loan(file, buffer, length, offset, false);
+
+	return got == -EAGAIN ? lanes_read(file, buffer, length, offset) : got;
 }
 
 static ssize_t write_at(struct hadafs_file *file, const void *data, size_t length, int64_t offset)
 {
 	int error = check_transfer(file, OPEN_WRITE, length, offset);
 
-	return error || !length ? error : changed(file, lanes_write(file, data, length, offset));
+	if (error || !length)
+		return error;
+
+	ssize_t put = move_by_loan(file, (void *)data, length, offset, true);
+
+	return changed(file, put == -EAGAIN ? lanes_write(file, data, length, offset) : put);
 }
 
 /* The caller holds `position`. */

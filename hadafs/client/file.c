@@ -30,6 +30,7 @@ int file_adopt(struct hadafs *fs, const char *name, int posix_flags, const struc
 		.is_dirty = posix_flags & O_TRUNC,
 		.position = PTHREAD_MUTEX_INITIALIZER,
 		.reopening = PTHREAD_MUTEX_INITIALIZER,
+		.borrowing = PTHREAD_MUTEX_INITIALIZER,
 		.token = reply->token,
 	};
 	memcpy(file->name, name, name_size);
@@ -41,7 +42,10 @@ int file_adopt(struct hadafs *fs, const char *name, int posix_flags, const struc
 
 int file_close(struct hadafs_file *file)
 {
+	struct bridge_waiter wait = bridge_waiter(&file->fs->bridge, false);
+
 	lanes_leave(file);
+	loan_end(&file->loan, &file->fs->bridge.client, &wait.waiter);
 	file_publish(file);
 	if (file->token)
 		close_token(&file->fs->bridge, file->token, file_holds_locks(file));
@@ -62,6 +66,8 @@ void file_inherit(struct hadafs_file *file)
 		free(file->locked.items);
 	pthread_mutex_init(&file->position, NULL);
 	pthread_mutex_init(&file->reopening, NULL);
+	pthread_mutex_init(&file->borrowing, NULL);
+	loan_end(&file->loan, NULL, NULL);
 	file->token = 0;
 	file->lock_owner = 0;
 	file->locked = (struct ranges){0};

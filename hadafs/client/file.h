@@ -2,12 +2,13 @@
  * An open file or directory, which outlives its token: when the server has forgotten that, or the
  * process has forked, the next request opens the file again.
  *
- * Mutexes are taken in this order: `position`, a lane's, `reopening`.
+ * Mutexes are taken in this order: `position`, `borrowing`, a lane's, `reopening`.
  */
 #pragma once
 
 #include "hadafs/client/connection.h"
 #include "hadafs/client/ranges.h"
+#include "lwfs/client/loan.h"
 
 struct hadafs_file {
 	struct hadafs *fs;
@@ -33,6 +34,9 @@ struct hadafs_file {
 	uint64_t staged;	       /* the next position of WRITE_STAGED */
 	atomic_int late_error;
 	atomic_bool late_error_is_told; /* by a write */
+
+	pthread_mutex_t borrowing;
+	struct loan loan;
 
 	struct hadafs_file *prev, *next;
 	char name[]; /* as it was opened; a hint to the server */

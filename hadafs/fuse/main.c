@@ -25,6 +25,7 @@ static int find_group(const struct config *config, char *operand, struct mount_s
 	source->servers = &hadafs->service.servers;
 	source->first = server_nearest(source->servers, config->cluster.node);
 	source->export = hadafs->group;
+	source->lender = hadafs->pass_descriptors ? "hadafsd" : NULL;
 	return 0;
 }
 

@@ -66,6 +66,11 @@ int hadafs_open(const struct hadafs_settings *settings, struct backend **backend
 		free(bridge);
 		return error;
 	}
+
+	/* A lock that was lost with the last run may still cover someone's loan. */
+	if (settings->pass_descriptors && !bridge->group.store.is_new)
+		clock_sleep(LOAN_TIME);
+	bridge->lends = settings->pass_descriptors;
 	bridge->group.directories = directories_create();
 	group_join(&bridge->group, settings);
 	answers_start(&bridge->group);
@@ -80,7 +85,10 @@ int hadafs_open(const struct hadafs_settings *settings, struct backend **backend
 
 void hadafs_interrupt(struct backend *backend)
 {
-	container_of(backend, struct bridge, backend)->group.stopping = true;
+	struct bridge *bridge = container_of(backend, struct bridge, backend);
+
+	loans_call_in(bridge);
+	bridge->group.stopping = true;
 }
 
 void hadafs_close(struct backend *backend)

@@ -17,6 +17,7 @@ struct hadafs_settings {
 	struct key key;
 	unsigned patience; /* seconds to wait for a member that is away */
 	unsigned threads;
+	bool pass_descriptors;
 };
 
 /* Says whether hadafs_open() would take the store. It changes nothing, and heeds no lock. */

@@ -40,6 +40,7 @@ static int describe(const struct server_role *role, struct hadafs_settings *sett
 		.key = role->key,
 		.patience = hadafs->patience,
 		.threads = hadafs->service.threads,
+		.pass_descriptors = hadafs->pass_descriptors,
 	};
 	if (!settings->store)
 		return problem_set(problem, -EINVAL, "%s: [hadafs] has no \"store\"; add it",

@@ -3,6 +3,7 @@
 #include <sys/file.h>
 #include <sys/time.h>
 
+#include "libio/loans.h"
 #include "libio/wrap/data.h"
 #include "libio/wrap/next.h"
 
@@ -60,6 +61,8 @@ void descriptor_leave(int fd)
 			lookahead_release(file);
 			file_unlock(file);
 		}
+		if (call.admitted)
+			file_end_loan(&call, file_last_seen(fd));
 	}
 	forget(fd);
 }

@@ -188,8 +188,11 @@ static int receive_reply(struct channel *channel, enum op op, struct reply *repl
 	if (!channel->link)
 		return -ENOTCONN;
 
+	channel->link->descriptor = reply->descriptor;
+
 	int error = channel->link->ops->receive(channel->link, &frame, waiter);
 
+	channel->link->descriptor = NULL;
 	if (error == -EAGAIN)
 		return error;
 	if (!error && frame.type == OP_GOODBYE)

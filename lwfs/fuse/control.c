@@ -45,6 +45,7 @@ static int send_welcome(const struct visitor *visitor)
 		.spin_ns = spin_limit(),
 		.user_namespace = own_user_namespace(),
 		.server = mount->settings.address,
+		.lender = mount->settings.lender,
 	};
 
 	strncpy(welcome.export, mount->settings.export, sizeof(welcome.export) - 1);

@@ -16,6 +16,7 @@ struct mount_settings {
 	const char *kernel_options;
 	struct host server;
 	struct address address;
+	struct address lender; /* the server's Unix socket, if it may lend descriptors there */
 	const char *export;
 	struct key key;
 	struct file_id root;

@@ -119,6 +119,21 @@ static int name_source(struct mounter *self)
 	return self->source ? 0 : problem_set(&self->problem, -ENOMEM, "out of memory");
 }
 
+/* Only a server on this node has its socket here. */
+static void find_lender(struct mounter *self, const struct mount_source *source)
+{
+	struct mount_settings *settings = &self->mount.settings;
+
+	for (size_t i = 0; source->lender && i < source->servers->count; i++) {
+		const struct host *host = &source->servers->hosts[i];
+		struct path path = server_socket_path(&self->config, source->lender, i);
+
+		if (host->port == settings->server.port &&
+		    strcmp(host->name, settings->server.name) == 0 && access(path.text, F_OK) == 0)
+			address_of_path(path.text, &settings->lender);
+	}
+}
+
 static int prepare(struct mounter *self)
 {
 	struct mount_settings *settings = &self->mount.settings;
@@ -136,6 +151,7 @@ static int prepare(struct mounter *self)
 	error = error ?: probe_servers(source.servers, source.first, key, settings, &self->problem);
 	if (error)
 		return error;
+	find_lender(self, &source);
 	settings->type = self->program->type;
 	settings->point = self->point;
 	settings->kernel_options = self->options.kernel;

@@ -11,6 +11,7 @@ struct mount_source {
 	const struct hostlist *servers;
 	size_t first;	    /* the one to try first */
 	const char *export; /* the name that they know it by */
+	const char *lender; /* the name of their program, if they lend descriptors */
 };
 
 struct mount_program {

@@ -11,6 +11,7 @@ struct call {
 	const struct request *request;
 	struct reply *reply;
 	const struct credential *credential; /* the opener's, if the request has a token */
+	bool is_local;			     /* the reply can carry the payload's descriptor */
 
 	/* The back end's own objects. OPEN and CREATE set `open`; the loop makes the token. */
 	void *open;

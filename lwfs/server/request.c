@@ -182,6 +182,14 @@ static int run_copy(struct exchange *exchange)
 	return error;
 }
 
+/* The borrower says what it has moved since it last asked. */
+static int run_borrow(struct exchange *exchange)
+{
+	counter_add(&exchange->server->counters, COUNT_READ_BYTES, exchange->request.floor);
+	counter_add(&exchange->server->counters, COUNT_WRITE_BYTES, exchange->request.position);
+	return run(exchange);
+}
+
 static int dispatch(struct exchange *exchange)
 {
 	switch (exchange->request.op) {
@@ -203,6 +211,8 @@ static int dispatch(struct exchange *exchange)
 		return raise_fence(exchange->open, exchange->request.epoch);
 	case OP_COPY:
 		return run_copy(exchange);
+	case OP_BORROW:
+		return run_borrow(exchange);
 	default:
 		return run(exchange);
 	}
@@ -239,6 +249,7 @@ static int answer(struct worker *worker, struct connection *connection, const st
 		.call = {.request = &exchange.request,
 			 .reply = &exchange.reply,
 			 .credential = rights_of(worker->server, channel->session),
+			 .is_local = connection->link->is_local,
 			 .payload = &worker->payload},
 	};
 
@@ -251,7 +262,7 @@ static int answer(struct worker *worker, struct connection *connection, const st
 
 	if (exchange.link_error)
 		return exchange.link_error;
-	if (error || !op_returns_data(op))
+	if (error || !(op_returns_data(op) || op == OP_BORROW))
 		payload_clear(&worker->payload);
 	if (op == OP_READ)
 		counter_add(&worker->server->counters, COUNT_READ_BYTES, worker->payload.length);
@@ -278,7 +289,10 @@ int serve_request(struct worker *worker, struct connection *connection, const st
 
 	int error = is_retry ? 0 : answer(worker, connection, frame);
 
-	if (error || (frame->flags & FRAME_NO_REPLY))
-		return error;
-	return connection->link->ops->reply(connection->link, &channel->last, &worker->payload);
+	if (!error && !(frame->flags & FRAME_NO_REPLY))
+		error = connection->link->ops->reply(connection->link, &channel->last,
+						     &worker->payload);
+	if (worker->payload.has_descriptor)
+		payload_clear(&worker->payload);
+	return error;
 }

@@ -152,9 +152,10 @@ def test_crash_at_each_step_leaves_a_change_whole_or_undone(group, workdir_on, f
     survive(group, workdir_on(group), crashes())
 
 
-def write_and_sync(path, data):
-    fd = create(path)
+def write_rename_and_sync(path, data):
+    fd = create(f"{path}.new")
     os.write(fd, data)
+    os.rename(f"{path}.new", path)
     os.fsync(fd)
 
 
@@ -171,8 +172,7 @@ def test_what_was_synced_survives_a_loss_of_power(private_mounts, group, workdir
         process = workdir.process()
         process.call(make_tops)
         for number, top in enumerate(TOPS * 3):
-            process.call(write_and_sync, f"{top}/new", blob(50 * KIB, number))
-            process.os.rename(f"{top}/new", f"{top}/{number}")
+            process.call(write_rename_and_sync, f"{top}/{number}", blob(50 * KIB, number))
         process.call(put, "local/unsynced", blob(MIB))
         commands.run(["cp", image, after_cut])  # what has reached the disk, and no more
         process.exit()
@@ -250,7 +250,8 @@ def fill(prefix):
         put(f"{prefix}{number}", bytes(MIB))
 
 
-def test_full_ssd_gives_enospc_and_deleting_frees_it(private_mounts, start_cluster, workdir_on):
+def test_full_ssd_gives_enospc_until_files_are_deleted(private_mounts, start_cluster, workdir_on,
+                                                       way):
     need(private_mounts, "root, and a private mount namespace")
     cluster = start_cluster(file_system="hadafs", servers=2)
     disks = [cluster.directory / "ssd" / name for name in "01"]
@@ -260,7 +261,7 @@ def test_full_ssd_gives_enospc_and_deleting_frees_it(private_mounts, start_clust
             commands.run(["rm", "-r", disk])
             mount_tmpfs(disk, "size=32M")
         cluster.up()
-        workdir = workdir_on(cluster)
+        workdir = workdir_on(cluster, way=way)
         refused(errno.ENOSPC, "filling", workdir.process().call, fill, "first")
         assert all(len(list(disk.glob("data/*/*"))) > 10 for disk in disks), "both are used"
         workdir.run("sh", "-c", "rm first*; head -c 10M /dev/zero > again")
@@ -286,3 +287,11 @@ def test_foreign_store_is_refused_untouched(product, start_cluster, old, new, co
     ended = product.run(product.prefix / "sbin/hadafsd", "-c", cluster.config(), check=False)
     assert ended.returncode == 1 and complaint in ended.stderr, ended.stderr
     assert {path: path.stat().st_mtime_ns for path in store.rglob("*")} == before
+
+
+def test_store_in_use_is_refused(product, start_cluster, workdir_on, scratch):
+    cluster = start_cluster(file_system="hadafs")
+    ended = product.run(product.hadafsd, "-c", cluster.config(), "--pid-file", scratch / "pid",
+                        check=False)
+    assert ended.returncode == 1 and "in use by another hadafsd" in ended.stderr, ended.stderr
+    workdir_on(cluster).run("touch", "f")

@@ -95,10 +95,14 @@ def test_calls(group, start_case, name):
     "a_killed_writer_loses_nothing",
     "exit_releases_locks_after_the_writes",
     "a_signal_ends_the_wait_for_a_lock",
-    "a_late_error_comes_back",
 ])
 def test_sharing(group, start_case, name, env):
     must_pass(start_case(group, "sharing", name, **env))
+
+
+def test_a_late_error_comes_back(group, start_case):
+    """Only by the socket: an error of a borrowed descriptor is never late."""
+    must_pass(start_case(group, "sharing", "a_late_error_comes_back", HADAFS_TRANSPORT="tcp"))
 
 
 def pass_after(command, action):

@@ -130,7 +130,7 @@ def write_or_disturb(rank, seconds):
 
 
 def test_write_is_read_back_while_others_open_and_read_the_file(workdir, full):
-    put(workdir.backing / "f", bytes(2 * PAGE))
+    workdir.run("truncate", "-s", 2 * PAGE, "f")
     together([workdir.process() for _ in range(3)], write_or_disturb, 10 if full else 1)
 
 

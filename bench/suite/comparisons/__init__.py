@@ -1,4 +1,9 @@
 """Every comparison, in the order of the report. To add one, write its module and list it here."""
-from . import bandwidth, metadata, overhead
+from . import bandwidth, burst_buffer, metadata, overhead
 
-COMPARISONS = (bandwidth.COMPARISON, metadata.COMPARISON, overhead.COMPARISON)
+COMPARISONS = (
+    bandwidth.COMPARISON,
+    metadata.COMPARISON,
+    overhead.COMPARISON,
+    *burst_buffer.COMPARISONS,
+)

@@ -24,6 +24,7 @@ static int (*const operations[OP_LIMIT])(struct task *task) = {
 	[OP_FALLOCATE] = bridge_allocate,  [OP_SEEK] = bridge_seek,
 	[OP_COPY] = bridge_copy,	   [OP_LOCK] = bridge_lock,
 	[OP_TEST_LOCK] = bridge_lock,	   [OP_FLOCK] = bridge_lock,
+	[OP_BORROW] = bridge_lend,
 };
 
 int task_run(struct task *task, const struct plan *plan)

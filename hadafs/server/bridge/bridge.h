@@ -9,6 +9,7 @@
 
 #include "hadafs/server/mesh/directories.h"
 #include "hadafs/server/mesh/transactions.h"
+#include "hadafs/server/store/pins.h"
 
 #define HINTS 1048573
 
@@ -23,6 +24,9 @@ struct bridge {
 	/* Where new content goes while this member is full. */
 	atomic_uint overflow;
 	_Atomic uint64_t overflow_until;
+
+	atomic_bool lends;
+	_Atomic uint64_t last_loan;
 };
 
 /* One request of a client's. An operation that gives -ERESTART is run again. */
@@ -143,7 +147,9 @@ struct open {
 	pthread_mutex_t opening; /* for the handles */
 	struct handle hold;
 	atomic_bool is_marked;
+	atomic_bool has_written;
 	atomic_bool has_locked;
+	struct pin pin;
 	pthread_mutex_t appending;
 	struct handle pieces[];
 };
@@ -177,6 +183,12 @@ int bridge_read(struct task *task);
 int bridge_write(struct task *task);
 int bridge_append(struct task *task);
 int bridge_copy(struct task *task);
+
+/* loans.c */
+int bridge_lend(struct task *task);
+
+/* Lends no more, and waits until every loan has run out. */
+void loans_call_in(struct bridge *bridge);
 
 /* content.c */
 int open_truncate(struct task *task, struct open *open, uint64_t size);

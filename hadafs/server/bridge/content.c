@@ -153,9 +153,14 @@ int open_sync(struct task *task, struct open *open, uint32_t flags)
 	struct request request = {.op = OP_FSYNC, .flags = flags};
 	struct reply reply = {0};
 	unsigned reached = 0;
+	int error = call_each_piece(task, open, request, &reached)
+			    ?: hold_call(task, open, &request, &reply);
 
-	return call_each_piece(task, open, request, &reached)
-		       ?: hold_call(task, open, &request, &reply);
+	/* A home that lost power may have lost the mark, and would go by an old size. */
+	if (!error && open->has_written && !open->is_marked)
+		error = open_prepare(task, open, OPEN_WRITE)
+				?: hold_call(task, open, &request, &reply);
+	return error;
 }
 
 int bridge_fsync(struct task *task)

@@ -31,6 +31,8 @@ void open_close(struct group *group, struct open *open)
 {
 	for (uint32_t i = 0; i < open->file.summary.stripe_count; i++)
 		handle_close(group, &open->pieces[i]);
+	if (open->pin.file || open->pin.allowed)
+		pin_remove(&group->store, &open->pin);
 	handle_close(group, &open->hold);
 	free(open);
 }
@@ -108,6 +110,7 @@ int open_prepare(struct task *task, struct open *open, uint32_t access)
 		int error = hold_call(task, open, &mark, &reply);
 
 		open->is_marked = !error;
+		open->has_written = true;
 		return error;
 	}
 

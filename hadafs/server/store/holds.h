@@ -1,7 +1,7 @@
 /*
  * Open files, at their home. A hold keeps a file that has lost its names, and has its locks. A
  * holder that is about to write marks the file live, and when the last such is gone the home
- * publishes the pieces' size and time in the record.
+ * publishes the pieces' size and time in the record. pins.h has the pieces that are pinned.
  */
 #pragma once
 

@@ -87,6 +87,14 @@ int piece_open(struct store *store, uint64_t file, bool makes, struct holder **r
 	return 0;
 }
 
+int piece_descriptor(struct store *store, uint64_t file, uint32_t flags)
+{
+	int access = open_flags_to_posix(flags & (OPEN_READ | OPEN_WRITE));
+	int fd = openat(store->data, path_of(file).text, access | O_NOATIME | O_CLOEXEC);
+
+	return fd < 0 ? -errno : fd;
+}
+
 void piece_close(struct holder *holder)
 {
 	struct piece *piece = container_of(holder, struct piece, holder);

@@ -23,6 +23,9 @@ int pieces_start(struct store *store, bool is_new);
 int piece_open(struct store *store, uint64_t file, bool makes, struct holder **piece);
 int piece_measure(struct store *store, uint64_t file, struct piece_status *status);
 
+/* Gives a new descriptor, with no more access than the flags of an OPEN ask for. */
+int piece_descriptor(struct store *store, uint64_t file, uint32_t flags);
+
 /* Serves a request on its token. */
 int piece_serve(struct store *store, struct call *call);
 void piece_close(struct holder *piece);

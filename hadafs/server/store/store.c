@@ -82,7 +82,7 @@ int store_measure(struct store *store, struct fs_stats *stats)
 
 	store->reserve = reserve;
 	store->room = room;
-	store->allowance = min(room / 4, ALLOWANCE_MAX);
+	store->allowance = min((room - store->promised) / 4, ALLOWANCE_MAX);
 	*stats = (struct fs_stats){
 		.block_size = 4096,
 		.blocks = disk.f_blocks * disk.f_frsize / 4096,
@@ -104,7 +104,8 @@ static int charge(struct store *store, int64_t bytes, bool is_metadata)
 
 	int error = store_measure(store, &stats);
 
-	if (!error && store->room + (is_metadata ? store->reserve / 2 : 0) < bytes)
+	if (!error &&
+	    store->room - store->promised + (is_metadata ? store->reserve / 2 : 0) < bytes)
 		return -ENOSPC;
 	store->allowance -= bytes;
 	return error;
@@ -260,6 +261,7 @@ static int open_parts(const struct hadafs_settings *settings, struct store *stor
 
 	if (error)
 		return error;
+	store->is_new = is_new;
 	if (is_new && store->number == ROOT_HOME)
 		make_root(store);
 	error = pieces_start(store, is_new) ?: start_numbering(store);

@@ -11,6 +11,7 @@
 
 struct store {
 	unsigned number;
+	bool is_new; /* it was made at this start */
 	int directory;
 	int data; /* the directory of the pieces */
 	struct db *db;
@@ -22,6 +23,7 @@ struct store {
 	struct hold *holds;
 	struct hold *unpublished;
 	struct doomed *doomed;
+	struct pin *pins;
 
 	pthread_mutex_t numbering;
 	uint64_t last_id, reserved_id;
@@ -30,6 +32,7 @@ struct store {
 	_Atomic int64_t allowance; /* bytes that may be written before looking at the disk again */
 	_Atomic int64_t room;	   /* as last seen, less the reserve */
 	_Atomic int64_t reserve;
+	_Atomic int64_t promised; /* to those who write by a descriptor */
 };
 
 int store_open(const struct hadafs_settings *settings, struct store *store,

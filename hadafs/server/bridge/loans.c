@@ -1,0 +1,66 @@
+/* Lending a piece's descriptor to a client on this node. lwfs/client/loan.h has the other side. */
+#include "hadafs/server/bridge/bridge.h"
+#include "hadafs/server/store/pieces.h"
+
+static bool can_lend(const struct task *task, const struct open *open)
+{
+	return task->bridge->lends && task->call->is_local && !is_directory(&open->file) &&
+	       open->file.summary.stripe_count == 1 &&
+	       open->pieces[0].member == task->group->self &&
+	       !(open->flags & (OPEN_SYNC | OPEN_DATA_SYNC));
+}
+
+static int hand_over(struct task *task, struct open *open)
+{
+	struct store *store = &task->group->store;
+	int error = piece_reach(task, open, 0, task->request->length);
+
+	if (error)
+		return error;
+	pin_place(store, &open->pin, ino_of(&open->file));
+
+	int fd = piece_descriptor(store, ino_of(&open->file), open->flags);
+
+	if (fd < 0)
+		return fd;
+	task->call->payload->descriptor = fd;
+	task->call->payload->has_descriptor = true;
+	return 0;
+}
+
+int bridge_lend(struct task *task)
+{
+	const struct request *request = task->request;
+	struct store *store = &task->group->store;
+	struct open *open = task->call->open;
+	bool writes = request->length || !(open->flags & OPEN_READ);
+
+	if (request->flags & BORROW_RETURN) {
+		pin_allow(store, &open->pin, request->offset, 0);
+		return 0;
+	}
+
+	/* Before the check, so that loans_call_in() waits for this one too. */
+	task->bridge->last_loan = clock_now();
+	if (!can_lend(task, open))
+		return -EOPNOTSUPP;
+
+	int error = open_prepare(task, open, writes ? OPEN_WRITE : OPEN_READ);
+
+	if (!error && (request->flags & BORROW_DESCRIPTOR))
+		error = hand_over(task, open);
+	if (!error)
+		task->reply->count = pin_allow(store, &open->pin, request->offset, request->length);
+	return error;
+}
+
+void loans_call_in(struct bridge *bridge)
+{
+	if (!atomic_exchange(&bridge->lends, false))
+		return;
+
+	uint64_t end = bridge->last_loan + LOAN_TIME, now = clock_now();
+
+	if (end > now)
+		clock_sleep(end - now);
+}

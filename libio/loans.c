@@ -1,0 +1,112 @@
+#include "libio/loans.h"
+
+#include "libio/report.h"
+
+static ssize_t move_parts(const struct loan_use *use, const struct transfer *transfer, off_t offset)
+{
+	ssize_t done = 0;
+
+	for (int i = 0; i < transfer->count; i++) {
+		const struct iovec *part = &transfer->parts[i];
+		ssize_t moved = loan_transfer(use, part->iov_base, part->iov_len,
+					      (uint64_t)(offset + done));
+
+		if (moved < 0)
+			return moved;
+		done += moved;
+		if ((size_t)moved < part->iov_len)
+			break;
+	}
+	return done;
+}
+
+/* Nothing stops a write when its grant ends, so the kernel's pages may have missed it. */
+static ssize_t move(struct call *call, struct loan_use *use, const struct transfer *transfer,
+		    off_t offset, const _Atomic uint64_t *standing, uint64_t epoch)
+{
+	ssize_t moved = move_parts(use, transfer, offset);
+	bool counts = loan_leave(use, &call->waiter) && (!use->writes || *standing == epoch);
+
+	if (moved >= 0 && counts) {
+		tally(use->writes ? TALLY_WRITE_BYTES : TALLY_READ_BYTES, (uint64_t)moved);
+		return moved;
+	}
+	fall_back(moved < 0 ? FALLBACK_SERVER_ERROR : FALLBACK_CONTENDED);
+	return kernel_result(syscall(use->writes ? SYS_pwritev : SYS_preadv, transfer->fd,
+				     transfer->parts, transfer->count, offset, 0));
+}
+
+bool transfer_by_loan(struct call *call, struct file *file, const struct transfer *transfer,
+		      bool writes, ssize_t *result)
+{
+	struct mount *mount = file->mount;
+	struct loan_use use = {&file->loan, &mount->lender, file->token, writes, -1, 0};
+	size_t size = transfer_size(transfer);
+	uint64_t epoch = file->epoch;
+	const _Atomic uint64_t *standing = &mount->board->epochs[file->slot];
+
+	if (!mount->lender.settings || (writes && file->appends) ||
+	    !loan_is_worthwhile(use.loan, use.token, size) ||
+	    !loan_enter(&use, size, &call->waiter))
+		return false;
+
+	off_t offset = stage_flush(call, file) ? -1 : transfer_reserve(transfer, size);
+
+	if (offset < 0) {
+		loan_leave(&use, &call->waiter);
+		return false;
+	}
+	lookahead_release(file);
+	file->next_read = NOWHERE;
+
+	/* A short read gives back part of its range, which must still be the last one reserved. */
+	bool needs_mutex = !writes && transfer->offset == AT_OWN_OFFSET;
+
+	if (writes)
+		file->writes_in_flight++;
+	if (!needs_mutex)
+		file_unlock(file);
+	*result = move(call, &use, transfer, offset, standing, epoch);
+	transfer_give_back(transfer, size, *result);
+	if (writes)
+		file->writes_in_flight--;
+	if (needs_mutex)
+		file_unlock(file);
+	return true;
+}
+
+void file_end_loan(struct call *call, struct file *file)
+{
+	if (!file || !loan_is_held(&file->loan) || !file_lock(file))
+		return;
+	loan_end(&file->loan, &file->mount->lender, &call->waiter);
+	file_unlock(file);
+}
+
+static void each_file(struct mount *mount, void (*visit)(struct call *, struct file *),
+		      struct call *call)
+{
+	for (size_t i = 0; mount->lender.settings && i < ARRAY_SIZE(mount->files); i++)
+		for (size_t k = 0; mount->files[i] && k < FILES_PER_CHUNK; k++)
+			visit(call, &mount->files[i][k]);
+}
+
+void loans_end_all(struct call *call)
+{
+	struct mount *mount;
+
+	for (unsigned number = 0; (mount = mount_numbered(number)); number++)
+		each_file(mount, file_end_loan, call);
+}
+
+static void forget_loan(UNUSED struct call *call, struct file *file)
+{
+	if (loan_is_held(&file->loan))
+		loan_end(&file->loan, NULL, NULL);
+}
+
+void loans_forget(struct mount *mount)
+{
+	each_file(mount, forget_loan, NULL);
+	client_destroy(&mount->lender);
+}
