@@ -25,8 +25,8 @@ static int (*const operations[OP_LIMIT])(struct task *task) = {
 	[OP_FALLOCATE] = bridge_allocate,  [OP_SEEK] = bridge_seek,
 	[OP_COPY] = bridge_copy,	   [OP_LOCK] = bridge_lock,
 	[OP_TEST_LOCK] = bridge_lock,	   [OP_FLOCK] = bridge_lock,
-	[OP_MANAGE] = orders_answer,	   [OP_START] = orders_start,
-	[OP_NEXT] = stream_serve,
+	[OP_BORROW] = bridge_lend,	   [OP_MANAGE] = orders_answer,
+	[OP_START] = orders_start,	   [OP_NEXT] = stream_serve,
 };
 
 void task_renew(struct task *task)
