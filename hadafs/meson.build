@@ -1,3 +1,11 @@
+# What the servers and hadash both know.
+hadafs_shared = declare_dependency(
+  link_with: static_library('hadafs-shared',
+    files('filter.c', 'map.c', 'summary.c'),
+    dependencies: core,
+  ),
+)
+
 subdir('server')
 
 executable('hadafsd', 'server/main.c',

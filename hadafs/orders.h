@@ -12,15 +12,28 @@
 /* The flags of MANAGE and START. Those from 32 on are for moving data. */
 enum order {
 	ORDER_MEMBERS = 1, /* answers the numbers of the group's servers, as u32 */
+	ORDER_STANDING,	   /* given a server's number u32, answers its `struct standing` */
+	ORDER_PROPOSE,	   /* gives that server a map too */
+	ORDER_QUERY,	   /* this and the next two are streams; see queries.h */
+	ORDER_ERASE,
+	ORDER_CHECK,
 
 	ORDER_LIMIT = 64
 };
+
+static inline bool order_needs_no_group(uint32_t order)
+{
+	return order == ORDER_STANDING || order == ORDER_PROPOSE;
+}
 
 /* A report is its kind u32, the size u32 of its body, and that. Kinds from 32 on are the mover's.
  */
 enum report_kind {
 	REPORT_END = 0,
 	REPORT_TROUBLE = 1,
+	REPORT_FILE,
+	REPORT_SUM,
+	REPORT_FINDING,
 };
 
 #define REPORT_HEAD_SIZE 8

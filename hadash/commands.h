@@ -3,4 +3,12 @@
 
 #include "hadash/arguments.h"
 
+int command_ls(int argc, char **argv, struct options *options);
 int command_stat(int argc, char **argv, struct options *options);
+int command_where(int argc, char **argv, struct options *options);
+int command_find(int argc, char **argv, struct options *options);
+int command_du(int argc, char **argv, struct options *options);
+int command_df(int argc, char **argv, struct options *options);
+int command_rm(int argc, char **argv, struct options *options);
+int command_group(int argc, char **argv, struct options *options);
+int command_fsck(int argc, char **argv, struct options *options);

@@ -54,8 +54,9 @@ static bool starts_at(const char *mount, const struct path *whole, struct locati
 }
 
 /* Moves one part from `rest` to `done`, or puts a link's target in its place. */
-static int take_part(struct path *done, struct path *rest, unsigned *links)
+static int take_part(struct location *location, struct path *rest, unsigned *links)
 {
+	struct path *done = &location->path;
 	const char *part = rest->text + strspn(rest->text, "/");
 	int length = (int)strcspn(part, "/");
 	struct path next = path_format("%s/%.*s", done->text, length, part);
@@ -70,6 +71,7 @@ static int take_part(struct path *done, struct path *rest, unsigned *links)
 		*done = next;
 	if (size > 0 && *target == '/')
 		done->text[0] = '\0';
+	location->ends_in_link |= size > 0 && !part[length + strspn(part + length, "/")];
 	*rest = path_format("%.*s%s", (int)max(size, (ssize_t)0), target, part + length);
 	*links += size > 0;
 	return *links > LINKS_MAX ? -ELOOP : strlen(rest->text) < PATH_MAX ? 0 : -ENAMETOOLONG;
@@ -96,7 +98,7 @@ int location_find(const struct config *config, const char *typed, struct locatio
 		    starts_at(lwfs_service(config)->mount, &whole, location))
 			rest = path_format("%s", whole.text + strlen(location->path.text));
 		else
-			error = take_part(&location->path, &rest, &links);
+			error = take_part(location, &rest, &links);
 		location->realm = turns_back(rest.text) ? REALM_LOCAL : realm_at(config, location);
 	}
 	location->mount_length = location->realm ? strlen(location->path.text) : 0;

@@ -16,6 +16,7 @@ struct location {
 	/* Absolute. Up to the mount path it has no link, "." or ".."; the rest is as typed. */
 	struct path path;
 	size_t mount_length; /* of that first part; 0 in REALM_LOCAL */
+	bool ends_in_link;   /* a local one, which was followed */
 	char group[CONFIG_GROUP_MAX + 1];
 };
 

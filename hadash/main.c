@@ -11,7 +11,15 @@ static const struct command {
 	int (*run)(int argc, char **argv, struct options *options);
 	const char *summary;
 } commands[] = {
+	{"ls", command_ls, "list a directory"},
 	{"stat", command_stat, "show all that is known of a file"},
+	{"where", command_where, "show which servers have a file"},
+	{"find", command_find, "find files, as find(1) does"},
+	{"du", command_du, "show the space that trees take"},
+	{"df", command_df, "show each server's room"},
+	{"rm", command_rm, "remove files and trees"},
+	{"group", command_group, "list, create, grow, shrink and delete groups"},
+	{"fsck", command_fsck, "check a group's names against its data"},
 };
 
 static int dispatch(int argc, char **argv, struct options *options)

@@ -79,6 +79,32 @@ void json_list_end(struct json_list *list)
 	puts(list->has_begun ? "\n]" : "[]");
 }
 
+static uintmax_t rounded_up(uint64_t amount, uint64_t unit)
+{
+	return amount / unit + (amount % unit != 0);
+}
+
+struct amount_label amount_label(uint64_t bytes, uint64_t unit)
+{
+	struct amount_label label;
+	const char *letter = "KMGTPE";
+
+	if (unit || bytes < KIB) {
+		sprintf(label.text, "%ju", rounded_up(bytes, unit ?: 1));
+		return label;
+	}
+	for (unit = KIB; rounded_up(bytes, unit) >= KIB; unit *= KIB)
+		letter++;
+
+	unsigned tenths = (unsigned)(bytes / unit * 10 + rounded_up(bytes % unit * 10, unit));
+
+	if (tenths < 100)
+		sprintf(label.text, "%u.%u%c", tenths / 10, tenths % 10, *letter);
+	else
+		sprintf(label.text, "%u%c", (unsigned)rounded_up(bytes, unit), *letter);
+	return label;
+}
+
 int complain(const char *path, int error)
 {
 	log_error("%s: %s", path, strerror(-error));

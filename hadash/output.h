@@ -3,6 +3,7 @@
 
 #include <jansson.h>
 #include <stdbool.h>
+#include <stdint.h>
 
 #include "core/util.h"
 
@@ -26,6 +27,13 @@ struct json_list {
 /* Releases `element`. */
 void json_list_add(struct json_list *list, json_t *element);
 void json_list_end(struct json_list *list);
+
+/* `bytes` in units, rounded up. With unit 0, as `du -h` has it: "1.5G". */
+struct amount_label {
+	char text[24];
+};
+
+struct amount_label amount_label(uint64_t bytes, uint64_t unit);
 
 /* Ends the command if `memory`, which it returns, is NULL. */
 void *must_have(void *memory);

@@ -1,9 +1,9 @@
-/* hadash stat. */
+/* hadash stat and hadash where. */
 #include "hadash/commands.h"
-#include "hadash/output.h"
-#include "hadash/site.h"
+#include "hadash/format.h"
+#include "hadash/search.h"
 
-static const struct syntax syntax = {
+static const struct syntax stat_syntax = {
 	.command = "hadash stat",
 	.help = "Usage: hadash stat PATH...\n"
 		"Shows all that is known of each file.\n",
@@ -11,38 +11,80 @@ static const struct syntax syntax = {
 	.most = ANY_NUMBER,
 };
 
-static int show(struct site *site, const char *typed, struct json_list *list)
+static const struct syntax where_syntax = {
+	.command = "hadash where",
+	.help = "Usage: hadash where PATH...\n"
+		"Shows the layout of each file, and the servers that have its content.\n",
+	.fewest = 1,
+	.most = ANY_NUMBER,
+};
+
+static void print_whereabouts(const struct sighting *file)
 {
-	struct operand file;
+	const struct summary *summary = &file->summary;
 
-	if (site_look_up(site, typed, false, &file))
-		return EXIT_FAILURE;
-	if (site->options->json) {
-		json_t *object = json_pack("{s:I}", "size", (json_int_t)file.attr.size);
+	if (S_ISREG(summary->attr.mode) || S_ISDIR(summary->attr.mode))
+		printf("%s%s", layout_label(summary).text,
+		       summary->stripe_count ? " on" : " for new files");
+	else
+		fputs("no content", stdout);
+	for (uint32_t i = 0; i < summary->stripe_count; i++)
+		printf("%s hadafsd-%u", i ? "," : "", summary->stripes[i]);
+	printf("%s; record on hadafsd-%u\n", summary->flags & FILE_LOST ? ", but lost" : "",
+	       file->home);
+}
 
-		json_set_name(object, "path", typed);
-		json_list_add(list, object);
-	} else {
-		print_name(typed);
-		printf("\t%ju\n", (uintmax_t)file.attr.size);
+static void take_for_where(UNUSED struct search *search, const struct sighting *file)
+{
+	print_name(file->path);
+	fputs(": ", stdout);
+	print_whereabouts(file);
+}
+
+static void take_for_stat(struct search *search, const struct sighting *file)
+{
+	fputs("  File: ", stdout);
+	print_name(file->path);
+	if (S_ISLNK(file->summary.attr.mode)) {
+		fputs(" -> ", stdout);
+		print_name(search_link_target(search, file));
 	}
-	return 0;
+	format_print(
+		stdout,
+		"\n  Size: %s\tBlocks: %b\tLinks: %n\tInode: %i\n"
+		"Access: (%04m/%M)\tUid: (%U/%u)\tGid: (%G/%g)\n"
+		"Access: %AF %.18AT %Az\nModify: %TF %.18TT %Tz\nChange: %CF %.18CT %Cz\n Where: ",
+		&(struct formatted){.file = file});
+	print_whereabouts(file);
+}
+
+static void take_for_json(struct search *search, const struct sighting *file)
+{
+	json_list_add(&search->list, search_describe(search, file));
+}
+
+static int run(const struct syntax *syntax, int argc, char **argv, struct options *options)
+{
+	bool is_where = syntax == &where_syntax;
+	struct search search = {.follows = is_where};
+	struct arguments arguments;
+
+	if (!arguments_parse(syntax, argc, argv, NULL, options, &arguments))
+		return arguments.status;
+	if (site_open(&search.site, options))
+		return EXIT_FAILURE;
+	search.take = options->json ? take_for_json : is_where ? take_for_where : take_for_stat;
+	for (char **typed = arguments.operands; *typed; typed++)
+		search_run(&search, *typed);
+	return search_close(&search);
 }
 
 int command_stat(int argc, char **argv, struct options *options)
 {
-	struct json_list list = {0};
-	struct arguments arguments;
-	struct site site;
-	int status = 0;
+	return run(&stat_syntax, argc, argv, options);
+}
 
-	if (!arguments_parse(&syntax, argc, argv, NULL, options, &arguments))
-		return arguments.status;
-	if (site_open(&site, options))
-		return EXIT_FAILURE;
-	for (char **typed = arguments.operands; *typed; typed++)
-		status |= show(&site, *typed, &list);
-	if (options->json)
-		json_list_end(&list);
-	return site_close(&site, status);
+int command_where(int argc, char **argv, struct options *options)
+{
+	return run(&where_syntax, argc, argv, options);
 }

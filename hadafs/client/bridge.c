@@ -167,6 +167,9 @@ static int try_server(struct bridge *bridge, const struct host *host, bool by_so
 	bridge->may_borrow = by_socket && bridge->config->hadafs.pass_descriptors;
 	bridge->last_outcome = 0;
 	error = client_keep_alive(&bridge->client, &waiter);
+	if (error && bridge->last_outcome == -ENOENT)
+		snprintf(bridge->their_group, sizeof(bridge->their_group), "%.*s", CONFIG_GROUP_MAX,
+			 bridge->client.channels[0]->scratch);
 	return error ? explain(bridge, host, bridge->last_outcome ?: error, problem) : 0;
 }
 

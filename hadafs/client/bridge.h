@@ -12,6 +12,7 @@ struct bridge {
 	bool may_borrow;	     /* descriptors, as lwfs/client/loan.h describes */
 	atomic_int last_outcome;     /* of connecting */
 	_Atomic uint64_t away_since; /* 0 while it answers */
+	char their_group[CONFIG_GROUP_MAX + 1]; /* after -ENODEV */
 };
 
 /* Logs in to the nearest server that answers. `config` outlives the bridge. */

@@ -1,6 +1,5 @@
 /* mount.hadafs: the mount of a group, through the nearest of its servers. */
 #include <errno.h>
-#include <string.h>
 
 #include "core/setup/nearest.h"
 #include "lwfs/fuse/program.h"
@@ -16,15 +15,9 @@ static int find_group(const struct config *config, char *operand, struct mount_s
 				   "%s: [hadafs] has no \"servers\"; add it, or name the group's "
 				   "config with -o config=FILE",
 				   path);
-	if (operand && strcmp(operand, hadafs->group) != 0)
-		return problem_set(
-			problem, -EINVAL,
-			"%s has the group \"%s\", not \"%s\"; check the name, or name the "
-			"group's config with -o config=FILE",
-			path, hadafs->group, operand);
 	source->servers = &hadafs->service.servers;
 	source->first = server_nearest(source->servers, config->cluster.node);
-	source->export = hadafs->group;
+	source->export = operand ?: hadafs->group;
 	source->lender = hadafs->pass_descriptors ? "hadafsd" : NULL;
 	return 0;
 }

@@ -6,6 +6,7 @@
 #include "core/setup/path.h"
 #include "hadafs/server/bridge/bridge.h"
 #include "hadafs/server/mesh/answers.h"
+#include "hadafs/server/mesh/gossip.h"
 #include "hadafs/server/mesh/upkeep.h"
 #include "hadafs/server/store/identity.h"
 #include "lwfs/server/server.h"
@@ -33,7 +34,7 @@ static int join_mesh(const struct hadafs_settings *settings, struct bridge *brid
 	struct group *group = &bridge->group;
 	struct server_settings mesh = {
 		.key = group->key,
-		.export = group->members[group->self].export.text,
+		.export = group->members[group->self].export,
 		.lease = MESH_LEASE,
 		.threads = settings->threads,
 	};
@@ -42,13 +43,13 @@ static int join_mesh(const struct hadafs_settings *settings, struct bridge *brid
 	error = error ?: server_start(&mesh, &group->answers, &bridge->mesh);
 	if (error)
 		return problem_set(problem, error, "can't start: %s", strerror(-error));
-	error = group->count > 1 ? server_listen(bridge->mesh, &settings->mesh[group->self]) : 0;
+	error = server_listen(bridge->mesh, &settings->mesh[group->self]);
 	if (error)
 		return problem_set(problem, error,
 				   "can't listen for the group's other servers: %s; check [hadafs] "
 				   "mesh, which is by default each server's port plus 1",
 				   strerror(-error));
-	error = upkeep_start(group);
+	error = upkeep_start(group, opens_follow_all);
 	return error ? problem_set(problem, error, "can't start: %s", strerror(-error)) : 0;
 }
 
@@ -73,6 +74,7 @@ int hadafs_open(const struct hadafs_settings *settings, struct backend **backend
 	bridge->lends = settings->pass_descriptors;
 	bridge->group.directories = directories_create();
 	group_join(&bridge->group, settings);
+	gossip_start(&bridge->group);
 	answers_start(&bridge->group);
 	bridge_start(bridge);
 	error = join_mesh(settings, bridge, problem);
@@ -81,6 +83,18 @@ int hadafs_open(const struct hadafs_settings *settings, struct backend **backend
 	else
 		*backend = &bridge->backend;
 	return error;
+}
+
+const char *hadafs_export(struct backend *backend)
+{
+	return container_of(backend, struct bridge, backend)->export;
+}
+
+bool hadafs_is_outdated(struct backend *backend)
+{
+	struct bridge *bridge = container_of(backend, struct bridge, backend);
+
+	return !bridge_serves(bridge, group_map(&bridge->group));
 }
 
 void hadafs_interrupt(struct backend *backend)
@@ -105,6 +119,8 @@ void hadafs_close(struct backend *backend)
 	transactions_free(group);
 	group_leave(group);
 	store_close(&group->store);
+	free(group->upkeep);
+	free(group->progress);
 	free(group->directories);
 	free(bridge);
 }

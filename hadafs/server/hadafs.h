@@ -3,17 +3,20 @@
 
 #include "core/key.h"
 #include "core/problem.h"
+#include "hadafs/map.h"
 #include "lwfs/server/backend.h"
 
-#define GROUP_MEMBERS_MAX 1024
-#define GROUP_NAME_MAX 63
-
 struct hadafs_settings {
-	const char *group;
+	const char *group; /* the one that the servers found, if all their stores are new */
 	const char *store; /* a directory on the SSD, which is made if its parent exists */
 	unsigned number;   /* of this member */
-	unsigned count;
-	const struct address *mesh; /* where each member listens for the others */
+	unsigned count;	   /* of servers, in any group or none */
+	const struct address *mesh; /* where each listens for the others */
+
+	/* Adds to `mesh` the servers that the config has gained, and returns the new count. */
+	unsigned (*recount)(const struct hadafs_settings *settings, unsigned count);
+	const char *config;
+
 	struct key key;
 	unsigned patience; /* seconds to wait for a member that is away */
 	unsigned threads;
@@ -26,6 +29,12 @@ int hadafs_check(const struct hadafs_settings *settings, struct problem *problem
 /* Opens the store, joins the mesh, and gives the back end for a server loop. It starts threads. */
 int hadafs_open(const struct hadafs_settings *settings, struct backend **bridge,
 		struct problem *problem);
+
+/* The name that clients must ask for. */
+const char *hadafs_export(struct backend *bridge);
+
+/* Whether it has gone to another group, and must be closed and opened again. */
+bool hadafs_is_outdated(struct backend *bridge);
 
 /* Ends all waits for other members, so that the server loop can stop. */
 void hadafs_interrupt(struct backend *bridge);

@@ -24,10 +24,28 @@ static struct host mesh_host(const struct server_role *role, size_t member)
 	return host;
 }
 
+static struct address mesh[GROUP_MEMBERS_MAX];
+
+static unsigned recount(const struct hadafs_settings *settings, unsigned count)
+{
+	struct config config;
+
+	if (config_load(settings->config, false, &config, NULL))
+		return count;
+	for (; count < min(config.hadafs.service.servers.count, (size_t)GROUP_MEMBERS_MAX);
+	     count++) {
+		struct host host = hadafs_mesh_host(&config.hadafs, count);
+
+		if (host_resolve(&host, &mesh[count], NULL))
+			break;
+	}
+	config_free(&config);
+	return count;
+}
+
 static int describe(const struct server_role *role, struct hadafs_settings *settings,
 		    struct problem *problem)
 {
-	static struct address mesh[GROUP_MEMBERS_MAX];
 	const struct hadafs_config *hadafs = &role->config.hadafs;
 	int error = 0;
 
@@ -37,6 +55,8 @@ static int describe(const struct server_role *role, struct hadafs_settings *sett
 		.number = (unsigned)role->index,
 		.count = (unsigned)hadafs->service.servers.count,
 		.mesh = mesh,
+		.recount = recount,
+		.config = role->config.path,
 		.key = role->key,
 		.patience = hadafs->patience,
 		.threads = hadafs->service.threads,
@@ -47,7 +67,7 @@ static int describe(const struct server_role *role, struct hadafs_settings *sett
 				   role->config.path);
 	if (settings->count > GROUP_MEMBERS_MAX)
 		return problem_set(problem, -EINVAL,
-				   "%s lists %u servers in [hadafs]; a group has at most %d",
+				   "%s lists %u servers in [hadafs]; the most is %d",
 				   role->config.path, settings->count, GROUP_MEMBERS_MAX);
 	for (size_t i = 0; !error && i < settings->count; i++) {
 		struct host host = mesh_host(role, i);
@@ -84,6 +104,8 @@ int main(int argc, char **argv)
 		.export = group_of,
 		.check = check_member,
 		.open = open_member,
+		.export_of = hadafs_export,
+		.is_outdated = hadafs_is_outdated,
 		.interrupt = hadafs_interrupt,
 		.close = hadafs_close,
 	};

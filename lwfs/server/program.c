@@ -188,19 +188,24 @@ static void listen_locally(struct daemon *self)
 		log_warning("can't listen on %s: %s", path.text, strerror(-error));
 }
 
-static int start(struct daemon *self)
+static int hold_pid_file(struct daemon *self)
 {
 	const char *run_dir = self->role.config.cluster.run_dir;
-	struct host_label label = host_label(&self->listen);
 	struct own_path pid_file = own_path(self, run_dir, "pid");
 
 	mkdir(run_dir, 0755);
+	return daemon_hold_pid_file(self->pid_file ?: pid_file.text, &self->problem);
+}
 
-	int error = daemon_hold_pid_file(self->pid_file ?: pid_file.text, &self->problem);
+static int start(struct daemon *self)
+{
+	struct host_label label = host_label(&self->listen);
+	int error = self->program->open(&self->role, &self->backend, &self->problem);
 
-	error = error ?: self->program->open(&self->role, &self->backend, &self->problem);
 	if (error)
 		return error;
+	if (self->program->export_of)
+		self->settings.export = self->program->export_of(self->backend);
 	error = server_start(&self->settings, self->backend, &self->server);
 	if (error)
 		return problem_set(&self->problem, error, "can't start: %s", strerror(-error));
@@ -242,6 +247,8 @@ static void stop(struct daemon *self)
 		_exit(EXIT_FAILURE);
 	}
 	self->program->close(self->backend);
+	self->backend = NULL;
+	self->server = NULL;
 }
 
 static int serve(struct daemon *self)
@@ -258,13 +265,17 @@ static int serve(struct daemon *self)
 	signal(SIGXFSZ, SIG_IGN);
 	daemon_raise_file_limit();
 
-	int error = start(self);
+	int error = hold_pid_file(self) ?: start(self);
 
 	for (int got = 0; !error && got != SIGINT && got != SIGTERM;) {
 		got = sigtimedwait(&awaited, NULL, &period);
 		if (got == SIGHUP)
 			reload(self);
 		server_tidy(self->server);
+		if (self->program->is_outdated && self->program->is_outdated(self->backend)) {
+			stop(self);
+			error = start(self);
+		}
 	}
 	if (!error) {
 		daemon_notify("STOPPING=1");

@@ -29,6 +29,12 @@ struct server_program {
 	int (*open)(const struct server_role *role, struct backend **backend,
 		    struct problem *problem);
 
+	/* If set, gives the name that clients ask for, in the place of export()'s. */
+	const char *(*export_of)(struct backend *backend);
+
+	/* If set, and true, the back end is closed and opened again, and all sessions end. */
+	bool (*is_outdated)(struct backend *backend);
+
 	/* If set, comes before the server loop stops, to end the waits of requests under way. */
 	void (*interrupt)(struct backend *backend);
 	void (*close)(struct backend *backend);

@@ -48,7 +48,7 @@ static int run_unless_fenced(struct exchange *exchange, struct call *call)
 {
 	struct backend *backend = exchange->server->backend;
 
-	if (!exchange->request.epoch)
+	if (!exchange->request.epoch || !exchange->open)
 		return backend->run(backend, call);
 
 	LOCKED(&exchange->open->staging);

@@ -1,6 +1,7 @@
 /* Owners, modes and times, and the group's space. */
 #include "hadafs/server/bridge/bridge.h"
 #include "hadafs/server/mesh/answers.h"
+#include "hadafs/server/store/membership.h"
 
 #define SET_TIMES (SET_ATIME | SET_MTIME | SET_ATIME_NOW | SET_MTIME_NOW)
 
@@ -23,7 +24,7 @@ int set_attributes(struct task *task, const struct found *file, uint32_t flags,
 	plan_add(&plan,
 		 (struct step){STEP_SET, file->home, flags, ino_of(file), .summary = *values});
 
-	int error = task_run(task, &plan);
+	int error = restart_if_moved(task, file, task_run(task, &plan));
 
 	announce(task, file);
 	return error;
@@ -108,7 +109,7 @@ static unsigned survey_space(struct task *task, struct fs_stats *total)
 {
 	struct request request = question(ASK_SPACE, 0);
 	AUTO_FREE struct survey *all = survey(task->group, NULL, 0, &request, NULL);
-	unsigned roomiest = task->group->self;
+	unsigned roomiest = map_choose(task->map, clock_now());
 	uint64_t most = 0;
 
 	*total = (struct fs_stats){.block_size = 4096, .name_max = NAME_MAX};
@@ -121,7 +122,7 @@ static unsigned survey_space(struct task *task, struct fs_stats *total)
 		total->blocks_free += own.blocks_free;
 		total->files += own.files;
 		total->files_free += own.files_free;
-		if (own.blocks_free > most) {
+		if (own.blocks_free > most && map_is_open(task->map, answer->member)) {
 			most = own.blocks_free;
 			roomiest = answer->member;
 		}
@@ -142,12 +143,16 @@ unsigned choose_for_content(struct task *task)
 	const struct store *store = &task->group->store;
 	struct fs_stats total;
 
-	if (task->group->count == 1 ||
-	    store->room >= min(COMFORTABLE_ROOM, (int64_t)store->reserve))
+	if (map_is_open(task->map, task->group->self) && store_is_member(store) &&
+	    (task->map->count == 1 ||
+	     store->room >= min(COMFORTABLE_ROOM, (int64_t)store->reserve)))
 		return task->group->self;
 	if (bridge->overflow_until < clock_now()) {
 		bridge->overflow = survey_space(task, &total);
 		bridge->overflow_until = clock_now() + 100 * NS_PER_MS;
 	}
-	return bridge->overflow;
+
+	unsigned chosen = bridge->overflow;
+
+	return map_is_open(task->map, chosen) ? chosen : map_choose(task->map, clock_now());
 }

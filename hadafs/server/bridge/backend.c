@@ -1,7 +1,11 @@
 #include "hadafs/server/bridge/bridge.h"
+#include "hadafs/server/mesh/gossip.h"
 #include "hadafs/server/mesh/upkeep.h"
 #include "hadafs/server/query/orders.h"
 #include "lwfs/server/server.h"
+
+/* No group can have this name. */
+#define NO_GROUP "(no group)"
 
 /* A write is at its member before it is confirmed, and every bridge asks that member. */
 static int nothing_to_flush(UNUSED struct task *task)
@@ -31,23 +35,66 @@ static int (*const operations[OP_LIMIT])(struct task *task) = {
 
 void task_renew(struct task *task)
 {
+	task->map = group_map(task->group);
 	task->patience = patience_of(task->group);
 }
 
 int task_run(struct task *task, const struct plan *plan)
 {
-	int error = plan_run(task->group, plan, &task->patience);
+	int error = plan_run(task->group, task->map, plan, &task->patience);
 
 	return error == -EAGAIN ? -ERESTART : error;
+}
+
+bool bridge_serves(struct bridge *bridge, const struct map *map)
+{
+	if (!map->count)
+		return !bridge->group_id;
+	if (!bridge->group_id && strcmp(map->name, bridge->export) == 0)
+		bridge->group_id = map->id;
+	return bridge->group_id == map->id;
+}
+
+static bool is_admitted(const struct task *task)
+{
+	for (uint32_t i = 0; i < task->map->user_count; i++)
+		if (task->map->users[i] == task->caller->uid)
+			return true;
+	return !task->map->user_count || task->call->is_administrator || is_root(task);
+}
+
+/* Files that are open stay so, whoever may use the group now. */
+static int admit(const struct task *task)
+{
+	const struct request *request = task->request;
+
+	if (request->op == OP_MANAGE && order_needs_no_group(request->flags))
+		return 0;
+	if (!task->map->id) /* the servers are still founding it */
+		return -ERESTART;
+	if (!task->map->count || !bridge_serves(task->bridge, task->map))
+		return -ENODEV;
+	return task->call->open || is_admitted(task) ? 0 : -EACCES;
+}
+
+int task_review(struct task *task, int error)
+{
+	if (error != -ERESTART && error != -EREMCHG)
+		return error;
+	if (error == -EREMCHG)
+		gossip_catch_up(task->group, task->map);
+	error = patience_pause(&task->patience) ?: -ERESTART;
+	task->map = group_map(task->group);
+	return error;
 }
 
 static int run_to_the_end(struct task *task)
 {
 	int error;
 
-	while ((error = operations[task->request->op](task)) == -ERESTART)
-		if (patience_pause(&task->patience))
-			return -EIO;
+	do
+		error = task_review(task, admit(task) ?: operations[task->request->op](task));
+	while (error == -ERESTART);
 	return error;
 }
 
@@ -97,5 +144,12 @@ static void tidy(struct backend *backend)
 
 void bridge_start(struct bridge *bridge)
 {
+	const struct map *map = group_map(&bridge->group);
+
+	bridge->export = map->count ? map->name
+			 : map->id  ? NO_GROUP
+				    : bridge->group.settings->group;
+	bridge->group_id = map->count ? map->id : 0;
+	pthread_mutex_init(&bridge->listing_opens, NULL);
 	bridge->backend = (struct backend){.run = run, .close = close_open, .tidy = tidy};
 }

@@ -12,6 +12,7 @@
 #include "hadafs/server/store/pins.h"
 
 #define HINTS 1048573
+#define DIRECTORY_SIZE 4096
 
 struct bridge {
 	struct backend backend;
@@ -25,6 +26,14 @@ struct bridge {
 	atomic_uint overflow;
 	_Atomic uint64_t overflow_until;
 
+	/* The group that its clients came for. The id is 0 while it has yet to learn that. */
+	const char *export;
+	_Atomic uint64_t group_id;
+
+	pthread_mutex_t listing_opens;
+	struct open *opens;
+	uint64_t followed_epoch, follow_until;
+
 	atomic_bool lends;
 	_Atomic uint64_t last_loan;
 };
@@ -37,14 +46,21 @@ struct task {
 	const struct request *request;
 	struct reply *reply;
 	const struct credential *caller;
+	const struct map *map; /* what it plans by */
 	struct patience patience;
 };
 
 /* backend.c */
 void bridge_start(struct bridge *bridge);
 
+/* Whether the map is of the group that the bridge's clients came for. */
+bool bridge_serves(struct bridge *bridge, const struct map *map);
+
 /* Gives the task new patience, and the group as it is now. */
 void task_renew(struct task *task);
+
+/* Gives -ERESTART, after a pause, if what gave `error` is worth starting again. */
+int task_review(struct task *task, int error);
 
 /* Runs the plan. If it was overtaken, the operation starts again. */
 int task_run(struct task *task, const struct plan *plan);
@@ -91,7 +107,16 @@ struct place {
 
 int find_place(struct task *task, const struct file_ref *ref, const char *path,
 	       struct place *place);
+
+/* Sets `keeper`, by `name` alone. */
+int find_keeper(struct task *task, struct place *place);
+
+/* The same, and gives what the name leads to, whether or not that exists. */
+int find_target(struct task *task, struct place *place, struct target *target);
 int find_at(struct task *task, const struct place *place, struct found *file);
+
+/* Follows an error from the file's home: gives -ERESTART if that is because it has a new one. */
+int restart_if_moved(struct task *task, const struct found *file, int error);
 
 /* Brings in what the shares or the pieces know. */
 int complete(struct task *task, struct summary *summary);
@@ -111,6 +136,9 @@ int bridge_lookup(struct task *task);
 int bridge_make(struct task *task);
 int bridge_link(struct task *task);
 int bridge_remove(struct task *task);
+
+/* Unlinks, or removes a directory. `file` is what find_at() has given. */
+int remove_at(struct task *task, const struct place *place, const struct found *file);
 
 /* Makes the file that the request describes. */
 int make_file(struct task *task, const struct place *place, uint32_t type, struct found *file);
@@ -145,7 +173,7 @@ int bridge_listxattr(struct task *task);
 /* opens.c */
 struct open {
 	struct stream *stream; /* if the token is an order's; then nothing else is set */
-	struct found file;     /* as it was when opened */
+	struct found file;     /* as it was when opened, but for where its parts are */
 	uint32_t flags;
 
 	pthread_mutex_t opening; /* for the handles */
@@ -154,12 +182,18 @@ struct open {
 	atomic_bool has_written;
 	atomic_bool has_locked;
 	struct pin pin;
+
+	/* In the bridge's list. While one is followed, closing it is left to the follower. */
+	struct open *prev, *next;
+	bool is_being_followed, is_closed;
+
 	pthread_mutex_t appending;
 	struct handle pieces[];
 };
 
 int open_file(struct task *task, const struct found *file, uint32_t flags, struct open **open);
 void open_close(struct group *group, struct open *open);
+int hold_reach(struct task *task, struct open *open);
 
 /* These open the hold or the piece if need be. A piece that is not made gives -ENOENT. */
 int hold_call(struct task *task, struct open *open, struct request *request, struct reply *reply);
@@ -176,6 +210,14 @@ int bridge_open(struct task *task);
 int bridge_create(struct task *task);
 int bridge_fstat(struct task *task);
 int bridge_lock(struct task *task);
+
+/* following.c */
+
+/* Gives -ERESTART if `error` came from something that has moved, and the open has followed it. */
+int open_chase(struct task *task, struct open *open, int error);
+
+/* A chore: while the group changes, it keeps even idle opens where their files are. */
+uint64_t opens_follow_all(struct group *group);
 
 /* data.c */
 size_t stripe_at(const struct open *open, uint64_t offset);

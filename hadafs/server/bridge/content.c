@@ -171,7 +171,7 @@ int bridge_fsync(struct task *task)
 	if (!is_directory(&open->file))
 		return open_sync(task, open, task->request->flags);
 
-	AUTO_FREE struct survey *all = survey(task->group, NULL, 0, &request, &task->patience);
+	AUTO_FREE struct survey *all = survey_map(task->group, task->map, request, &task->patience);
 
 	return survey_error(all);
 }

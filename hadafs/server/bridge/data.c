@@ -23,24 +23,28 @@ uint64_t span_at(const struct open *open, uint64_t offset, uint64_t length)
 	return min(length, summary->stripe_size - offset % summary->stripe_size);
 }
 
-/* Whether the range is all in one piece of this member's, so that it can go without a copy. */
-static bool is_at_hand(struct task *task, struct open *open, uint64_t offset, uint64_t length,
-		       bool makes)
+/*
+ * Serves a range that is all in one piece of this member's, without a copy. Gives -EBUSY or
+ * -EMOVED, having done nothing, if that is not so.
+ */
+static int serve_here(struct task *task, struct open *open, const struct request *request,
+		      uint64_t length)
 {
-	size_t stripe = stripe_at(open, offset);
-
-	return open->pieces[stripe].member == task->group->self &&
-	       span_at(open, offset, length) == length &&
-	       piece_reach(task, open, stripe, makes) == 0;
-}
-
-static int serve_here(struct task *task, struct open *open, const struct request *request)
-{
+	size_t stripe = stripe_at(open, request->offset);
 	struct call call = *task->call;
 
+	if (open->pieces[stripe].member != task->group->self ||
+	    span_at(open, request->offset, length) != length ||
+	    piece_reach(task, open, stripe, request->op == OP_WRITE))
+		return -EMOVED;
 	call.request = request;
-	call.open = open->pieces[stripe_at(open, request->offset)].own;
-	return piece_serve(&task->group->store, &call);
+	call.open = open->pieces[stripe].own;
+	return call.open ? piece_serve(&task->group->store, &call) : -EMOVED;
+}
+
+static bool is_served(int error)
+{
+	return error != -EBUSY && error != -EMOVED;
 }
 
 /* Gives the bytes read. A piece that ends early has a hole there, unless the file ends too. */
@@ -99,8 +103,8 @@ int bridge_read(struct task *task)
 
 	if (error)
 		return error;
-	if (is_at_hand(task, open, request->offset, request->length, false)) {
-		error = serve_here(task, open, request);
+	error = serve_here(task, open, request, request->length);
+	if (is_served(error)) {
 		if (error || payload->length == request->length ||
 		    open->file.summary.stripe_count == 1)
 			return error;
@@ -160,9 +164,11 @@ int bridge_write(struct task *task)
 
 	if (error || !payload->length)
 		return error;
-	if (!(open->flags & (OPEN_SYNC | OPEN_DATA_SYNC)) &&
-	    is_at_hand(task, open, request.offset, payload->length, true))
-		return serve_here(task, open, &request);
+	error = open->flags & (OPEN_SYNC | OPEN_DATA_SYNC)
+			? -EBUSY
+			: serve_here(task, open, &request, payload->length);
+	if (is_served(error))
+		return error;
 	error = payload_flatten(payload)
 			?: write_range(task, open, payload->data, request.offset, payload->length,
 				       &done);

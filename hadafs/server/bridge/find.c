@@ -1,6 +1,7 @@
 /* From ids and names to files, and from files to their attributes. */
 #include "hadafs/server/bridge/bridge.h"
 #include "hadafs/server/mesh/answers.h"
+#include "hadafs/server/mesh/gossip.h"
 
 /* Longer than the coarsest file times, and than clocks should differ. */
 #define SETTLING_TIME 2 /* seconds */
@@ -26,15 +27,16 @@ static int ask_home(struct task *task, unsigned home, uint64_t ino, struct found
 	struct request request = question(ASK_SUMMARY, ino);
 	struct reply reply = {.data = answer};
 
+	request.epoch = map_tag(group_map(task->group));
 	return member_call(task->group, home, &request, &reply, patience)
 		       ?: take_summary(wire_over(answer, reply.data_length), home, file);
 }
 
 /* Gives -ESTALE only if every member says so. */
-static int ask_everyone(struct task *task, uint64_t ino, struct found *file)
+static int ask_everyone(struct task *task, const struct map *map, uint64_t ino, struct found *file)
 {
-	struct request request = question(ASK_SUMMARY, ino);
-	AUTO_FREE struct survey *all = survey(task->group, NULL, 0, &request, NULL);
+	AUTO_FREE struct survey *all =
+		survey_map(task->group, map, question(ASK_SUMMARY, ino), NULL);
 	int error = -ESTALE;
 
 	for (struct answer *answer = all->answers; answer < all->answers + all->count; answer++) {
@@ -51,11 +53,20 @@ static int ask_everyone(struct task *task, uint64_t ino, struct found *file)
 int find_afresh(struct task *task, uint64_t ino, struct found *file)
 {
 	for (;;) {
-		int error = ask_home(task, task->bridge->hints[ino % HINTS], ino, file, NULL);
+		const struct map *map = group_map(task->group);
+		unsigned hint = task->bridge->hints[ino % HINTS];
+		bool is_member = map_has(map, hint);
+		int error = is_member ? ask_home(task, hint, ino, file, NULL) : -ESTALE;
 
-		if (task->group->count > 1 && (error == -ESTALE || error == -ENOTCONN))
-			error = ask_everyone(task, ino, file);
-		if (error != -ENOTCONN && error != -EBUSY)
+		if ((map->count > 1 || !is_member) && (error == -ESTALE || error == -ENOTCONN))
+			error = ask_everyone(task, map, ino, file);
+
+		/* It may have gone from a member that answered late to one that answered early. */
+		if (error == -ESTALE && map->phase == PHASE_NAMES)
+			error = ask_everyone(task, map, ino, file);
+		if (error == -EREMCHG || (error == -ESTALE && map != group_map(task->group)))
+			gossip_catch_up(task->group, map);
+		else if (error != -ENOTCONN && error != -EBUSY)
 			return error;
 		if (patience_pause(&task->patience))
 			return -EIO;
@@ -69,7 +80,8 @@ static int find_by_number(struct task *task, uint64_t ino, struct found *file)
 	uint64_t version = directories_version(cache);
 	enum recall recall = directory_recall(cache, ino, file);
 
-	if (recall == RECALL_FRESH)
+	/* Only members are told of changes. */
+	if (recall == RECALL_FRESH && map_has(group_map(task->group), task->group->self))
 		return 0;
 
 	int error = recall ? ask_home(task, file->home, ino, file, NULL) : -ESTALE;
@@ -96,24 +108,34 @@ int find_file(struct task *task, const struct file_ref *ref, struct found *file)
 	return error ?: file_id_equal(file->summary.attr.id, id) ? 0 : -ESTALE;
 }
 
-int find_at(struct task *task, const struct place *place, struct found *file)
+static int ask_keeper(struct task *task, const struct place *place, struct listed *listed)
 {
-	uint64_t version = directories_version(task->group->directories);
 	uint8_t answer[ANSWER_SIZE];
 	struct request request = question(ASK_NAME, place->name.directory);
 	struct reply reply = {.data = answer};
-	struct listed listed = {0};
 
 	request.name = place->name.text;
+	request.epoch = map_tag(task->map);
 
 	int error = member_call(task->group, place->keeper, &request, &reply, &task->patience);
 	struct wire wire = wire_over(answer, reply.data_length);
 
 	if (error)
 		return error;
-	code_listed((struct codec){&wire, true}, &listed);
-	if (!wire_finished(&wire))
-		return -EIO;
+	code_listed((struct codec){&wire, true}, listed);
+	return wire_finished(&wire) ? 0 : -EIO;
+}
+
+int find_at(struct task *task, const struct place *place, struct found *file)
+{
+	uint64_t version = directories_version(task->group->directories);
+	struct listed listed = {0};
+	int error = ask_keeper(task, place, &listed);
+
+	if (error == -ENOENT && place->keeper != map_keeper(task->map, name_hash(place->name)))
+		return -ERESTART;
+	if (error)
+		return error;
 	*file = (struct found){listed.summary, listed.target.home};
 	note_home(task->bridge, listed.target.id.ino, file->home);
 	if (!listed.has_summary)
@@ -123,15 +145,61 @@ int find_at(struct task *task, const struct place *place, struct found *file)
 	return error == -ESTALE ? -ERESTART : error;
 }
 
+/* Names only ever go from the former keeper to the new, so that is the order to look in. */
+int find_keeper(struct task *task, struct place *place)
+{
+	uint64_t hash = name_hash(place->name);
+	unsigned keeper = map_keeper(task->map, hash);
+
+	place->keeper =
+		task->map->phase == PHASE_NAMES ? map_former_keeper(task->map, hash) : keeper;
+	if (place->keeper == keeper)
+		return 0;
+
+	int error = ask_keeper(task, place, &(struct listed){0});
+
+	if (error == -ENOENT)
+		place->keeper = keeper;
+	return error == -ENOENT ? 0 : error;
+}
+
+int find_target(struct task *task, struct place *place, struct target *target)
+{
+	struct listed listed = {0};
+	int error = find_keeper(task, place) ?: ask_keeper(task, place, &listed);
+	unsigned keeper = map_keeper(task->map, name_hash(place->name));
+
+	/* It has moved between the two questions. */
+	if (error == -ENOENT && place->keeper != keeper) {
+		place->keeper = keeper;
+		error = ask_keeper(task, place, &listed);
+	}
+	*target = listed.target;
+	return error;
+}
+
 static int enter(struct task *task, struct place *place, const char *name, size_t length)
 {
+	const struct attr *directory = &place->directory.summary.attr;
+
 	if (!is_directory(&place->directory))
-		return S_ISLNK(place->directory.summary.attr.mode) ? -ELOOP : -ENOTDIR;
+		return S_ISLNK(directory->mode) ? -ELOOP : -ENOTDIR;
 	place->name = (struct name){ino_of(&place->directory), name};
-	place->keeper = keeper_of(task->group, place->name);
-	return check_access(task, &place->directory.summary.attr, X_OK)
-		       ?: length > NAME_MAX ? -ENAMETOOLONG
-					    : 0;
+
+	int error = check_access(task, directory, X_OK) ?: length > NAME_MAX ? -ENAMETOOLONG : 0;
+
+	/* A member that joined later does not know that it was removed. */
+	return error ?: directory->nlink ? find_keeper(task, place) : -ENOENT;
+}
+
+int restart_if_moved(struct task *task, const struct found *file, int error)
+{
+	struct found fresh;
+
+	if (error != -ESTALE || find_afresh(task, ino_of(file), &fresh) || fresh.home == file->home)
+		return error;
+	directory_forget(task->group->directories, ino_of(file));
+	return -ERESTART;
 }
 
 int find_place(struct task *task, const struct file_ref *ref, const char *path, struct place *place)
@@ -163,8 +231,9 @@ static void add_shares(struct task *task, struct summary *summary)
 		directories += share.directories;
 		summary_take_time(summary, share.changed);
 	}
-	summary->attr.size = 4096;
-	if (summary->attr.nlink && !survey_error(shares))
+	summary->attr.size = DIRECTORY_SIZE;
+	if (summary->attr.nlink && !survey_error(shares) &&
+	    group_map(task->group)->phase != PHASE_NAMES)
 		summary->attr.nlink = (uint32_t)(2 + directories);
 }
 
@@ -172,8 +241,12 @@ int complete(struct task *task, struct summary *summary)
 {
 	if (S_ISDIR(summary->attr.mode))
 		add_shares(task, summary);
-	return summary->flags & FILE_LIVE ? group_measure(task->group, summary, &task->patience)
-					  : 0;
+
+	int error = summary->flags & FILE_LIVE
+			    ? group_measure(task->group, summary, &task->patience)
+			    : 0;
+
+	return error == -EMOVED ? -ERESTART : error;
 }
 
 struct attr attr_of(const struct summary *summary)
@@ -195,7 +268,7 @@ int describe(struct task *task, const struct found *file, struct attr *attr)
 
 void describe_directory(struct task *task, const struct found *directory)
 {
-	if (task->group->count == 1)
+	if (task->map->count == 1)
 		describe(task, directory, &task->reply->directory);
 }
 

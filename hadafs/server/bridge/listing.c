@@ -54,21 +54,41 @@ static bool put_listed(struct task *task, struct wire *out, const struct listed 
 	return put(task, out, &entry);
 }
 
-static int merge(struct task *task, struct survey *lists, struct wire *out)
+static int merge(struct task *task, struct survey *const rounds[2], struct wire *out)
 {
-	AUTO_FREE struct source *sources = must_realloc(NULL, lists->count * sizeof(*sources));
+	size_t members = rounds[0]->count, count = rounds[1] ? 2 * members : members;
+	AUTO_FREE struct source *sources = must_realloc(NULL, count * sizeof(*sources));
+	const char *last = "";
 
-	for (size_t i = 0; i < lists->count; i++) {
-		sources[i].rest = &lists->answers[i].wire;
+	for (size_t i = 0; i < count; i++) {
+		sources[i].rest = &rounds[i / members]->answers[i % members].wire;
 		advance(&sources[i]);
 	}
-	for (struct source *source; (source = choose(sources, lists->count)); advance(source)) {
+	for (struct source *source; (source = choose(sources, count)); advance(source)) {
 		if (source->rest->failed || !source->next.name)
 			return -EIO;
+		if (strcmp(last, source->next.name) == 0)
+			continue;
 		if (!put_listed(task, out, &source->next))
 			break;
+		last = source->next.name;
 	}
 	return 0;
+}
+
+/* A name that moves can slip between two members' answers, but then the next round has it. */
+static int list(struct task *task, struct request request, struct wire *out)
+{
+	AUTO_FREE struct survey *first =
+		survey_map(task->group, task->map, request, &task->patience);
+	int error = survey_error(first);
+	AUTO_FREE struct survey *second =
+		!error && task->map->phase == PHASE_NAMES
+			? survey_map(task->group, task->map, request, &task->patience)
+			: NULL;
+
+	error = second ? survey_error(second) : error;
+	return error ?: merge(task, (struct survey *[]){first, second}, out);
 }
 
 int bridge_readdir(struct task *task)
@@ -92,15 +112,14 @@ int bridge_readdir(struct task *task)
 
 	/* Names are spread evenly, and a member's entry is about twice the size of a client's. */
 	request.length =
-		min(2 * task->request->length / task->group->count + 4 * LISTED_SIZE_MAX, IO_MAX);
+		min(2 * task->request->length / task->map->count + 4 * LISTED_SIZE_MAX, IO_MAX);
 	request.position = cookie;
 
 	/* Like a lookup, attributes need the right to search. */
 	request.floor = (task->request->flags & READDIR_ATTRS) &&
 			!check_access(task, &directory->attr, X_OK);
 
-	AUTO_FREE struct survey *lists = survey(task->group, NULL, 0, &request, &task->patience);
-	int error = survey_error(lists) ?: merge(task, lists, &out);
+	int error = list(task, request, &out);
 
 	/* An empty reply would end the listing. */
 	return error ?: out.failed && !task->call->payload->length ? -EINVAL : 0;

@@ -17,9 +17,17 @@ static int hand_over(struct task *task, struct open *open)
 
 	if (error)
 		return error;
-	pin_place(store, &open->pin, ino_of(&open->file));
 
-	int fd = piece_descriptor(store, ino_of(&open->file), open->flags);
+	/* In this order, a member that starts to leave can't miss the pin. */
+	bool was_pinned = open->pin.file;
+
+	pin_place(store, &open->pin, ino_of(&open->file));
+	if (!was_pinned && !map_is_open(store->map, store->number)) {
+		pin_remove(store, &open->pin);
+		return -EOPNOTSUPP;
+	}
+
+	int fd = piece_descriptor(store, piece_of(&open->file.summary, 0), open->flags);
 
 	if (fd < 0)
 		return fd;

@@ -16,17 +16,20 @@ int bridge_lookup(struct task *task)
 
 static void lay_out(struct task *task, struct summary *summary)
 {
-	unsigned count = task->group->count;
+	uint16_t members[GROUP_MEMBERS_MAX];
 
-	summary->stripe_count = summary->stripe_size ? min(count, (unsigned)STRIPES_MAX) : 1;
+	summary->stripe_count = 1;
 	if (!summary->stripe_size) {
 		summary->stripes[0] = (uint16_t)choose_for_content(task);
 		return;
 	}
 
+	size_t count = map_list_open(task->map, members);
+
 	/* Small files have only a first stripe. */
+	summary->stripe_count = (uint32_t)min(count, (size_t)STRIPES_MAX);
 	for (uint32_t i = 0; i < summary->stripe_count; i++)
-		summary->stripes[i] = (uint16_t)((summary->attr.id.stamp / 2 + i) % count);
+		summary->stripes[i] = members[(summary->attr.id.stamp / 2 + i) % count];
 }
 
 static struct summary new_summary(struct task *task, const struct found *parent, uint32_t type)
@@ -99,7 +102,7 @@ int make_file(struct task *task, const struct place *place, uint32_t type, struc
 			       .summary = file->summary, .link = task->request->target});
 
 	/* Other members will have names in it, which must not outlast it. */
-	plan.is_durable = type == S_IFDIR && task->group->count > 1;
+	plan.is_durable = type == S_IFDIR && task->map->count > 1;
 	error = task_run(task, &plan);
 	if (error)
 		return error;
@@ -107,7 +110,7 @@ int make_file(struct task *task, const struct place *place, uint32_t type, struc
 	task->reply->attr = attr_of(&file->summary);
 	if (type == S_IFDIR) {
 		task->reply->attr.nlink = 2;
-		task->reply->attr.size = 4096;
+		task->reply->attr.size = DIRECTORY_SIZE;
 	}
 	describe_directory(task, &place->directory);
 	return 0;
@@ -186,13 +189,28 @@ void plan_loss(struct task *task, struct plan *plan, const struct found *file, s
 	       uint32_t flags)
 {
 	plan_add(plan, (struct step){STEP_MOVE, file->home, flags, ino_of(file), .name = name});
-	for (unsigned member = 0; is_directory(file) && member < task->group->count; member++)
-		plan_add(plan, (struct step){STEP_SEAL, member, .file = ino_of(file)});
+	for (uint32_t i = 0; is_directory(file) && i < task->map->count; i++)
+		plan_add(plan,
+			 (struct step){STEP_SEAL, task->map->members[i], .file = ino_of(file)});
+}
+
+int remove_at(struct task *task, const struct place *place, const struct found *file)
+{
+	AUTO_PLAN(plan);
+
+	plan_add(&plan, (struct step){STEP_NAME, place->keeper, .file = ino_of(file),
+				      .name = place->name});
+	plan_loss(task, &plan, file, place->name, 0);
+
+	int error = task_run(task, &plan);
+
+	if (!error)
+		announce(task, file);
+	return error;
 }
 
 int bridge_remove(struct task *task)
 {
-	AUTO_PLAN(plan);
 	struct place place;
 	struct found file;
 	int error = find_place(task, &task->request->file, task->request->name, &place);
@@ -203,13 +221,9 @@ int bridge_remove(struct task *task)
 		return error;
 	if (is_directory(&file) != (task->request->op == OP_RMDIR))
 		return is_directory(&file) ? -EISDIR : -ENOTDIR;
-	plan_add(&plan,
-		 (struct step){STEP_NAME, place.keeper, .file = ino_of(&file), .name = place.name});
-	plan_loss(task, &plan, &file, place.name, 0);
-	error = task_run(task, &plan);
+	error = remove_at(task, &place, &file);
 	if (error)
 		return error;
-	announce(task, &file);
 	task->reply->attr = file.summary.attr;
 	describe_directory(task, &place.directory);
 	return 0;

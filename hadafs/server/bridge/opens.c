@@ -1,6 +1,40 @@
 /* An open is a hold at the file's home, and its pieces as they are needed. */
+#include <utlist.h>
+
 #include "hadafs/server/bridge/bridge.h"
 #include "hadafs/server/store/pieces.h"
+
+/* The stripe after the last stands for the hold. */
+static int reach(struct task *task, struct open *open, size_t stripe, bool makes)
+{
+	const struct summary *summary = &open->file.summary;
+	bool is_hold = stripe == summary->stripe_count;
+	struct handle *handle = is_hold ? &open->hold : &open->pieces[stripe];
+	int error = -ERESTART;
+
+	while (error == -ERESTART) {
+		if (handle_is_open(handle))
+			return 0;
+		if (wait_for_mutex(&open->opening, &task->patience.waiter))
+			return -EIO;
+
+		struct file_id id =
+			is_hold ? summary->attr.id : piece_handle(piece_of(summary, stripe));
+		uint32_t flags = makes && !(summary->made >> stripe & 1) ? OPEN_WRITE : 0;
+
+		error = handle_is_open(handle)
+				? 0
+				: handle_open(task->group, handle, id, flags, &task->patience);
+		pthread_mutex_unlock(&open->opening);
+		error = open_chase(task, open, error);
+	}
+	return error;
+}
+
+int hold_reach(struct task *task, struct open *open)
+{
+	return reach(task, open, open->file.summary.stripe_count, false);
+}
 
 int open_file(struct task *task, const struct found *file, uint32_t flags, struct open **result)
 {
@@ -18,17 +52,32 @@ int open_file(struct task *task, const struct found *file, uint32_t flags, struc
 	for (uint32_t i = 0; i < summary->stripe_count; i++)
 		open->pieces[i].member = summary->stripes[i];
 
-	int error = handle_open(task->group, &open->hold, summary->attr.id, 0, &task->patience);
+	int error = hold_reach(task, open);
 
-	if (error)
+	if (error) {
 		free(open);
-	else
-		*result = open;
-	return error;
+		return error;
+	}
+	*result = open;
+
+	LOCKED(&task->bridge->listing_opens);
+	DL_APPEND(task->bridge->opens, open);
+	return 0;
+}
+
+static bool unlist(struct bridge *bridge, struct open *open)
+{
+	LOCKED(&bridge->listing_opens);
+	open->is_closed = true;
+	if (!open->is_being_followed)
+		DL_DELETE(bridge->opens, open);
+	return !open->is_being_followed;
 }
 
 void open_close(struct group *group, struct open *open)
 {
+	if (!unlist(container_of(group, struct bridge, group), open))
+		return;
 	for (uint32_t i = 0; i < open->file.summary.stripe_count; i++)
 		handle_close(group, &open->pieces[i]);
 	if (open->pin.file || open->pin.allowed)
@@ -37,37 +86,19 @@ void open_close(struct group *group, struct open *open)
 	free(open);
 }
 
-static int reach(struct task *task, struct open *open, struct handle *handle, uint64_t stamp,
-		 uint32_t flags)
-{
-	struct file_id id = {ino_of(&open->file), stamp};
-
-	if (handle_is_open(handle))
-		return 0;
-	if (wait_for_mutex(&open->opening, &task->patience.waiter))
-		return -EIO;
-
-	int error = handle_is_open(handle)
-			    ? 0
-			    : handle_open(task->group, handle, id, flags, &task->patience);
-
-	pthread_mutex_unlock(&open->opening);
-	return error;
-}
-
 /* A home that has restarted has lost the locks, which only the client can know what to do about. */
 int hold_call(struct task *task, struct open *open, struct request *request, struct reply *reply)
 {
 	for (;;) {
-		if (open->has_locked && !handle_is_open(&open->hold))
+		if (!handle_is_open(&open->hold) && open->has_locked)
 			return -ENOTOKEN;
 
-		int error = reach(task, open, &open->hold, open->file.summary.attr.id.stamp, 0);
+		int error = hold_reach(task, open)
+				    ?: open_chase(task, open,
+						  handle_call(task->group, &open->hold, request,
+							      reply, &task->patience));
 
-		error = error
-				?: handle_call(task->group, &open->hold, request, reply,
-					       &task->patience);
-		if (error != -ENOTOKEN)
+		if (error != -ENOTOKEN && error != -ERESTART)
 			return error;
 		open->is_marked = false;
 	}
@@ -75,9 +106,8 @@ int hold_call(struct task *task, struct open *open, struct request *request, str
 
 int piece_reach(struct task *task, struct open *open, size_t stripe, bool makes)
 {
+	int error = reach(task, open, stripe, makes);
 	bool was_made = open->file.summary.made >> stripe & 1;
-	int error = reach(task, open, &open->pieces[stripe], PIECE_STAMP,
-			  makes && !was_made ? OPEN_WRITE : 0);
 
 	/* What is lost must not read as a hole. */
 	return error == -ENOENT && (was_made || makes) ? -EIO : error;
@@ -90,9 +120,10 @@ int piece_call(struct task *task, struct open *open, size_t stripe, bool makes,
 
 	do {
 		error = piece_reach(task, open, stripe, makes)
-				?: handle_call(task->group, &open->pieces[stripe], &request, reply,
-					       &task->patience);
-	} while (error == -ENOTOKEN);
+				?: open_chase(task, open,
+					      handle_call(task->group, &open->pieces[stripe],
+							  &request, reply, &task->patience));
+	} while (error == -ENOTOKEN || error == -ERESTART);
 	return error;
 }
 
@@ -124,8 +155,17 @@ int open_describe(struct task *task, struct open *open, struct attr *attr)
 {
 	struct found file;
 
-	note_home(task->bridge, ino_of(&open->file), open->file.home);
-	return find_afresh(task, ino_of(&open->file), &file) ?: describe(task, &file, attr);
+	for (;;) {
+		note_home(task->bridge, ino_of(&open->file), open->file.home);
+
+		int error = find_afresh(task, ino_of(&open->file), &file)
+				    ?: describe(task, &file, attr);
+
+		if (error != -ERESTART)
+			return error;
+		if (patience_pause(&task->patience))
+			return -EIO;
+	}
 }
 
 int bridge_fstat(struct task *task)

@@ -27,7 +27,7 @@ static int ask_home(struct task *task, const struct found *file, uint64_t length
 
 	task->reply->count = reply.count;
 	payload_filled(task->call->payload, error ? 0 : reply.data_length);
-	return error;
+	return restart_if_moved(task, file, error);
 }
 
 int bridge_readlink(struct task *task)

@@ -3,20 +3,14 @@
 #include <errno.h>
 
 #include "hadafs/server/mesh/directories.h"
+#include "hadafs/server/mesh/gossip.h"
 #include "hadafs/server/mesh/transactions.h"
+#include "hadafs/server/query/scans.h"
 #include "hadafs/server/store/ledger.h"
 #include "hadafs/server/store/locks.h"
+#include "hadafs/server/store/membership.h"
 #include "hadafs/server/store/pieces.h"
 #include "hadafs/server/store/xattrs.h"
-
-struct inquiry {
-	struct group *group;
-	struct store *store;
-	const struct request *request;
-	uint64_t number;
-	struct wire given;
-	struct codec out;
-};
 
 void code_listed(struct codec codec, struct listed *listed)
 {
@@ -114,10 +108,51 @@ static int on_listing(struct inquiry *inquiry)
 	return error;
 }
 
+static int on_record(struct inquiry *inquiry)
+{
+	AUTO_VALUE(value);
+	int error =
+		ledger_check_file(inquiry->store, inquiry->number)
+			?: db_get(inquiry->store->db, key_of(TABLE_FILES, inquiry->number), &value);
+
+	wire_put(inquiry->out.wire, value.wire.at, wire_left(&value.wire));
+	return error == -ENOENT ? -ESTALE : error;
+}
+
+static bool list_if_striped(void *context, UNUSED const struct db_key *key, struct wire value)
+{
+	struct inquiry *inquiry = context;
+	struct summary summary = {0};
+
+	code_summary((struct codec){&value, true}, &summary);
+	if (summary_has_stripe_on(&summary, inquiry->request->position))
+		code_summary(inquiry->out, &summary);
+	return !is_nearly_full(inquiry);
+}
+
+static int on_stripes(struct inquiry *inquiry)
+{
+	return db_scan(inquiry->store->db, key_of(TABLE_FILES, inquiry->number + 1),
+		       key_of(TABLE_FILES, UINT64_MAX), list_if_striped, inquiry);
+}
+
+static struct piece_id piece_asked(const struct inquiry *inquiry)
+{
+	return (struct piece_id){inquiry->number, (uint32_t)inquiry->request->position};
+}
+
+static int on_date_piece(struct inquiry *inquiry)
+{
+	struct timespec mtime = {0};
+
+	code_time((struct codec){&inquiry->given, true}, &mtime);
+	return piece_set_mtime(inquiry->store, piece_asked(inquiry), mtime);
+}
+
 static int on_piece(struct inquiry *inquiry)
 {
 	struct piece_status status = {0};
-	int error = piece_measure(inquiry->store, inquiry->number, &status);
+	int error = piece_measure(inquiry->store, piece_asked(inquiry), &status);
 
 	code_piece_status(inquiry->out, &status);
 	return error;
@@ -143,7 +178,7 @@ static int on_known(struct inquiry *inquiry)
 	struct summary summary;
 
 	for (uint64_t file; next_number(inquiry, &file);) {
-		uint8_t is_known = store_get_summary(inquiry->store, file, &summary) != -ESTALE;
+		uint8_t is_known = read_summary(inquiry->store, file, &summary) != -ESTALE;
 
 		wire_put(inquiry->out.wire, &is_known, 1);
 	}
@@ -155,7 +190,8 @@ static int on_known(struct inquiry *inquiry)
 
 static int on_prepare(struct inquiry *inquiry)
 {
-	int error = ledger_prepare(inquiry->store, inquiry->number, inquiry->given);
+	int error = ledger_prepare(inquiry->store, inquiry->number, inquiry->request->epoch,
+				   inquiry->given);
 
 	/* A coordinator's own is synced with its decision. */
 	if (!error && id_giver(inquiry->number) != inquiry->store->number) {
@@ -194,7 +230,9 @@ static int on_abort(struct inquiry *inquiry)
 
 static int on_outcome(struct inquiry *inquiry)
 {
-	return transaction_is_known(inquiry->group, inquiry->number) ? 0 : -ECANCELED;
+	if (transaction_is_known(inquiry->group, inquiry->number))
+		return 0;
+	return store_is_in_doubt(inquiry->store) ? -ENOTCONN : -ECANCELED;
 }
 
 static int on_forget(struct inquiry *inquiry)
@@ -208,7 +246,8 @@ static int on_remove_pieces(struct inquiry *inquiry)
 	int error = 0;
 
 	for (uint64_t file; !error && next_number(inquiry, &file);)
-		error = piece_remove(inquiry->store, file);
+		error = piece_remove(inquiry->store,
+				     (struct piece_id){file, wire_get32(&inquiry->given)});
 	return error;
 }
 
@@ -228,6 +267,14 @@ static int (*const handlers[ASK_LIMIT])(struct inquiry *inquiry) = {
 	[ASK_SYNC] = on_sync,
 	[ASK_FORGET] = on_forget,
 	[ASK_REMOVE_PIECES] = on_remove_pieces,
+	[ASK_STANDING] = gossip_on_standing,
+	[ASK_PROPOSE] = gossip_on_proposal,
+	[ASK_RECORD] = on_record,
+	[ASK_STRIPES] = on_stripes,
+	[ASK_DATE_PIECE] = on_date_piece,
+	[ASK_MOVES] = scans_on_moves,
+	[ASK_BRANCHES] = scans_on_branches,
+	[ASK_LEAVES] = scans_on_leaves,
 };
 
 /* What is given and the answer may share their memory: no handler writes ahead of its reading. */
@@ -249,17 +296,27 @@ static int answer(struct group *group, struct call *call)
 
 	int error = handlers[request->flags](&inquiry);
 
+	/* What it read may have been under the next map. The ledger sees to what it wrote. */
+	if (request->flags != ASK_PREPARE)
+		error = store_check_tag(&group->store, request->epoch) ?: error;
 	payload_filled(call->payload, wire_used(&out));
 	return error ?: out.failed ? -EIO : 0;
 }
 
 static int change(struct store *store, const struct request *request)
 {
-	int error = ledger_run(store, wire_over(request->data, request->data_length));
+	int error =
+		ledger_run(store, request->epoch, wire_over(request->data, request->data_length));
 
 	if (!error && (request->flags & CHANGE_DURABLY))
 		db_sync(store->db);
 	return error;
+}
+
+static int check_hold(struct store *store, const struct holder *holder)
+{
+	LOCKED(&store->mutex);
+	return holder_check(store, holder);
 }
 
 static int serve_hold(struct store *store, struct call *call)
@@ -271,9 +328,9 @@ static int serve_hold(struct store *store, struct call *call)
 		return holder_mark(store, call->open, request->flags & MARK_CLEARS_SET_ID);
 	case OP_FSYNC:
 		db_sync(store->db);
-		return 0;
+		return check_hold(store, call->open);
 	case OP_FLUSH: /* only to learn that the hold, and so its locks, are still here */
-		return 0;
+		return check_hold(store, call->open);
 	case OP_LOCK:
 	case OP_TEST_LOCK:
 	case OP_FLOCK:
@@ -287,12 +344,22 @@ static int open_file(struct store *store, struct call *call)
 {
 	struct file_id id = call->request->file.id;
 	struct holder *holder = NULL;
-	int error = id.stamp == PIECE_STAMP
-			    ? piece_open(store, id.ino, call->request->flags & OPEN_WRITE, &holder)
-			    : holder_open(store, id.ino, &holder);
+	struct piece_id piece = {id.ino, (uint32_t)(id.stamp / PIECE_STAMP - 1)};
+	int error = id.stamp % PIECE_STAMP
+			    ? holder_open(store, id.ino, &holder)
+			    : piece_open(store, piece, call->request->flags, &holder);
 
 	call->open = holder;
 	return error;
+}
+
+/* Any server answers these. For all others, one with no share of the group is as good as away. */
+static bool needs_no_share(const struct request *request)
+{
+	uint32_t what = request->op == OP_ASK ? request->flags : 0;
+
+	return what == ASK_STANDING || what == ASK_PROPOSE || what == ASK_OUTCOME ||
+	       what == ASK_FORGET;
 }
 
 static int run(struct backend *backend, struct call *call)
@@ -302,6 +369,10 @@ static int run(struct backend *backend, struct call *call)
 
 	if (holder)
 		return (holder->hold ? serve_hold : piece_serve)(&group->store, call);
+	if (group_map(group)->id && store_check_tag(&group->store, call->request->epoch))
+		return -EREMCHG;
+	if (!store_is_member(&group->store) && !needs_no_share(call->request))
+		return -ENOTCONN;
 	switch (call->request->op) {
 	case OP_ASK:
 		return answer(group, call);

@@ -5,6 +5,16 @@
 
 void answers_start(struct group *group);
 
+/* A question, as its handler gets it. */
+struct inquiry {
+	struct group *group;
+	struct store *store;
+	const struct request *request;
+	uint64_t number;
+	struct wire given; /* may share its memory with `out` */
+	struct codec out;
+};
+
 /* An answer to ASK_LISTING is a run of these, in order. One with hash 0 says that no more follow.
  */
 struct listed {

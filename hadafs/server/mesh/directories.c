@@ -56,3 +56,12 @@ void directory_forget(struct directories *cache, uint64_t ino)
 	if (attr->id.ino == ino)
 		attr->id.ino = 0;
 }
+
+void directories_forget_all(struct directories *cache)
+{
+	LOCKED(&cache->mutex);
+	cache->version++;
+	for (struct slot *slot = cache->slots; slot < cache->slots + SLOTS; slot++)
+		if (slot->fresh_until) /* pages that were never used stay untouched */
+			*slot = (struct slot){0};
+}

@@ -28,3 +28,4 @@ uint64_t directories_version(struct directories *cache);
 void directory_remember(struct directories *cache, const struct found *directory, uint64_t version);
 
 void directory_forget(struct directories *cache, uint64_t ino);
+void directories_forget_all(struct directories *cache);

@@ -11,15 +11,6 @@
 #define AWAY_TIME (250 * NS_PER_MS)
 #define SILENT_TIME (5 * NS_PER_SECOND)
 
-struct mesh_name mesh_name(const struct hadafs_settings *settings, unsigned member)
-{
-	struct mesh_name name;
-
-	snprintf(name.text, sizeof(name.text), "%s, server %u of %u", settings->group, member,
-		 settings->count);
-	return name;
-}
-
 static int issue_ticket(struct client *client, struct ticket *ticket, UNUSED struct waiter *waiter)
 {
 	struct credential self = {.uid = geteuid(), .gid = getegid()};
@@ -38,33 +29,41 @@ static void log_change(struct client *client, int error)
 		return;
 	if (error == -ENOENT || error == -EKEYREJECTED)
 		log_error("hadafsd-%ld has another %s; give all servers the same", number,
-			  error == -ENOENT ? "group or list of servers" : "cluster key");
+			  error == -ENOENT ? "list of servers" : "cluster key");
 	else if (error)
 		log_warning("hadafsd-%ld is away: %s", number, strerror(-error));
 	else
 		log_info("hadafsd-%ld answers again", number);
 }
 
-void group_join(struct group *group, const struct hadafs_settings *settings)
+static void add_servers(struct group *group, unsigned count)
 {
-	group->self = settings->number;
-	group->count = settings->count;
-	group->patience = settings->patience * NS_PER_SECOND;
-	key_derive(&settings->key, "hadafs mesh", &group->key);
-	group->members = must_realloc(NULL, group->count * sizeof(*group->members));
-	for (unsigned i = 0; i < group->count; i++) {
+	for (unsigned i = group->count; i < count; i++) {
 		struct member *member = &group->members[i];
 
 		*member = (struct member){
 			.group = group,
-			.export = mesh_name(settings, i),
-			.settings = {.address = settings->mesh[i],
-				     .export = member->export.text,
+			.settings = {.address = group->settings->mesh[i],
+				     .export = member->export,
 				     .get_ticket = issue_ticket,
 				     .on_connect = log_change},
 		};
+		snprintf(member->export, sizeof(member->export), "server %u",
+			 i % GROUP_MEMBERS_MAX);
 		client_init(&member->client, &member->settings, "");
+		group->count++;
 	}
+}
+
+void group_join(struct group *group, const struct hadafs_settings *settings)
+{
+	group->settings = settings;
+	group->self = settings->number;
+	group->patience = settings->patience * NS_PER_SECOND;
+	pthread_mutex_init(&group->changing, NULL);
+	key_derive(&settings->key, "hadafs mesh", &group->key);
+	group->members = must_realloc(NULL, GROUP_MEMBERS_MAX * sizeof(*group->members));
+	add_servers(group, settings->count);
 }
 
 void group_leave(struct group *group)
@@ -74,37 +73,24 @@ void group_leave(struct group *group)
 	free(group->members);
 }
 
+bool group_knows(struct group *group, unsigned server)
+{
+	if (server < group->count)
+		return true;
+
+	LOCKED(&group->changing);
+	add_servers(group, group->settings->recount(group->settings, group->count));
+	return server < group->count;
+}
+
 size_t group_list_open(const struct group *group, uint16_t members[GROUP_MEMBERS_MAX])
 {
-	for (unsigned member = 0; member < group->count; member++)
-		members[member] = (uint16_t)member;
-	return group->count;
+	return map_list_open(group_map(group), members);
 }
 
-/* SplitMix64's. It is part of the stored format. */
-static uint64_t mix(uint64_t x)
-{
-	x = (x ^ x >> 30) * UINT64_C(0xbf58476d1ce4e5b9);
-	x = (x ^ x >> 27) * UINT64_C(0x94d049bb133111eb);
-	return x ^ x >> 31;
-}
-
-/* Rendezvous hashing: when a member comes or goes, only its own names move. */
 unsigned keeper_of(const struct group *group, struct name name)
 {
-	uint64_t hash = group->count > 1 ? name_hash(name) : 0;
-	uint64_t highest = 0;
-	unsigned keeper = 0;
-
-	for (unsigned member = 0; member < group->count; member++) {
-		uint64_t score = mix(hash ^ mix(member + 1));
-
-		if (score > highest) {
-			highest = score;
-			keeper = member;
-		}
-	}
-	return keeper;
+	return map_keeper(group_map(group), name_hash(name));
 }
 
 static bool is_stopping(struct waiter *waiter)
@@ -182,7 +168,7 @@ static int call_once(struct group *group, unsigned number, const struct request 
 
 	if (number == group->self)
 		return call_self(group, request, reply, &none);
-	if (number >= group->count)
+	if (!group_knows(group, number))
 		return -EIO;
 
 	struct member *member = &group->members[number];
@@ -209,6 +195,8 @@ int member_call(struct group *group, unsigned member, const struct request *requ
 
 		if (!patience || !is_worth_repeating(request, error))
 			return error;
+		if (error == -ENOTCONN && !map_has(group_map(group), member))
+			return -EREMCHG;
 		if (patience_pause(patience))
 			return -EIO;
 	}
@@ -260,11 +248,11 @@ static void ask_slowly(struct group *group, struct answer *answer, const struct 
 		answer->wire = wire_over(reply.data, reply.data_length);
 }
 
-struct survey *survey(struct group *group, const uint16_t *members, size_t count,
-		      const struct request *request, struct patience *patience)
+/* `stride` is 1 if each member has a request of its own, and 0 if they share the first. */
+static struct survey *ask_all(struct group *group, const uint16_t *members, size_t count,
+			      const struct request *request, size_t stride,
+			      struct patience *patience)
 {
-	count = members ? count : group->count;
-
 	struct survey *survey = must_realloc(
 		NULL, sizeof(*survey) + count * (sizeof(struct answer) + request->length));
 	struct answer *answers = survey->answers;
@@ -274,24 +262,46 @@ struct survey *survey(struct group *group, const uint16_t *members, size_t count
 	survey->count = count;
 	for (size_t i = 0; i < count; i++) {
 		answers[i] = (struct answer){
-			.member = members ? members[i] : (unsigned)i,
+			.member = members[i],
 			.status = -ENOTCONN,
 			.wire = wire_over((char *)(answers + count) + i * request->length,
 					  request->length),
 		};
 		if (answers[i].member != group->self)
-			send_question(group, &answers[i], request, waiter);
+			send_question(group, &answers[i], request + i * stride, waiter);
 	}
 	for (size_t i = 0; i < count; i++)
 		if (answers[i].member == group->self)
-			ask_slowly(group, &answers[i], request, NULL);
+			ask_slowly(group, &answers[i], request + i * stride, NULL);
 	for (size_t i = 0; i < count; i++)
 		if (answers[i].channel)
 			receive_answer(&answers[i], waiter);
 	for (size_t i = 0; i < count; i++)
 		if (is_worth_repeating(request, answers[i].status))
-			ask_slowly(group, &answers[i], request, patience);
+			ask_slowly(group, &answers[i], request + i * stride, patience);
 	return survey;
+}
+
+struct survey *survey(struct group *group, const uint16_t *members, size_t count,
+		      const struct request *request, struct patience *patience)
+{
+	const struct map *map = group_map(group);
+
+	return ask_all(group, members ?: map->members, members ? count : map->count, request, 0,
+		       patience);
+}
+
+struct survey *survey_each(struct group *group, const uint16_t *members, size_t count,
+			   const struct request *requests, struct patience *patience)
+{
+	return ask_all(group, members, count, requests, 1, patience);
+}
+
+struct survey *survey_map(struct group *group, const struct map *map, struct request request,
+			  struct patience *patience)
+{
+	request.epoch = map_tag(map);
+	return survey(group, map->members, map->count, &request, patience);
 }
 
 int survey_error(const struct survey *survey)
@@ -302,6 +312,17 @@ int survey_error(const struct survey *survey)
 	return 0;
 }
 
+static int call_own(struct group *group, const struct request *request, struct reply *reply,
+		    struct holder **own, struct patience *patience)
+{
+	int error;
+
+	while ((error = call_self(group, request, reply, own)) == -EBUSY)
+		if (patience_pause(patience))
+			return -EIO;
+	return error == -ENOTCONN ? -EREMCHG : error;
+}
+
 int handle_open(struct group *group, struct handle *handle, struct file_id id, uint32_t flags,
 		struct patience *patience)
 {
@@ -309,7 +330,7 @@ int handle_open(struct group *group, struct handle *handle, struct file_id id, u
 	struct reply reply = {0};
 	struct holder *own = NULL;
 	int error = handle->member == group->self
-			    ? call_self(group, &request, &reply, &own)
+			    ? call_own(group, &request, &reply, &own, patience)
 			    : member_call(group, handle->member, &request, &reply, patience);
 
 	if (error)
@@ -327,9 +348,13 @@ int handle_call(struct group *group, struct handle *handle, struct request *requ
 	uint64_t token = request->token = handle->token;
 
 	if (own)
-		return call_self(group, request, reply, &own);
+		return call_own(group, request, reply, &own, patience);
 
-	int error = member_call(group, handle->member, request, reply, patience);
+	/* It may have been redirected since the caller saw it open. */
+	unsigned member = handle->member;
+	int error = token && member != group->self
+			    ? member_call(group, member, request, reply, patience)
+			    : -ENOTOKEN;
 
 	if (error == -ENOTOKEN)
 		atomic_compare_exchange_strong(&handle->token, &token, 0);
@@ -337,18 +362,29 @@ int handle_call(struct group *group, struct handle *handle, struct request *requ
 }
 
 /* A member that can't be told has restarted, or will end the session for want of connections. */
+void handle_redirect(struct group *group, struct handle *handle, unsigned member)
+{
+	struct request request = {.op = OP_CLOSE, .token = atomic_exchange(&handle->token, 0)};
+	struct holder *own = atomic_exchange(&handle->own, NULL);
+	unsigned former = atomic_exchange(&handle->member, member);
+
+	if (own) {
+		own->retired = handle->retired;
+		handle->retired = own;
+	} else if (request.token) {
+		struct patience brief = patience_for(group, HURRY_LIMIT);
+
+		call_once(group, former, &request, &(struct reply){0}, &brief);
+	}
+}
+
 void handle_close(struct group *group, struct handle *handle)
 {
-	struct request request = {.op = OP_CLOSE, .token = handle->token};
-	struct patience brief = patience_for(group, HURRY_LIMIT);
-	struct reply reply = {0};
-
-	if (handle->own)
-		group->answers.close(&group->answers, handle->own);
-	else if (request.token)
-		call_once(group, handle->member, &request, &reply, &brief);
-	handle->own = NULL;
-	handle->token = 0;
+	handle_redirect(group, handle, handle->member);
+	for (struct holder *own; (own = handle->retired);) {
+		handle->retired = own->retired;
+		group->answers.close(&group->answers, own);
+	}
 }
 
 void group_keep_alive(struct group *group)
@@ -362,23 +398,42 @@ void group_keep_alive(struct group *group)
 	}
 }
 
-int group_measure(struct group *group, struct summary *summary, struct patience *patience)
+/* One question serves for all the pieces that have not moved. */
+static struct survey *survey_pieces(struct group *group, const struct summary *summary,
+				    struct patience *patience)
 {
 	struct request request = question(ASK_PIECE, summary->attr.id.ino);
-	AUTO_FREE struct survey *pieces =
+	struct survey *pieces =
 		survey(group, summary->stripes, summary->stripe_count, &request, patience);
+
+	for (size_t i = 0; summary->apart && i < pieces->count; i++) {
+		struct answer *answer = &pieces->answers[i];
+
+		request.position = piece_of(summary, i).part;
+		if (request.position)
+			ask_slowly(group, answer, &request, patience);
+	}
+	return pieces;
+}
+
+int group_measure(struct group *group, struct summary *summary, struct patience *patience)
+{
+	AUTO_FREE struct survey *pieces = survey_pieces(group, summary, patience);
 	uint64_t known_size = summary->attr.size;
 
 	summary->attr.size = summary->attr.blocks = 0;
+	summary->flags &= ~(uint32_t)FILE_LOST;
 	for (size_t i = 0; i < pieces->count; i++) {
 		struct answer *answer = &pieces->answers[i];
 		struct piece_status piece = {0};
 
 		/* A piece that is lost must not pass for a shorter file. */
-		if (answer->status == -ENOENT && (summary->made >> i & 1))
+		if (answer->status == -ENOENT && (summary->made >> i & 1)) {
 			piece.size = known_size;
-		else if (answer->status && answer->status != -ENOENT)
-			return answer->status;
+			summary->flags |= FILE_LOST;
+		} else if (answer->status && answer->status != -ENOENT) {
+			return answer->status == -EREMCHG ? -EMOVED : answer->status;
+		}
 		if (!answer->status) {
 			code_piece_status((struct codec){&answer->wire, true}, &piece);
 			summary->made |= UINT64_C(1) << i;

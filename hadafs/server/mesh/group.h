@@ -24,6 +24,14 @@ enum question {
 	ASK_SYNC,
 	ASK_FORGET,
 	ASK_REMOVE_PIECES,
+	ASK_STANDING,
+	ASK_PROPOSE,
+	ASK_RECORD,
+	ASK_STRIPES,
+	ASK_DATE_PIECE,
+	ASK_MOVES,
+	ASK_BRANCHES,
+	ASK_LEAVES,
 	ASK_LIMIT
 };
 
@@ -36,16 +44,10 @@ static inline struct request question(enum question what, uint64_t number)
 		.op = OP_ASK, .flags = what, .name = "", .offset = number, .length = ANSWER_SIZE};
 }
 
-struct mesh_name {
-	char text[GROUP_NAME_MAX + 32];
-};
-
-/* What a member exports to the others, so that a wrong list of servers is refused. */
-struct mesh_name mesh_name(const struct hadafs_settings *settings, unsigned member);
-
+/* Any other server of the config, in this group or not. */
 struct member {
 	struct group *group;
-	struct mesh_name export;
+	char export[16]; /* so that a wrong list of servers is refused */
 	struct client_settings settings;
 	struct client client;
 	_Atomic uint64_t away_until;
@@ -54,8 +56,10 @@ struct member {
 };
 
 struct group {
-	/* Groups grow and shrink: a server below `count` need not be a member. */
-	unsigned self, count;
+	const struct hadafs_settings *settings;
+	unsigned self;
+	atomic_uint count;	  /* of the config's servers; the map says which are members */
+	pthread_mutex_t changing; /* for the count and the map */
 	uint64_t patience;
 	struct key key; /* of the mesh: no client can get a ticket under it */
 	struct member *members;
@@ -65,16 +69,26 @@ struct group {
 	struct backend answers;
 	struct directories *directories;
 	struct transactions *transactions;
-	struct upkeep *upkeep;
+	struct upkeep *_Atomic upkeep;
+	struct progress *progress;
 };
 
 void group_join(struct group *group, const struct hadafs_settings *settings);
 void group_leave(struct group *group);
 
+/* Whether the config has such a server. It is read again if need be. */
+bool group_knows(struct group *group, unsigned server);
+
+/* It stays valid, though a later one may take its place at any time. */
+static inline const struct map *group_map(const struct group *group)
+{
+	return group->store.map;
+}
+
 /* Lists the members that new content may go to, and returns how many. It can change at any time. */
 size_t group_list_open(const struct group *group, uint16_t members[GROUP_MEMBERS_MAX]);
 
-/* The member that keeps the name. */
+/* The member that the name belongs to. While names move, it may not be there yet. */
 unsigned keeper_of(const struct group *group, struct name name);
 
 /* Waits for `patience`, or until the server stops. */
@@ -91,7 +105,8 @@ int patience_pause(struct patience *patience);
 
 /*
  * With patience, these wait for a member that is away or busy, and give -EIO in the end. With none,
- * they soon give -ENOTCONN or -EBUSY.
+ * they soon give -ENOTCONN or -EBUSY. -EREMCHG says that the group has changed: the request's
+ * `epoch` is not the tag of the member's map, or the member has left.
  */
 int member_call(struct group *group, unsigned member, const struct request *request,
 		struct reply *reply, struct patience *patience);
@@ -111,14 +126,23 @@ struct survey {
 struct survey *survey(struct group *group, const uint16_t *members, size_t count,
 		      const struct request *request, struct patience *patience);
 
+/* The same with a request for each. All have the same `length`. */
+struct survey *survey_each(struct group *group, const uint16_t *members, size_t count,
+			   const struct request *requests, struct patience *patience);
+
+/* Asks all members of the map, each of which must have that map. */
+struct survey *survey_map(struct group *group, const struct map *map, struct request request,
+			  struct patience *patience);
+
 /* The first error among the answers. */
 int survey_error(const struct survey *survey);
 
 /* A hold or a piece that is open at a member. */
 struct handle {
-	unsigned member;
+	atomic_uint member;
 	_Atomic uint64_t token;	    /* 0 while it is not open */
 	struct holder *_Atomic own; /* in its place, if the member is this one */
+	struct holder *retired;	    /* earlier ones, which a request may still be using */
 };
 
 static inline bool handle_is_open(const struct handle *handle)
@@ -134,8 +158,12 @@ int handle_call(struct group *group, struct handle *handle, struct request *requ
 		struct reply *reply, struct patience *patience);
 void handle_close(struct group *group, struct handle *handle);
 
+/* Makes it a handle at another member, not yet open. Calls on it may be under way. */
+void handle_redirect(struct group *group, struct handle *handle, unsigned member);
+
 /* Keeps the sessions in which it has opens from running out. */
 void group_keep_alive(struct group *group);
 
-/* Brings the size, the blocks and the times of a live file's summary up to date. */
+/* Brings the size, the blocks and the times of a live file's summary up to date. May give -EMOVED.
+ */
 int group_measure(struct group *group, struct summary *summary, struct patience *patience);

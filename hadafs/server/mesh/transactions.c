@@ -34,7 +34,7 @@ static bool has_member(const uint16_t *members, size_t count, unsigned member)
 
 void plan_add(struct plan *plan, struct step step)
 {
-	size_t room = STEP_SIZE_MAX + (step.link ? strlen(step.link) : 0);
+	size_t room = STEP_SIZE_MAX + (step.link ? strlen(step.link) : 0) + wire_left(&step.record);
 
 	plan->steps = must_realloc(plan->steps, plan->size + room);
 
@@ -46,7 +46,6 @@ void plan_add(struct plan *plan, struct step step)
 		plan->members[plan->member_count++] = (uint16_t)step.member;
 }
 
-/* No `members` stands for all. */
 static struct transaction *begin(struct group *group, uint64_t id, const uint16_t *members,
 				 size_t count)
 {
@@ -55,7 +54,7 @@ static struct transaction *begin(struct group *group, uint64_t id, const uint16_
 
 	*transaction = (struct transaction){.id = id, .member_count = count};
 	for (size_t i = 0; i < count; i++)
-		transaction->members[i] = members ? members[i] : (uint16_t)i;
+		transaction->members[i] = members[i];
 
 	LOCKED(&group->transactions->mutex);
 	HASH_ADD(hh, group->transactions->by_id, id, sizeof(id), transaction);
@@ -93,12 +92,14 @@ static void record_decision(struct store *store, uint64_t id)
  * A member that misses the outcome gets it later. By then it has restarted, or the transaction is
  * overdue there, and either way nobody reads what it touches.
  */
-static int attempt(struct group *group, const struct plan *plan, struct patience *patience)
+static int attempt(struct group *group, const struct map *map, const struct plan *plan,
+		   struct patience *patience)
 {
 	uint64_t id = store_new_id(&group->store);
 	struct transaction *transaction = begin(group, id, plan->members, plan->member_count);
 	struct request request = question(ASK_PREPARE, id);
 
+	request.epoch = map_tag(map);
 	request.data = plan->steps;
 	request.data_length = (uint32_t)plan->size;
 
@@ -118,12 +119,14 @@ static int attempt(struct group *group, const struct plan *plan, struct patience
 	return error;
 }
 
-int plan_run(struct group *group, const struct plan *plan, struct patience *patience)
+int plan_run(struct group *group, const struct map *map, const struct plan *plan,
+	     struct patience *patience)
 {
 	struct reply reply = {0};
 	struct request request = {
 		.op = OP_CHANGE,
 		.flags = plan->is_durable ? CHANGE_DURABLY : 0,
+		.epoch = map_tag(map),
 		.data = plan->steps,
 		.data_length = (uint32_t)plan->size,
 	};
@@ -133,7 +136,7 @@ int plan_run(struct group *group, const struct plan *plan, struct patience *pati
 	if (plan->member_count == 1)
 		return member_call(group, plan->members[0], &request, &reply, patience);
 	for (;;) {
-		int error = attempt(group, plan, patience);
+		int error = attempt(group, map, plan, patience);
 
 		if (error != -EBUSY)
 			return error;
@@ -184,7 +187,8 @@ static void settle_with(struct group *group, unsigned member)
 	request.length = 0;
 	request.data = room;
 	request.data_length = (uint32_t)wire_used(&ids);
-	if (request.data_length && member_call(group, member, &request, &reply, NULL) == 0)
+	if (request.data_length && (!map_has(group_map(group), member) ||
+				    member_call(group, member, &request, &reply, NULL) == 0))
 		strike_out(group, member);
 }
 
@@ -198,7 +202,12 @@ void transactions_tidy(struct group *group)
 		struct reply reply = {0};
 
 		request.length = 0;
-		if (member_call(group, id_giver(overdue[i]), &request, &reply, NULL) == -ECANCELED)
+
+		unsigned bridge = id_giver(overdue[i]) % GROUP_MEMBERS_MAX;
+		int error = member_call(group, bridge, &request, &reply, NULL);
+
+		/* Nobody knows what a lost server decided. fsck mends what is then half done. */
+		if (error == -ECANCELED || (error && group_map(group)->roles[bridge] == ROLE_LOST))
 			ledger_abort(&group->store, overdue[i]);
 	}
 	for (unsigned member = 0; member < group->count; member++)
@@ -208,8 +217,10 @@ void transactions_tidy(struct group *group)
 static bool load_one(void *context, const struct db_key *key, UNUSED struct wire value)
 {
 	struct group *group = context;
+	const struct map *map = group_map(group);
 
-	begin(group, key_number(key), NULL, group->count)->is_decided = true;
+	if (map->count)
+		begin(group, key_number(key), map->members, map->count)->is_decided = true;
 	return true;
 }
 

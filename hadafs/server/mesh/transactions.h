@@ -27,7 +27,8 @@ void plan_free(struct plan *plan);
 void plan_add(struct plan *plan, struct step step);
 
 /* Gives the error of a step's check, or -EIO, after which one member's own may have happened. */
-int plan_run(struct group *group, const struct plan *plan, struct patience *patience);
+int plan_run(struct group *group, const struct map *map, const struct plan *plan,
+	     struct patience *patience);
 
 bool transaction_is_known(struct group *group, uint64_t id);
 

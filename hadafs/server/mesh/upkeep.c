@@ -4,15 +4,15 @@
 #include <utlist.h>
 
 #include "core/setup/log.h"
+#include "hadafs/server/mesh/gossip.h"
 #include "hadafs/server/mesh/transactions.h"
+#include "hadafs/server/regroup/regroup.h"
+#include "hadafs/server/store/membership.h"
 #include "hadafs/server/store/pieces.h"
 
 #define SWEEP_PERIOD (3600 * NS_PER_SECOND)
 #define SWEEP_RETRY NS_PER_SECOND
 #define SWEEP_BATCH 1024
-
-/* Each has a thread, so that a long one delays no other. It returns when it is next due. */
-typedef uint64_t chore(struct group *group);
 
 struct chore_thread {
 	struct group *group;
@@ -22,7 +22,7 @@ struct chore_thread {
 
 struct upkeep {
 	pthread_mutex_t mutex;
-	pthread_cond_t stopped;
+	pthread_cond_t woken;
 	size_t count;
 	struct chore_thread threads[];
 };
@@ -33,6 +33,7 @@ static uint64_t keep_in_touch(struct group *group)
 
 	transactions_tidy(group);
 	group_keep_alive(group);
+	holds_stop_expecting(&group->store, clock_now());
 	store_measure(&group->store, &stats); /* others may be filling the disk */
 	return UPKEEP_PERIOD;
 }
@@ -50,14 +51,6 @@ static void publish(struct group *group)
 	}
 }
 
-static bool has_piece_on(const struct summary *summary, unsigned member)
-{
-	for (uint32_t i = 0; i < summary->stripe_count; i++)
-		if (summary->stripes[i] == member)
-			return true;
-	return false;
-}
-
 /* On failure it sets `due` for those that had a piece there. */
 static void remove_pieces_on(struct group *group, unsigned member, struct doomed *all)
 {
@@ -66,18 +59,25 @@ static void remove_pieces_on(struct group *group, unsigned member, struct doomed
 
 	DL_COUNT(all, doomed, count);
 
-	AUTO_FREE uint64_t *room = must_realloc(NULL, count * sizeof(*room));
-	struct wire files = wire_over(room, count * sizeof(*room));
+	size_t size = min(count * STRIPES_MAX * 12, IO_MAX);
+	AUTO_FREE void *room = must_realloc(NULL, size);
+	struct wire files = wire_over(room, size);
 	struct request request = question(ASK_REMOVE_PIECES, 0);
 	struct patience patience = patience_of(group);
 	struct reply reply = {0};
 
-	DL_FOREACH(all, doomed)
-		if (has_piece_on(&doomed->summary, member))
+	DL_FOREACH(all, doomed) {
+		for (uint32_t i = 0; i < doomed->summary.stripe_count; i++) {
+			if (doomed->summary.stripes[i] != member)
+				continue;
 			wire_put64(&files, doomed->summary.attr.id.ino);
+			wire_put32(&files, piece_of(&doomed->summary, i).part);
+		}
+		doomed->due |= files.failed;
+	}
 	request.length = 0;
 	request.data = room;
-	request.data_length = (uint32_t)wire_used(&files);
+	request.data_length = (uint32_t)(wire_used(&files) / 12 * 12);
 
 	/* Large files take long to remove, so this has patience with a member that is there. */
 	bool is_there = group->members[member].away_until < clock_now() &&
@@ -87,7 +87,7 @@ static void remove_pieces_on(struct group *group, unsigned member, struct doomed
 	    member_call(group, member, &request, &reply, is_there ? &patience : NULL) == 0)
 		return;
 	DL_FOREACH(all, doomed)
-		doomed->due |= has_piece_on(&doomed->summary, member);
+		doomed->due |= summary_has_stripe_on(&doomed->summary, member);
 }
 
 static uint64_t publish_and_reap(struct group *group)
@@ -102,7 +102,8 @@ static uint64_t publish_and_reap(struct group *group)
 	DL_FOREACH(all, doomed)
 		doomed->due = 0;
 	for (unsigned member = 0; member < group->count; member++)
-		remove_pieces_on(group, member, all);
+		if (map_has(group_map(group), member))
+			remove_pieces_on(group, member, all);
 	DL_FOREACH_SAFE(all, doomed, next)
 		doomed_finish(&group->store, doomed, !doomed->due);
 	return UPKEEP_PERIOD / 10;
@@ -110,7 +111,9 @@ static uint64_t publish_and_reap(struct group *group)
 
 struct sweep {
 	struct group *group;
+	const struct map *map;
 	size_t count, removed;
+	uint32_t parts[SWEEP_BATCH];
 	uint64_t files[SWEEP_BATCH]; /* little-endian */
 };
 
@@ -123,7 +126,7 @@ static int sweep_batch(struct sweep *sweep)
 	request.data = sweep->files;
 	request.data_length = (uint32_t)(sweep->count * sizeof(*sweep->files));
 
-	AUTO_FREE struct survey *known = survey(sweep->group, NULL, 0, &request, NULL);
+	AUTO_FREE struct survey *known = survey_map(sweep->group, sweep->map, request, NULL);
 	int error = sweep->group->stopping ? -EINTR : survey_error(known);
 
 	for (size_t i = 0; !error && i < sweep->count; i++) {
@@ -135,25 +138,33 @@ static int sweep_batch(struct sweep *sweep)
 			is_garbage &= is_known && !*is_known;
 		}
 		if (is_garbage)
-			error = piece_remove(&sweep->group->store, le64toh(sweep->files[i]));
+			error = piece_remove(
+				&sweep->group->store,
+				(struct piece_id){le64toh(sweep->files[i]), sweep->parts[i]});
 		sweep->removed += is_garbage;
 	}
 	sweep->count = 0;
 	return error;
 }
 
-static int sweep_one(void *context, uint64_t file)
+static int sweep_one(void *context, struct piece_id piece)
 {
 	struct sweep *sweep = context;
 
-	sweep->files[sweep->count++] = htole64(file);
+	sweep->parts[sweep->count] = piece.part;
+	sweep->files[sweep->count++] = htole64(piece.file);
 	return sweep->count == SWEEP_BATCH ? sweep_batch(sweep) : 0;
 }
 
 /* A home that lost power may have forgotten new files whose pieces are here. */
 static uint64_t sweep_pieces(struct group *group)
 {
-	struct sweep sweep = {.group = group};
+	struct sweep sweep = {.group = group, .map = group_map(group)};
+
+	/* A record on its way between two members could be missed at both. */
+	if (sweep.map->phase || !map_has_store(sweep.map, group->self, group->store.id))
+		return SWEEP_PERIOD;
+
 	int error = pieces_list(&group->store, sweep_one, &sweep);
 
 	if (!error && sweep.count)
@@ -166,32 +177,36 @@ static uint64_t sweep_pieces(struct group *group)
 	return SWEEP_PERIOD;
 }
 
-static void rest(struct group *group, uint64_t ns)
+static void rest(struct group *group, const struct map *seen, uint64_t ns)
 {
 	struct timespec until = clock_timespec(clock_now() + ns);
 
 	LOCKED(&group->upkeep->mutex);
-	if (!group->stopping)
-		pthread_cond_clockwait(&group->upkeep->stopped, held_mutex, CLOCK_MONOTONIC,
-				       &until);
+	if (!group->stopping && group_map(group) == seen)
+		pthread_cond_clockwait(&group->upkeep->woken, held_mutex, CLOCK_MONOTONIC, &until);
 }
 
 static void *repeat(void *argument)
 {
 	struct chore_thread *self = argument;
 
-	while (!self->group->stopping)
-		rest(self->group, self->run(self->group));
+	while (!self->group->stopping) {
+		const struct map *seen = group_map(self->group);
+
+		rest(self->group, seen, self->run(self->group));
+	}
 	return NULL;
 }
 
-int upkeep_start(struct group *group)
+int upkeep_start(struct group *group, chore *extra)
 {
-	static chore *const chores[] = {keep_in_touch, publish_and_reap, sweep_pieces};
-	struct upkeep *upkeep = group->upkeep = must_realloc(
+	chore *const chores[] = {keep_in_touch, publish_and_reap, sweep_pieces,
+				 gossip_run,	regroup_run,	  extra};
+	struct upkeep *upkeep = must_realloc(
 		NULL, sizeof(*upkeep) + ARRAY_SIZE(chores) * sizeof(struct chore_thread));
 
 	*upkeep = (struct upkeep){PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, 0};
+	group->upkeep = upkeep;
 	for (; upkeep->count < ARRAY_SIZE(chores); upkeep->count++) {
 		struct chore_thread *each = &upkeep->threads[upkeep->count];
 
@@ -205,16 +220,20 @@ int upkeep_start(struct group *group)
 	return 0;
 }
 
-void upkeep_stop(struct group *group)
+void upkeep_wake(struct group *group)
 {
 	struct upkeep *upkeep = group->upkeep;
 
 	if (!upkeep)
 		return;
-	pthread_mutex_lock(&upkeep->mutex);
-	pthread_cond_broadcast(&upkeep->stopped);
-	pthread_mutex_unlock(&upkeep->mutex);
-	for (size_t i = 0; i < upkeep->count; i++)
-		pthread_join(upkeep->threads[i].thread, NULL);
-	free(upkeep);
+
+	LOCKED(&upkeep->mutex);
+	pthread_cond_broadcast(&upkeep->woken);
+}
+
+void upkeep_stop(struct group *group)
+{
+	upkeep_wake(group);
+	for (size_t i = 0; group->upkeep && i < group->upkeep->count; i++)
+		pthread_join(group->upkeep->threads[i].thread, NULL);
 }

@@ -1,17 +1,46 @@
 #include "hadafs/server/query/orders.h"
 
+#include "hadafs/server/mesh/gossip.h"
+
 static int tell_members(struct task *task, UNUSED struct wire given, struct wire *answer)
 {
-	for (unsigned member = 0; member < task->group->count; member++)
-		wire_put32(answer, member);
+	for (uint32_t i = 0; i < task->map->count; i++)
+		wire_put32(answer, task->map->members[i]);
 	return 0;
+}
+
+static int tell_standing(struct task *task, struct wire given, struct wire *answer)
+{
+	AUTO_FREE struct standing *standing = must_realloc(NULL, sizeof(*standing));
+	uint32_t server = wire_get32(&given);
+	int error = wire_finished(&given) ? gossip_with(task->group, server, standing) : -EINVAL;
+
+	if (error)
+		return error == -ENOTCONN ? -EHOSTDOWN : error;
+	if (!task->call->is_administrator) /* they have paths */
+		standing->delays_size = 0;
+	code_standing((struct codec){answer, false}, standing);
+	return 0;
+}
+
+static int propose(struct task *task, struct wire given, UNUSED struct wire *answer)
+{
+	AUTO_FREE struct map *map = must_realloc(NULL, sizeof(*map));
+	uint32_t server = wire_get32(&given);
+
+	code_map((struct codec){&given, true}, map);
+	if (!wire_finished(&given) || !group_knows(task->group, server))
+		return -EINVAL;
+	return task->call->is_administrator ? gossip_propose(task->group, server, map) : -EPERM;
 }
 
 static const struct {
 	order_answerer *answer;
 	order_starter *start;
 } orders[ORDER_LIMIT] = {
-	[ORDER_MEMBERS] = {.answer = tell_members},
+	[ORDER_MEMBERS] = {.answer = tell_members}, [ORDER_STANDING] = {.answer = tell_standing},
+	[ORDER_PROPOSE] = {.answer = propose},	    [ORDER_QUERY] = {.start = select_start},
+	[ORDER_ERASE] = {.start = erase_start},	    [ORDER_CHECK] = {.start = check_start},
 };
 
 /* A copy, since the request's data lies in the memory that the answer goes to. */

@@ -198,3 +198,11 @@ uint64_t db_size(struct db *db)
 	rocksdb_property_int(db->rocks, "rocksdb.live-sst-files-size", &size);
 	return size;
 }
+
+uint64_t db_count(struct db *db)
+{
+	uint64_t count = 0;
+
+	rocksdb_property_int(db->rocks, "rocksdb.estimate-num-keys", &count);
+	return count;
+}

@@ -46,4 +46,7 @@ void db_sync(struct db *db);
 /* The bytes of its sorted files. */
 uint64_t db_size(struct db *db);
 
+/* Roughly how many keys it has. */
+uint64_t db_count(struct db *db);
+
 void *must_realloc(void *memory, size_t size);

@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <xxhash.h>
 
-#include "hadafs/server/hadafs.h"
 #include "hadafs/server/store/db.h"
 
 #define ITEM_OVERHEAD 19
@@ -67,12 +66,6 @@ uint64_t key_name(const struct db_key *key, char text[NAME_MAX + 1])
 	return number_at(key, 9);
 }
 
-static void code_member(struct codec codec, uint32_t *member)
-{
-	code32(codec, member);
-	codec.wire->failed |= *member >= GROUP_MEMBERS_MAX;
-}
-
 void code_target(struct codec codec, struct target *target)
 {
 	code64(codec, &target->id.ino);
@@ -87,49 +80,6 @@ void code_share(struct codec codec, struct share *share)
 	code64(codec, &share->entries);
 	code64(codec, &share->directories);
 	code32(codec, &share->is_removed);
-}
-
-void code_summary(struct codec codec, struct summary *summary)
-{
-	struct attr *attr = &summary->attr;
-
-	code64(codec, &attr->id.ino);
-	code64(codec, &attr->id.stamp);
-	code32(codec, &attr->mode);
-	code32(codec, &attr->nlink);
-	code32(codec, &attr->uid);
-	code32(codec, &attr->gid);
-	code64(codec, &attr->rdev);
-	code64(codec, &attr->size);
-	code64(codec, &attr->blocks);
-	code_time(codec, &attr->atime);
-	code_time(codec, &attr->mtime);
-	code_time(codec, &attr->ctime);
-	code_time(codec, &summary->floor);
-	code32(codec, &summary->flags);
-	code64(codec, &summary->parent);
-	code32(codec, &summary->stripe_size);
-	code64(codec, &summary->made);
-	code32(codec, &summary->stripe_count);
-	if (summary->stripe_count > (summary->stripe_size ? STRIPES_MAX : 1)) {
-		summary->stripe_count = 0;
-		codec.wire->failed = true;
-	}
-	for (uint32_t i = 0; i < summary->stripe_count; i++) {
-		uint32_t member = summary->stripes[i];
-
-		code_member(codec, &member);
-		summary->stripes[i] = (uint16_t)member;
-	}
-}
-
-void summary_take_time(struct summary *summary, struct timespec latest)
-{
-	if (!time_is_after(latest, summary->floor))
-		return;
-	summary->attr.mtime = summary->floor = latest;
-	if (time_is_after(latest, summary->attr.ctime))
-		summary->attr.ctime = latest;
 }
 
 void record_free(struct record *record)
@@ -191,6 +141,24 @@ bool record_find(const struct record *record, struct item *item)
 		return false;
 	*item = found;
 	return true;
+}
+
+bool record_has_name(const struct record *record, struct name name)
+{
+	return record_find(record, &(struct item){ITEM_NAME, name.directory, .text = name.text});
+}
+
+bool record_first_name(const struct record *record, struct item *item)
+{
+	struct wire items = wire_over(record->items, record->items_size);
+
+	for (struct item each; item_next(&items, &each);) {
+		if (each.kind == ITEM_NAME) {
+			*item = each;
+			return true;
+		}
+	}
+	return false;
 }
 
 bool record_remove(struct record *record, const struct item *item)

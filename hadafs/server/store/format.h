@@ -4,15 +4,14 @@
  */
 #pragma once
 
-#include "core/codec.h"
-#include "lwfs/protocol.h"
+#include <stdatomic.h>
+
+#include "hadafs/summary.h"
 
 #define STORE_FORMAT 1
 
 #define ROOT_ID ((struct file_id){1, 1})
-#define ROOT_HOME 0
 
-#define STRIPES_MAX 64
 #define LINKS_MAX 1000
 #define XATTRS_SIZE_MAX (128 * KIB)
 
@@ -25,6 +24,7 @@ enum table {
 	TABLE_PREPARED = 'p', /* by transaction: its steps */
 	TABLE_DECIDED = 'd',  /* by transaction: nothing */
 	TABLE_RESERVED = 'r', /* 0: the number up to which ids may have been used */
+	TABLE_GROUP = 'g',    /* 0: the store's id, and the map that it knows */
 };
 
 struct db_key {
@@ -64,29 +64,8 @@ struct share {
 	uint32_t is_removed; /* it takes no more names */
 };
 
-/* The size and the times in the record may be behind those of the pieces. */
-#define FILE_LIVE 1
-
-/* All of a record but its items. */
-struct summary {
-	struct attr attr; /* nlink counts names, also for a directory */
-	uint32_t flags;
-
-	/* A time of a share or a piece is the file's mtime only if it is later than this. */
-	struct timespec floor;
-
-	uint64_t parent;      /* of a directory */
-	uint32_t stripe_size; /* 0 for the local layout; a directory's is for what is made in it */
-	uint32_t stripe_count;
-	uint64_t made; /* a bit for each stripe whose piece must exist */
-	uint16_t stripes[STRIPES_MAX];
-};
-
-#define SUMMARY_SIZE_MAX (160 + 4 * STRIPES_MAX)
-
 void code_target(struct codec codec, struct target *target);
 void code_share(struct codec codec, struct share *share);
-void code_summary(struct codec codec, struct summary *summary);
 
 enum item_kind {
 	ITEM_NAME = 1,
@@ -121,13 +100,7 @@ bool item_next(struct wire *items, struct item *item);
 
 /* Fills in the value and the size. */
 bool record_find(const struct record *record, struct item *item);
+bool record_has_name(const struct record *record, struct name name);
+bool record_first_name(const struct record *record, struct item *item);
 bool record_remove(struct record *record, const struct item *item);
 void record_add(struct record *record, const struct item *item);
-
-static inline bool time_is_after(struct timespec a, struct timespec b)
-{
-	return a.tv_sec != b.tv_sec ? a.tv_sec > b.tv_sec : a.tv_nsec > b.tv_nsec;
-}
-
-/* Takes in the latest change to a file's shares or pieces. */
-void summary_take_time(struct summary *summary, struct timespec latest);

@@ -3,11 +3,19 @@
 #include <errno.h>
 #include <utlist.h>
 
+#include "hadafs/server/store/ledger.h"
 #include "hadafs/server/store/locks.h"
 #include "hadafs/server/store/steps.h"
 
 #define LINGER_TIME (250 * NS_PER_MS)
 #define DOOMED_PER_TURN 4096
+#define FOLLOWING_TIME (3 * NS_PER_SECOND)
+
+struct expected {
+	struct hold *hold;
+	uint64_t until;
+	struct expected *prev, *next;
+};
 
 static struct hold *find(struct store *store, uint64_t file)
 {
@@ -26,25 +34,84 @@ static void free_if_unused(struct store *store, struct hold *hold)
 	free(hold);
 }
 
+static struct hold *take(struct store *store, uint64_t file, bool may_publish)
+{
+	struct hold *hold = find(store, file);
+
+	if (!hold) {
+		hold = must_realloc(NULL, sizeof(*hold));
+		*hold = (struct hold){.file = file, .may_publish = may_publish};
+		HASH_ADD(hh, store->holds, file, sizeof(hold->file), hold);
+	}
+	hold->holders++;
+	return hold;
+}
+
 int holder_open(struct store *store, uint64_t file, struct holder **holder)
 {
 	struct summary summary;
 
 	LOCKED(&store->mutex);
-	struct hold *hold = find(store, file);
-	int error = store_get_summary(store, file, &summary);
+	int error = ledger_check_home(store, file) ?: store_get_summary(store, file, &summary);
 
 	if (error)
 		return error;
-	if (!hold) {
-		hold = must_realloc(NULL, sizeof(*hold));
-		*hold = (struct hold){.file = file, .may_publish = !(summary.flags & FILE_LIVE)};
-		HASH_ADD(hh, store->holds, file, sizeof(hold->file), hold);
-	}
-	hold->holders++;
+
+	struct hold *hold = take(store, file, !(summary.flags & FILE_LIVE));
+
 	*holder = must_realloc(NULL, sizeof(**holder));
-	**holder = (struct holder){.hold = hold};
+	**holder = (struct holder){.hold = hold, .departures = hold->departures};
 	return 0;
+}
+
+int holder_check(struct store *store, const struct holder *holder)
+{
+	return holder->departures != holder->hold->departures
+		       ? -EMOVED
+		       : ledger_check_home(store, holder->hold->file);
+}
+
+enum hold_state hold_state_of(struct store *store, uint64_t file)
+{
+	const struct hold *hold = find(store, file);
+
+	if (!hold)
+		return HOLD_NONE;
+	return hold->locks ? HOLD_LOCKED : hold->is_unpublished ? HOLD_UNPUBLISHED : HOLD_OPEN;
+}
+
+void hold_depart(struct store *store, uint64_t file)
+{
+	struct hold *hold = find(store, file);
+
+	if (hold) {
+		hold->departures++;
+		hold->may_publish = false;
+	}
+}
+
+void hold_expect(struct store *store, uint64_t file)
+{
+	struct expected *expected = must_realloc(NULL, sizeof(*expected));
+
+	*expected = (struct expected){.hold = take(store, file, false),
+				      .until = clock_now() + FOLLOWING_TIME};
+	DL_APPEND(store->expected, expected);
+}
+
+void holds_stop_expecting(struct store *store, uint64_t now)
+{
+	struct expected *expected, *next;
+
+	LOCKED(&store->mutex);
+	DL_FOREACH_SAFE(store->expected, expected, next) {
+		if (expected->until > now)
+			break;
+		expected->hold->holders--;
+		free_if_unused(store, expected->hold);
+		DL_DELETE(store->expected, expected);
+		free(expected);
+	}
 }
 
 int holder_mark(struct store *store, struct holder *holder, bool clears_set_id)
@@ -52,7 +119,8 @@ int holder_mark(struct store *store, struct holder *holder, bool clears_set_id)
 	AUTO_RECORD(record);
 
 	LOCKED(&store->mutex);
-	int error = store_get_record(store, holder->hold->file, &record);
+	int error =
+		holder_check(store, holder) ?: store_get_record(store, holder->hold->file, &record);
 
 	if (error)
 		return error;
@@ -114,10 +182,10 @@ void holds_publish(struct store *store, uint64_t file, uint64_t marks,
 	if (hold->marks != marks) /* it is measured again, or when that writer is gone */
 		return;
 	if (measured && store_get_record(store, file, &record) == 0) {
-		summary->flags &= ~(uint32_t)FILE_LIVE;
+		summary->flags &= ~(uint32_t)(FILE_LIVE | (FILE_LOST & ~measured->flags));
 		summary->attr.size = measured->attr.size;
 		summary->attr.blocks = measured->attr.blocks;
-		summary->made = measured->made;
+		summary->made |= measured->made;
 		summary_take_time(summary, measured->floor);
 		store_put_record(store, TABLE_FILES, &record);
 		db_write(store->db);
@@ -220,6 +288,7 @@ int doomed_load(struct store *store, unsigned grace)
 
 void holds_free(struct store *store)
 {
+	holds_stop_expecting(store, UINT64_MAX);
 	while (store->unpublished)
 		unlist(store, store->unpublished);
 	for (struct doomed *doomed = store->doomed, *next; doomed; doomed = next) {

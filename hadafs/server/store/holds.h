@@ -16,6 +16,7 @@ struct hold {
 	uint64_t marks;	  /* how many there have been */
 	bool may_publish; /* it was not live before, so every writer is known here */
 	bool is_unpublished;
+	unsigned departures; /* of the record, to another home */
 	struct held_lock *locks;
 	struct hold *prev, *next;
 	UT_hash_handle hh;
@@ -25,11 +26,37 @@ struct hold {
 struct holder {
 	struct hold *hold; /* NULL for a piece */
 	bool writes;
+	unsigned departures;	/* the hold's, when this was opened */
+	struct holder *retired; /* for its opener, who may have several to close */
 };
 
 int holder_open(struct store *store, uint64_t file, struct holder **holder);
 int holder_mark(struct store *store, struct holder *holder, bool clears_set_id);
 void holder_close(struct store *store, struct holder *holder);
+
+/*
+ * Gives -EMOVED once the record has left, and -EBUSY while that is in doubt. The caller of this and
+ * the next three holds the mutex.
+ */
+int holder_check(struct store *store, const struct holder *holder);
+
+enum hold_state {
+	HOLD_NONE,
+	HOLD_OPEN,
+	HOLD_LOCKED,
+	HOLD_UNPUBLISHED,
+};
+
+enum hold_state hold_state_of(struct store *store, uint64_t file);
+
+/* The record has gone to another home. */
+void hold_depart(struct store *store, uint64_t file);
+
+/* The record has come from another. This holds it for a while, until its users have followed. */
+void hold_expect(struct store *store, uint64_t file);
+
+/* Lets go of those whose while ends by `now`. */
+void holds_stop_expecting(struct store *store, uint64_t now);
 
 /* Gives a file that has no writer left, and the count of its marks. Publishing ends its turn. */
 bool holds_next_unpublished(struct store *store, uint64_t *file, uint64_t *marks);

@@ -12,8 +12,8 @@
 
 static void describe(const struct hadafs_settings *settings, char text[IDENTITY_SIZE_MAX])
 {
-	snprintf(text, IDENTITY_SIZE_MAX, FORMAT_LINE "%d\nserver %u of %u in group %s\n",
-		 STORE_FORMAT, settings->number, settings->count, settings->group);
+	snprintf(text, IDENTITY_SIZE_MAX, FORMAT_LINE "%d\nserver %u\n", STORE_FORMAT,
+		 settings->number);
 }
 
 /* What an unfinished start may have left, and what a new file system has. */
@@ -71,10 +71,8 @@ int identity_check(const struct hadafs_settings *settings, struct problem *probl
 		return problem_set(problem, -EINVAL,
 				   "%s is damaged; it should say whose store it is", path.text);
 	return problem_set(problem, -EINVAL,
-			   "%s belongs to %.*s, not to server %u of %u in group %s; check [hadafs] "
-			   "servers, group and store",
-			   settings->store, (int)strcspn(owner, "\n"), owner, settings->number,
-			   settings->count, settings->group);
+			   "%s belongs to %.*s, not to server %u; check [hadafs] servers and store",
+			   settings->store, (int)strcspn(owner, "\n"), owner, settings->number);
 }
 
 int identity_write(const struct hadafs_settings *settings, int directory)

@@ -3,11 +3,14 @@
 #include <errno.h>
 #include <utlist.h>
 
+#include "hadafs/server/store/membership.h"
+
 #define OVERDUE (500 * NS_PER_MS)
 
 struct prepared {
 	uint64_t transaction;
 	uint64_t overdue_at;
+	uint64_t tag; /* 0 if it is from before a restart */
 	struct prepared *prev, *next;
 	size_t size;
 	uint8_t steps[];
@@ -25,7 +28,8 @@ static void add(struct store *store, uint64_t transaction, struct wire steps, ui
 	size_t size = wire_left(&steps);
 	struct prepared *prepared = must_realloc(NULL, sizeof(*prepared) + size);
 
-	*prepared = (struct prepared){transaction, overdue_at, .size = size};
+	*prepared = (struct prepared){transaction, overdue_at, overdue_at ? map_tag(store->map) : 0,
+				      .size = size};
 	wire_get(&steps, prepared->steps, size);
 	DL_APPEND(store->prepared, prepared);
 	store->prepared_count++;
@@ -62,20 +66,22 @@ static int check_step(struct store *store, const struct step *wanted, uint64_t o
 	return 0;
 }
 
-static int check(struct store *store, struct wire steps)
+static int check(struct store *store, uint64_t tag, struct wire steps)
 {
 	struct step step;
 
+	if (store_check_tag(store, tag))
+		return -EREMCHG;
 	for (struct wire rest = steps; store->prepared && step_next(store, &rest, &step);)
 		if (check_step(store, &step, UINT64_MAX))
 			return -EBUSY;
 	return steps_check(store, steps);
 }
 
-int ledger_run(struct store *store, struct wire steps)
+int ledger_run(struct store *store, uint64_t tag, struct wire steps)
 {
 	LOCKED(&store->mutex);
-	int error = check(store, steps);
+	int error = check(store, tag, steps);
 
 	if (error)
 		return error;
@@ -84,13 +90,13 @@ int ledger_run(struct store *store, struct wire steps)
 	return 0;
 }
 
-int ledger_prepare(struct store *store, uint64_t transaction, struct wire steps)
+int ledger_prepare(struct store *store, uint64_t transaction, uint64_t tag, struct wire steps)
 {
 	LOCKED(&store->mutex);
 	if (find(store, transaction))
 		return 0;
 
-	int error = check(store, steps);
+	int error = check(store, tag, steps);
 
 	if (error)
 		return error;
@@ -150,7 +156,25 @@ int ledger_check_directory(struct store *store, uint64_t directory)
 	if (!store->prepared_count)
 		return 0;
 	return check_reader(store, &(struct step){.kind = STEP_SEAL, .file = directory},
-			    clock_now());
+			    store->map->phase == PHASE_NAMES ? UINT64_MAX : clock_now());
+}
+
+int ledger_check_home(struct store *store, uint64_t file)
+{
+	if (!store->prepared)
+		return 0;
+	return check_step(store, &(struct step){.kind = STEP_SET, .file = file}, UINT64_MAX);
+}
+
+int ledger_check_epoch(struct store *store)
+{
+	struct prepared *prepared;
+
+	LOCKED(&store->mutex);
+	DL_FOREACH(store->prepared, prepared)
+		if (prepared->tag != map_tag(store->map))
+			return -EBUSY;
+	return 0;
 }
 
 size_t ledger_list_overdue(struct store *store, uint64_t *transactions, size_t room)

@@ -7,10 +7,11 @@
 
 #include "hadafs/server/store/steps.h"
 
-int ledger_run(struct store *store, struct wire steps);
+/* `tag` is that of the map by which the steps were planned. */
+int ledger_run(struct store *store, uint64_t tag, struct wire steps);
 
 /* The caller syncs before it tells anyone. All three may be repeated. */
-int ledger_prepare(struct store *store, uint64_t transaction, struct wire steps);
+int ledger_prepare(struct store *store, uint64_t transaction, uint64_t tag, struct wire steps);
 void ledger_commit(struct store *store, uint64_t transaction);
 void ledger_abort(struct store *store, uint64_t transaction);
 
@@ -18,7 +19,14 @@ void ledger_abort(struct store *store, uint64_t transaction);
 int ledger_check_name(struct store *store, struct name name);
 int ledger_check_file(struct store *store, uint64_t file);
 
-/* The same, but only for transactions that are slow to end: a listing may overlap any other. */
+/* The same for a record that may be leaving or coming. The caller holds the mutex. */
+int ledger_check_home(struct store *store, uint64_t file);
+
+/* The same for any transaction that was not planned by the store's present map. */
+int ledger_check_epoch(struct store *store);
+
+/* The same, but unless names are moving only for transactions that are slow to end: a listing may
+ * overlap any other. */
 int ledger_check_directory(struct store *store, uint64_t directory);
 
 /* Lists transactions whose outcome is overdue, and returns how many. */

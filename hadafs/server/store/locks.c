@@ -95,6 +95,10 @@ int locks_serve(struct store *store, struct holder *holder, const struct request
 	size_t count;
 
 	LOCKED(&store->mutex);
+	int error = holder_check(store, holder);
+
+	if (error)
+		return error;
 	if (request->op == OP_FLOCK) {
 		wanted.class = wanted.lock.owner == APPEND_LOCK_OWNER ? CLASS_APPEND : CLASS_FLOCK;
 		wanted.lock = (struct lock){.last = LOCK_END};

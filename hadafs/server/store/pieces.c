@@ -7,32 +7,33 @@
 #include <sys/stat.h>
 #include <sys/uio.h>
 
-/* Creates in one directory wait for each other. */
-#define SHELVES 16
-
 struct piece {
 	struct holder holder;
-	uint64_t file;
+	struct piece_id id;
 	int fd;
+	_Atomic uint64_t departed; /* the store's count, when this was last seen to be here */
 	atomic_bool name_is_synced;
 	pthread_mutex_t seeking;
 };
 
 struct piece_path {
-	char text[24];
+	char text[32];
 };
 
-static struct piece_path path_of(uint64_t file)
+static struct piece_path path_of(struct piece_id id)
 {
 	struct piece_path path;
+	int length =
+		sprintf(path.text, "%x/%" PRIx64, (unsigned)(id.file % PIECE_SHELVES), id.file);
 
-	snprintf(path.text, sizeof(path.text), "%x/%" PRIx64, (unsigned)(file % SHELVES), file);
+	if (id.part)
+		sprintf(path.text + length, ".%u", id.part);
 	return path;
 }
 
 static struct piece_path shelf_of(uint64_t file)
 {
-	struct piece_path path = path_of(file);
+	struct piece_path path = path_of((struct piece_id){file, 0});
 
 	*strchr(path.text, '/') = '\0';
 	return path;
@@ -66,33 +67,45 @@ int pieces_start(struct store *store, bool is_new)
 	/* The directory may be one that others can enter. */
 	if (fchmodat(store->directory, "db", 0700, 0) < 0)
 		return -errno;
-	for (uint64_t shelf = 0; shelf < SHELVES; shelf++)
+	for (uint64_t shelf = 0; shelf < PIECE_SHELVES; shelf++)
 		if (mkdirat(store->data, shelf_of(shelf).text, 0700) < 0 && errno != EEXIST)
 			return -errno;
 	return outcome(fsync(store->data));
 }
 
-int piece_open(struct store *store, uint64_t file, bool makes, struct holder **result)
+/* The note of a piece that has left is a symbolic link. */
+static int open_piece(struct store *store, struct piece_id id, int flags)
 {
-	int fd = openat(store->data, path_of(file).text,
-			O_RDWR | O_NOATIME | O_CLOEXEC | (makes ? O_CREAT : 0), 0600);
+	int fd = openat(store->data, path_of(id).text, flags | O_NOFOLLOW | O_NOATIME | O_CLOEXEC,
+			0600);
 
+	return fd >= 0 ? fd : errno == EMFILE ? -ENFILE : errno == ELOOP ? -EMOVED : -errno;
+}
+
+int piece_open(struct store *store, struct piece_id id, uint32_t flags, struct holder **result)
+{
+	const struct departure *departure = gate_enter(store->gates, id);
+	uint64_t departed = store->departed;
+	int fd = departure && departure->is_frozen ? -EBUSY
+		 : flags & OPEN_TRUNCATE	   ? piece_remove(store, id)
+						   : 0;
+
+	fd = fd ?: open_piece(store, id, O_RDWR | (flags & OPEN_WRITE ? O_CREAT : 0));
+	gate_leave(store->gates, id);
 	if (fd < 0)
-		return errno == EMFILE ? -ENFILE : -errno;
+		return fd;
 
 	struct piece *piece = must_realloc(NULL, sizeof(*piece));
 
-	*piece = (struct piece){.file = file, .fd = fd, .seeking = PTHREAD_MUTEX_INITIALIZER};
+	*piece = (struct piece){
+		.id = id, .fd = fd, .departed = departed, .seeking = PTHREAD_MUTEX_INITIALIZER};
 	*result = &piece->holder;
 	return 0;
 }
 
-int piece_descriptor(struct store *store, uint64_t file, uint32_t flags)
+int piece_descriptor(struct store *store, struct piece_id id, uint32_t flags)
 {
-	int access = open_flags_to_posix(flags & (OPEN_READ | OPEN_WRITE));
-	int fd = openat(store->data, path_of(file).text, access | O_NOATIME | O_CLOEXEC);
-
-	return fd < 0 ? -errno : fd;
+	return open_piece(store, id, open_flags_to_posix(flags & (OPEN_READ | OPEN_WRITE)));
 }
 
 void piece_close(struct holder *holder)
@@ -103,20 +116,61 @@ void piece_close(struct holder *holder)
 	free(piece);
 }
 
-int piece_measure(struct store *store, uint64_t file, struct piece_status *status)
+int piece_measure(struct store *store, struct piece_id id, struct piece_status *status)
 {
 	struct stat found;
 
-	if (fstatat(store->data, path_of(file).text, &found, 0) < 0)
+	if (fstatat(store->data, path_of(id).text, &found, AT_SYMLINK_NOFOLLOW) < 0)
 		return -errno;
 	*status = (struct piece_status){(uint64_t)found.st_size, (uint64_t)found.st_blocks,
 					found.st_mtim};
+	return S_ISLNK(found.st_mode) ? -EMOVED : 0;
+}
+
+int piece_set_mtime(struct store *store, struct piece_id id, struct timespec mtime)
+{
+	return outcome(utimensat(store->data, path_of(id).text, (struct timespec[]){mtime, mtime},
+				 AT_SYMLINK_NOFOLLOW));
+}
+
+int piece_remove(struct store *store, struct piece_id id)
+{
+	return unlinkat(store->data, path_of(id).text, 0) < 0 && errno != ENOENT ? -errno : 0;
+}
+
+int piece_forward(struct store *store, struct piece_id id, unsigned member)
+{
+	static const char temporary[] = "note";
+	char number[16];
+
+	snprintf(number, sizeof(number), "%u", member);
+	unlinkat(store->data, temporary, 0);
+	if (symlinkat(number, store->data, temporary) < 0 ||
+	    renameat(store->data, temporary, store->data, path_of(id).text) < 0)
+		return -errno;
+	store->departed++;
 	return 0;
 }
 
-int piece_remove(struct store *store, uint64_t file)
+int piece_find_forwarding(struct store *store, struct piece_id id)
 {
-	return unlinkat(store->data, path_of(file).text, 0) < 0 && errno != ENOENT ? -errno : 0;
+	char number[16] = "";
+
+	if (readlinkat(store->data, path_of(id).text, number, sizeof(number) - 1) < 0)
+		return -errno;
+	return (int)(strtoul(number, NULL, 10) % GROUP_MEMBERS_MAX);
+}
+
+int pieces_sync_names(struct store *store)
+{
+	int error = 0;
+
+	for (uint64_t shelf = 0; shelf < PIECE_SHELVES && !error; shelf++) {
+		AUTO_CLOSE int fd = open_shelf(store, shelf);
+
+		error = outcome(fd < 0 ? fd : fsync(fd));
+	}
+	return error;
 }
 
 static int append(struct piece *piece, const struct request *request, struct reply *reply)
@@ -150,7 +204,7 @@ static int sync_piece(struct store *store, struct piece *piece, bool data_only)
 	if (error || piece->name_is_synced)
 		return error;
 
-	AUTO_CLOSE int shelf = open_shelf(store, piece->file);
+	AUTO_CLOSE int shelf = open_shelf(store, piece->id.file);
 
 	error = outcome(shelf < 0 ? shelf : fsync(shelf));
 	piece->name_is_synced = !error;
@@ -167,9 +221,8 @@ static int allocate(struct store *store, struct piece *piece, const struct reque
 					    (off_t)request->length));
 }
 
-int piece_serve(struct store *store, struct call *call)
+static int serve(struct store *store, struct piece *piece, struct call *call)
 {
-	struct piece *piece = container_of(call->open, struct piece, holder);
 	const struct request *request = call->request;
 
 	switch (request->op) {
@@ -194,24 +247,75 @@ int piece_serve(struct store *store, struct call *call)
 	}
 }
 
-int pieces_list(struct store *store, int (*visit)(void *context, uint64_t file), void *context)
+static int check_still_here(struct store *store, struct piece *piece)
+{
+	uint64_t departed = store->departed;
+	struct stat status;
+
+	if (piece->departed == departed)
+		return 0;
+
+	/* A piece that is open loses its name only by leaving. */
+	if (fstat(piece->fd, &status) == 0 && !status.st_nlink)
+		return -EMOVED;
+	piece->departed = departed;
+	return 0;
+}
+
+static void note_change(struct departure *departure, const struct call *call)
+{
+	const struct request *request = call->request;
+
+	if (request->op == OP_WRITE)
+		departure_note(departure, request->offset, request->data_length);
+	else if (request->op == OP_APPEND)
+		departure_note(departure, call->reply->offset - call->reply->count,
+			       call->reply->count);
+	else if (request->op == OP_TRUNCATE || request->op == OP_FALLOCATE)
+		departure->is_reshaped = true;
+}
+
+int piece_serve(struct store *store, struct call *call)
+{
+	struct piece *piece = container_of(call->open, struct piece, holder);
+	struct departure *departure = gate_enter(store->gates, piece->id);
+	int error = departure && departure->is_frozen ? -EBUSY : check_still_here(store, piece);
+
+	if (!error) {
+		error = serve(store, piece, call);
+		if (departure)
+			note_change(departure, call);
+	}
+	gate_leave(store->gates, piece->id);
+	return error;
+}
+
+int pieces_list_shelf(struct store *store, unsigned shelf, piece_visitor *visit, void *context)
+{
+	int fd = open_shelf(store, shelf);
+	DIR *listing = fd < 0 ? NULL : fdopendir(fd);
+	int error = 0;
+
+	if (!listing) {
+		close_at_exit(&fd);
+		return -EIO;
+	}
+	for (struct dirent *entry; !error && (entry = readdir(listing));) {
+		char *end;
+		struct piece_id id = {strtoull(entry->d_name, &end, 16), 0};
+
+		id.part = *end == '.' ? (uint32_t)strtoul(end + 1, NULL, 10) : 0;
+		error = id.file ? visit(context, id) : 0;
+	}
+	closedir(listing);
+	return error;
+}
+
+int pieces_list(struct store *store, piece_visitor *visit, void *context)
 {
 	int error = 0;
 
-	for (uint64_t shelf = 0; shelf < SHELVES && !error; shelf++) {
-		int fd = open_shelf(store, shelf);
-		DIR *listing = fd < 0 ? NULL : fdopendir(fd);
-
-		if (!listing) {
-			close_at_exit(&fd);
-			return -EIO;
-		}
-		for (struct dirent *entry; !error && (entry = readdir(listing));) {
-			uint64_t file = strtoull(entry->d_name, NULL, 16);
-
-			error = file ? visit(context, file) : 0;
-		}
-		closedir(listing);
-	}
+	for (unsigned shelf = 0; shelf < PIECE_SHELVES && !error; shelf++)
+		error = pieces_list_shelf(store, shelf, visit, context);
 	return error;
 }

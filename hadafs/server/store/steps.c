@@ -12,6 +12,21 @@ static void code_name(struct codec codec, struct name *name)
 	codec.wire->failed |= name->text && strlen(name->text) > NAME_MAX;
 }
 
+static void code_bytes(struct codec codec, struct wire *bytes)
+{
+	uint32_t size = (uint32_t)wire_left(bytes);
+
+	code32(codec, &size);
+	if (!codec.reading) {
+		wire_put(codec.wire, bytes->at, size);
+		return;
+	}
+
+	const void *start = wire_take(codec.wire, size);
+
+	*bytes = wire_over(start, start ? size : 0);
+}
+
 void code_step(struct codec codec, struct step *step)
 {
 	code32(codec, &step->kind);
@@ -27,6 +42,16 @@ void code_step(struct codec codec, struct step *step)
 		code_summary(codec, &step->summary);
 	if (step->kind == STEP_CREATE)
 		code_string(codec, &step->link);
+	if (step->kind == STEP_GIVE || step->kind == STEP_TAKE)
+		code_bytes(codec, &step->record);
+	if (step->kind == STEP_DATE)
+		code_time(codec, &step->time);
+	if (step->kind == STEP_RESTRIPE) {
+		code32(codec, &step->stripe);
+		code32(codec, &step->from);
+		code32(codec, &step->to);
+		codec.wire->failed |= step->stripe >= STRIPES_MAX || step->to >= GROUP_MEMBERS_MAX;
+	}
 
 	bool needs_name = step->kind == STEP_NAME || step->kind == STEP_CREATE;
 
@@ -50,6 +75,9 @@ static bool bars(const struct step *a, const struct step *b)
 	if (a->kind == STEP_NAME && b->kind == STEP_NAME)
 		return a->name.directory == b->name.directory &&
 		       strcmp(a->name.text, b->name.text) == 0;
+	if (a->kind == STEP_GIVE || a->kind == STEP_TAKE)
+		return a->file == b->file && b->kind != STEP_NAME && b->kind != STEP_SEAL &&
+		       b->kind != STEP_DATE;
 	if (a->kind == STEP_SEAL)
 		return (b->kind == STEP_NAME && b->name.directory == a->file) ||
 		       (b->kind == STEP_SEAL && b->file == a->file);
@@ -77,8 +105,15 @@ static int check_name(struct store *store, const struct step *step)
 		return error;
 	if (found.id.ino != step->file)
 		return step->file ? -EAGAIN : -EEXIST;
+	if (step->file && (step->flags & NAME_RELOCATES) && !step->target.id.ino)
+		return found.home == step->target.home ? 0 : -EAGAIN;
 	if (step->file)
 		return 0;
+
+	/* Whoever has seen a name absent from its former keeper relies on it staying so. */
+	if (store->map->phase == PHASE_NAMES &&
+	    map_keeper(store->map, name_hash(step->name)) != store->number)
+		return -EAGAIN;
 	error = store_get_share(store, step->name.directory, &share);
 	return error ?: share.is_removed ? -ENOENT : store_admit_metadata(store);
 }
@@ -94,7 +129,23 @@ static int check_move(struct store *store, const struct step *step)
 		return error;
 	if (step->name.text)
 		return record_find(&record, &old) ? 0 : -EAGAIN;
+	if (error && store->map->phase == PHASE_NAMES)
+		return -EAGAIN;
 	return !names ? -ENOENT : names >= LINKS_MAX ? -EMLINK : 0;
+}
+
+static int check_give(struct store *store, const struct step *step)
+{
+	AUTO_VALUE(value);
+	int error = db_get(store->db, key_of(TABLE_FILES, step->file), &value);
+	enum hold_state state = hold_state_of(store, step->file);
+	size_t size = wire_left(&step->record);
+
+	if (error)
+		return error == -ENOENT ? -EAGAIN : error;
+	if (wire_left(&value.wire) != size || memcmp(value.wire.at, step->record.at, size) != 0)
+		return -EAGAIN;
+	return !state || (state == HOLD_OPEN && (step->flags & RECORD_IS_HELD)) ? 0 : -EAGAIN;
 }
 
 static int check(struct store *store, const struct step *step)
@@ -106,6 +157,10 @@ static int check(struct store *store, const struct step *step)
 		return check_name(store, step);
 	if (step->kind == STEP_MOVE)
 		return check_move(store, step);
+	if (step->kind == STEP_GIVE)
+		return check_give(store, step);
+	if (step->kind == STEP_DATE)
+		return store_get_share(store, step->file, &share);
 	if (step->kind == STEP_SEAL)
 		return store_get_share(store, step->file, &share) ?: share.entries ? -ENOTEMPTY : 0;
 
@@ -115,6 +170,14 @@ static int check(struct store *store, const struct step *step)
 		return error;
 	if (step->kind == STEP_CREATE)
 		return error ? 0 : -EAGAIN;
+	if (step->kind == STEP_TAKE)
+		return error ? store_admit_metadata(store) : -EAGAIN;
+	if (step->kind == STEP_RESTRIPE)
+		return error
+			       ?: step->stripe < summary.stripe_count &&
+					  summary.stripes[step->stripe] == step->from
+				  ? 0
+				  : -EAGAIN;
 	return summary.attr.nlink && summary.parent == step->name.directory ? 0 : -EAGAIN;
 }
 
@@ -128,27 +191,47 @@ int steps_check(struct store *store, struct wire steps)
 	return steps.failed ? -EINVAL : error;
 }
 
-/* A rename has two names, maybe in one directory, and a batch can't be read back. */
-struct touched_share {
-	uint64_t directory;
-	struct share share;
+/* Several names may be in one directory, and a batch can't be read back. */
+struct touched_shares {
+	size_t count;
+	struct touched_share {
+		uint64_t directory;
+		struct share share;
+	} * each;
 };
 
-static void change_share(struct store *store, struct touched_share *last, uint64_t directory,
-			 const struct target *old, const struct target *new)
+static struct share *touch_share(struct store *store, struct touched_shares *touched,
+				 uint64_t directory)
 {
-	struct share *share = &last->share;
+	for (size_t i = touched->count; i--;)
+		if (touched->each[i].directory == directory)
+			return &touched->each[i].share;
+	touched->each = must_realloc(touched->each, ++touched->count * sizeof(*touched->each));
 
-	if (last->directory != directory)
-		store_get_share(store, directory, share);
-	last->directory = directory;
-	share->entries += (uint64_t)((new->id.ino != 0) - (old->id.ino != 0));
-	share->directories += (uint64_t)((new->type == S_IFDIR) - (old->type == S_IFDIR));
-	clock_gettime(CLOCK_REALTIME, &share->changed); /* finer than any floor just set */
-	store_put_share(store, directory, *share);
+	struct touched_share *added = &touched->each[touched->count - 1];
+
+	added->directory = directory;
+	store_get_share(store, directory, &added->share);
+	return &added->share;
 }
 
-static void apply_name(struct store *store, struct step *step, struct touched_share *last)
+static void change_share(struct share *share, const struct step *step, const struct target *old)
+{
+	const struct target *new = &step->target;
+
+	share->entries += (uint64_t)((new->id.ino != 0) - (old->id.ino != 0));
+	share->directories += (uint64_t)((new->type == S_IFDIR) - (old->type == S_IFDIR));
+	if (!(step->flags & NAME_RELOCATES))
+		clock_gettime(CLOCK_REALTIME, &share->changed); /* finer than any floor just set */
+}
+
+static void apply_date(struct share *share, const struct step *step)
+{
+	if (time_is_after(step->time, share->changed))
+		share->changed = step->time;
+}
+
+static void apply_name(struct store *store, struct step *step, struct touched_shares *touched)
 {
 	uint8_t bytes[sizeof(step->target)];
 	struct wire wire = wire_over(bytes, sizeof(bytes));
@@ -156,7 +239,7 @@ static void apply_name(struct store *store, struct step *step, struct touched_sh
 
 	if (step->file)
 		store_get_target(store, step->name, &old);
-	change_share(store, last, step->name.directory, &old, &step->target);
+	change_share(touch_share(store, touched, step->name.directory), step, &old);
 	code_target((struct codec){&wire, false}, &step->target);
 	if (step->target.id.ino)
 		db_put(store->db, key_of_name(step->name), bytes, wire_used(&wire), NULL, 0);
@@ -235,21 +318,66 @@ static void apply_to_record(struct store *store, const struct step *step)
 		store_put_record(store, TABLE_FILES, &record);
 }
 
+static void apply_restripe(struct store *store, const struct step *step)
+{
+	AUTO_RECORD(record);
+	struct summary *summary = &record.summary;
+	uint64_t bit = UINT64_C(1) << step->stripe;
+
+	if (store_get_record(store, step->file, &record))
+		return;
+	summary_restripe(summary, step->stripe, step->to);
+
+	/* A live file may have made it without saying so. */
+	if ((step->flags & RESTRIPE_LOST) &&
+	    ((summary->made & bit) || (summary->flags & FILE_LIVE))) {
+		summary->made |= bit;
+		summary->flags |= FILE_LOST;
+	}
+	store_put_record(store, TABLE_FILES, &record);
+}
+
+static void apply_rehome(struct store *store, const struct step *step)
+{
+	struct db_key key = key_of(TABLE_FILES, step->file);
+
+	if (step->kind == STEP_GIVE) {
+		db_delete(store->db, key);
+		hold_depart(store, step->file);
+		return;
+	}
+	db_put(store->db, key, step->record.at, wire_left(&step->record), NULL, 0);
+	if (step->flags & RECORD_IS_HELD)
+		hold_expect(store, step->file);
+}
+
 void steps_apply(struct store *store, struct wire steps)
 {
-	struct touched_share last = {0};
+	struct touched_shares touched = {0};
 	struct step step;
 
 	while (step_next(store, &steps, &step)) {
+		bool rehomes = step.kind == STEP_GIVE || step.kind == STEP_TAKE;
+
+		if (rehomes || (step.kind == STEP_NAME && (step.flags & NAME_RELOCATES)))
+			store->moves++;
 		if (step.kind == STEP_NAME)
-			apply_name(store, &step, &last);
+			apply_name(store, &step, &touched);
 		else if (step.kind == STEP_CREATE)
 			apply_create(store, &step);
 		else if (step.kind == STEP_SEAL)
-			store_put_share(
-				store, step.file,
-				(struct share){.changed = file_time_now(), .is_removed = true});
+			*touch_share(store, &touched, step.file) =
+				(struct share){.changed = file_time_now(), .is_removed = true};
+		else if (step.kind == STEP_DATE)
+			apply_date(touch_share(store, &touched, step.file), &step);
+		else if (step.kind == STEP_RESTRIPE)
+			apply_restripe(store, &step);
+		else if (rehomes)
+			apply_rehome(store, &step);
 		else if (step.kind != STEP_PIN)
 			apply_to_record(store, &step);
 	}
+	for (size_t i = 0; i < touched.count; i++)
+		store_put_share(store, touched.each[i].directory, touched.each[i].share);
+	free(touched.each);
 }

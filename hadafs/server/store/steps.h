@@ -14,6 +14,10 @@ enum step_kind {
 	STEP_SEAL, /* the directory `file` has no names here, and takes no more */
 	STEP_PIN,  /* the directory `file` is, and stays, in that of `name` */
 	STEP_SET,  /* give `file` what `flags` pick from `summary` */
+	STEP_GIVE, /* the record of `file` is still `record`; it leaves */
+	STEP_TAKE, /* `record` arrives */
+	STEP_RESTRIPE, /* a stripe of `file` goes from one member to another */
+	STEP_DATE,     /* the share of the directory `file` has changed at `time`, or later */
 	STEP_LIMIT
 };
 
@@ -25,6 +29,15 @@ enum step_kind {
 /* For STEP_MOVE: someone may have just looked the name up, and be about to open it. */
 #define MOVE_REPLACED 1
 
+/* For STEP_NAME: it only changes keepers or homes. One that leaves had the home in `target`. */
+#define NAME_RELOCATES 1
+
+/* For STEP_GIVE and STEP_TAKE: the file may be open. */
+#define RECORD_IS_HELD 1
+
+/* For STEP_RESTRIPE: the piece is not coming along. */
+#define RESTRIPE_LOST 1
+
 struct step {
 	uint32_t kind;
 	uint32_t member;
@@ -34,6 +47,9 @@ struct step {
 	struct target target;
 	struct summary summary;
 	const char *link;
+	struct wire record; /* in its stored layout */
+	uint32_t stripe, from, to;
+	struct timespec time;
 };
 
 #define STEP_SIZE_MAX (64 + 2 * NAME_MAX + SUMMARY_SIZE_MAX)

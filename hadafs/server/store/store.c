@@ -6,11 +6,13 @@
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 
+#include "core/random.h"
 #include "core/setup/log.h"
 #include "core/setup/path.h"
 #include "hadafs/server/store/holds.h"
 #include "hadafs/server/store/identity.h"
 #include "hadafs/server/store/ledger.h"
+#include "hadafs/server/store/membership.h"
 #include "hadafs/server/store/pieces.h"
 
 /* An id is its giver's number and a count that starts at the time, so a new store repeats none. */
@@ -216,26 +218,6 @@ void store_forget_removed(struct store *store)
 	db_scan_table(store->db, TABLE_SHARES, forget_if_old, store);
 }
 
-/* Like /tmp, it is open to all. */
-static void make_root(struct store *store)
-{
-	struct timespec now = file_time_now();
-	struct record root = {
-		.summary.attr = {.id = ROOT_ID,
-				 .mode = S_IFDIR | S_ISVTX | ACCESSPERMS,
-				 .nlink = 1,
-				 .uid = geteuid(),
-				 .gid = getegid(),
-				 .atime = now,
-				 .mtime = now,
-				 .ctime = now},
-	};
-
-	store_put_record(store, TABLE_FILES, &root);
-	db_write(store->db);
-	db_sync(store->db);
-}
-
 static int enter(const char *path, struct store *store, struct problem *problem)
 {
 	struct statvfs disk;
@@ -262,9 +244,7 @@ static int open_parts(const struct hadafs_settings *settings, struct store *stor
 	if (error)
 		return error;
 	store->is_new = is_new;
-	if (is_new && store->number == ROOT_HOME)
-		make_root(store);
-	error = pieces_start(store, is_new) ?: start_numbering(store);
+	error = pieces_start(store, is_new) ?: start_numbering(store) ?: membership_load(store);
 	if (!error && is_new)
 		error = identity_write(settings, store->directory);
 	error = error ?: ledger_load(store) ?: doomed_load(store, settings->patience);
@@ -281,7 +261,9 @@ int store_open(const struct hadafs_settings *settings, struct store *store, stru
 		.data = -1,
 		.mutex = PTHREAD_MUTEX_INITIALIZER,
 		.numbering = PTHREAD_MUTEX_INITIALIZER,
+		.moves = random_id(),
 	};
+	gates_init(store->gates);
 
 	int error = enter(settings->store, store, problem);
 
@@ -299,6 +281,7 @@ void store_close(struct store *store)
 {
 	ledger_free(store);
 	holds_free(store);
+	membership_free(store);
 	if (store->db)
 		db_close(store->db);
 	close_at_exit(&store->data);

@@ -4,10 +4,12 @@
  */
 #pragma once
 
+#include <errno.h>
 #include <stdatomic.h>
 
 #include "hadafs/server/hadafs.h"
 #include "hadafs/server/store/db.h"
+#include "hadafs/server/store/departures.h"
 
 struct store {
 	unsigned number;
@@ -24,6 +26,16 @@ struct store {
 	struct hold *unpublished;
 	struct doomed *doomed;
 	struct pin *pins;
+	struct expected *expected;
+
+	/* See membership.h. */
+	_Atomic uint64_t id;
+	const struct map *_Atomic map;
+	struct kept_map *maps;
+
+	_Atomic uint64_t moves;	   /* changes whenever a name or a record comes or goes */
+	_Atomic uint64_t departed; /* a count of pieces */
+	struct gate gates[GATES];
 
 	pthread_mutex_t numbering;
 	uint64_t last_id, reserved_id;
@@ -62,6 +74,9 @@ void store_put_share(struct store *store, uint64_t directory, struct share share
 
 /* Forgets the directories that were removed so long ago that no request for them can be left. */
 void store_forget_removed(struct store *store);
+
+/* What has gone to another member gives this. Its record tells where a piece is now. */
+#define EMOVED ENOLINK
 
 /* The clock that the kernel stamps pieces with. */
 struct timespec file_time_now(void);

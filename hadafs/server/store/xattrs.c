@@ -3,6 +3,8 @@
 #include <errno.h>
 #include <sys/xattr.h>
 
+#include "hadafs/server/store/ledger.h"
+
 /* A request for no bytes asks only for the size. */
 static int give(struct call *call, const void *value, size_t size)
 {
@@ -45,7 +47,8 @@ static int change(struct store *store, const struct request *request)
 	AUTO_RECORD(record);
 
 	LOCKED(&store->mutex);
-	int error = store_get_record(store, request->file.id.ino, &record);
+	int error = ledger_check_home(store, request->file.id.ino)
+			    ?: store_get_record(store, request->file.id.ino, &record);
 
 	if (error)
 		return error;
