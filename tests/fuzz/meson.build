@@ -6,6 +6,7 @@
 # fuzz_NAME.c, and what it needs beyond core.
 fuzz_targets = {
   'config': [],
+  'expression': hadash_expression,
   'hadafs_format': hadafs_server,
   'handshake': lwfs_client,
   'hostlist': [],

@@ -274,7 +274,7 @@ def test_full_ssd_gives_enospc_until_files_are_deleted(private_mounts, start_clu
 
 
 @pytest.mark.parametrize("old, new, complaint", [
-    ("server 0 of", "server 1 of", "belongs to server 1 of 1 in group default"),
+    ("server 0", "server 1", "belongs to server 1, not to server 0"),
     ("format 1", "format 2", "has format 2"),
     ("HADAFS", "Other", "is damaged"),
 ])

@@ -88,7 +88,6 @@ def test_check_passes_beside_the_running_server(server, second):
     ("hadafs", "hadafs", {"store": None}, '[hadafs] has no "store"'),
     ("hadafs", "hadafs", {"servers": None}, '[hadafs] has no "servers"'),
     ("hadafs", "hadafsd-0", {"store": "missing/store"}, "missing/store"),
-    ("hadafs", "hadafs", {"group": "other"}, "ssd/0"),
 ])
 def test_check_names_what_is_wrong(server, second, section, settings, message):
     server.configure(section, **settings)

@@ -20,9 +20,10 @@ static void log_role(const struct store *store)
 			"back, or give it up with 'hadash group remove %s hadafsd-%u --lost'",
 			map->name, map->name, store->number);
 	else if (map->id)
-		log_info("group %s has %u servers at epoch %ju%s%s", map->name, map->count,
-			 (uintmax_t)map->epoch, map->phase ? ", and is changing" : "",
-			 store_is_member(store) ? "" : "; this is not one of them");
+		log_info("group %s has %u server%s at epoch %ju%s%s", map->name, map->count,
+			 map->count == 1 ? "" : "s", (uintmax_t)map->epoch,
+			 map->phase ? ", and is changing" : "",
+			 map_has(map, store->number) ? "" : "; this server is not in it");
 }
 
 static bool is_worth_taking(const struct group *group, const struct map *offered)

@@ -10,7 +10,7 @@
 #include "hadafs/server/regroup/pass.h"
 #include "hadafs/server/store/pieces.h"
 
-#define BATCH 64
+#define BATCH 256
 #define BATCH_BYTES (256 * MIB)
 #define ROUNDS_UNFROZEN 3
 

@@ -129,8 +129,12 @@ int piece_measure(struct store *store, struct piece_id id, struct piece_status *
 
 int piece_set_mtime(struct store *store, struct piece_id id, struct timespec mtime)
 {
-	return outcome(utimensat(store->data, path_of(id).text, (struct timespec[]){mtime, mtime},
-				 AT_SYMLINK_NOFOLLOW));
+	AUTO_CLOSE int fd = open_piece(store, id, O_RDWR);
+
+	if (fd < 0)
+		return fd;
+	sync_file_range(fd, 0, 0, SYNC_FILE_RANGE_WRITE);
+	return outcome(futimens(fd, (struct timespec[]){mtime, mtime}));
 }
 
 int piece_remove(struct store *store, struct piece_id id)

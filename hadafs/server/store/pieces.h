@@ -31,6 +31,8 @@ int pieces_start(struct store *store, bool is_new);
  */
 int piece_open(struct store *store, struct piece_id id, uint32_t flags, struct holder **piece);
 int piece_measure(struct store *store, struct piece_id id, struct piece_status *status);
+
+/* It also starts the piece on its way to the disk, so that many can be synced as quickly as one. */
 int piece_set_mtime(struct store *store, struct piece_id id, struct timespec mtime);
 
 /* Gives a new descriptor, with no more access than the flags of an OPEN ask for. */
