@@ -75,12 +75,13 @@ static bool serves(struct change *change, const struct map *map, unsigned server
 	return !error || error == -EACCES;
 }
 
-/* Whether every server that knew the group has the settled map, from `epoch` or later. */
-static bool has_settled(struct change *change, uint64_t id, uint64_t epoch, json_t *said)
+/* Whether every server that knew the group has `wanted`, or a later map, and that has settled. */
+static bool has_settled(struct change *change, const struct map *wanted, json_t *said)
 {
 	const struct census *census = &change->census;
-	const struct map *map = census_map(census, change->group);
-	bool is_settled = !map || (!map->phase && map->epoch >= epoch);
+	const struct map *map = wanted->count ? census_map(census, change->group) : NULL;
+	uint64_t id = wanted->id, epoch = wanted->epoch;
+	bool is_settled = map ? !map->phase && map->epoch >= epoch : !wanted->count;
 
 	for (unsigned i = 0; i < census->count; i++) {
 		const struct map *own = &census->servers[i].standing.map;
@@ -97,7 +98,7 @@ static bool has_settled(struct change *change, uint64_t id, uint64_t epoch, json
 	return is_settled;
 }
 
-static void await(struct change *change, uint64_t id, uint64_t epoch)
+static void await(struct change *change, const struct map *map)
 {
 	json_t *said = json_object();
 	struct problem problem;
@@ -107,7 +108,7 @@ static void await(struct change *change, uint64_t id, uint64_t epoch)
 	     clock_sleep(min(max((clock_now() - since) / 20, POLL_PERIOD / 5), 20 * POLL_PERIOD))) {
 		if (census_take(&change->census, &problem))
 			announce(said, "the servers", problem.text);
-		else if (has_settled(change, id, epoch, said))
+		else if (has_settled(change, map, said))
 			break;
 	}
 	json_decref(said);
@@ -130,7 +131,7 @@ static int propose(struct change *change, unsigned leader, struct map *map)
 		return refuse(
 			"hadafsd-%u did not confirm the change: %s; run this again to finish it",
 			leader, strerror(-error));
-	await(change, map->id, map->epoch);
+	await(change, map);
 	return 0;
 }
 
@@ -141,7 +142,8 @@ static int fetch_map(struct change *change, bool any_state, struct map *map)
 
 	if (latest && latest->phase && !any_state) {
 		log_info("group %s is still changing; waiting for that first", change->group);
-		await(change, latest->id, latest->epoch);
+		*map = *latest;
+		await(change, map);
 		latest = census_map(&change->census, change->group);
 	}
 	if (!latest)
@@ -249,7 +251,7 @@ static int give_up(struct change *change, struct map *map, bool is_new)
 	if (is_new && propose(change, map_leader(map), map))
 		return EXIT_FAILURE;
 	if (!is_new)
-		await(change, map->id, map->epoch);
+		await(change, map);
 	options.group = change->group;
 	if (site_open(&site, &options))
 		return EXIT_FAILURE;

@@ -6,7 +6,6 @@ import os
 import random
 import shutil
 import signal
-import socket
 
 import pytest
 
@@ -140,7 +139,7 @@ def test_group_goes_from_2_to_4_to_3_under_load(start_cluster, workdir_on, crash
     changer, looker = workdir.process(0), workdir.process(1)
     for seed, writer in enumerate(writers):
         writer.begin(keep_writing, seed, stop)
-    wait_until(lambda: all(witness.os.path.exists(f"open{seed}/5") for seed in (0, 1)), "writers")
+        wait_until(lambda: witness.call(os.path.exists, f"open{seed}/5"), "its files")
     changer.begin(churn, 1, {}, stop)
     looker.begin(keep_looking, stop, sorted(witness.os.listdir("still")))
 
@@ -176,7 +175,9 @@ def test_remove_names_what_it_waits_for_and_moves_what_is_only_open(start_cluste
     workdir = workdir_on(cluster)
     borrower, holder = workdir.process(way="libio"), workdir.process()
     pinned = borrower.call(create, "pinned")
-    borrower.os.pwrite(pinned, b"data", 0)
+    for _ in range(20):  # only a file that is used much is borrowed
+        borrower.os.pwrite(pinned, b"data", 0)
+        borrower.os.pread(pinned, 4, 0)
     fds = holder.call(open_many, 40)
     files = json.loads(cluster.hadash("ls", "--json", workdir.path()).stdout)
     locked, deleted, idle, *_ = (int(name) for file in files if file["home"] == "hadafsd-0"
@@ -329,12 +330,7 @@ def test_server_that_is_new_to_the_config_joins_a_running_group(start_cluster, w
 
     # No other test takes ports on this address.
     address = f"127.77.{os.getpid() % 250}.{os.getpid() // 250 % 250 + 1}"
-    with socket.create_server((address, 0)) as one, socket.create_server((address, 0)) as two:
-        added = {"servers": one.getsockname()[1], "mesh": two.getsockname()[1]}
-    section = config[config.index("\n[hadafs]"):].splitlines()
-    cluster.configure("hadafs", **{
-        key: next(line for line in section if line.startswith(f"{key} =")).split("=")[1]
-        + f", {address}:{port}" for key, port in added.items()})
+    cluster.configure("hadafs", servers=f"{cluster.server_status()['address']}, {address}")
     cluster.configure("hadafsd-1", store=cluster.directory / "ssd/1")
     with cluster.product.start(cluster.product.hadafsd, "-c", cluster.config(), "--index", 1):
         wait_until(lambda: "this server is not in it" in cluster.logs(), "it to learn the group")

@@ -161,7 +161,7 @@ def compare_with_find(hadash, seed, rounds, directories, files):
 
 def test_find_agrees_with_find_on_random_expressions(start_cluster, workdir_on, full):
     """In a group of its own, so that large searches scan the records and small ones the names."""
-    shell = Shell(workdir_on(start_cluster(file_system="hadafs", servers=3, consistency="strict")))
+    shell = Shell(workdir_on(start_cluster(file_system="hadafs", servers=3)))
     seed, rounds = int(os.environ.get("SPILLWAY_TEST_SEED", 1)), 3000 if full else 120
     tree = shell.call(grow_tree, seed, 120)
     answered = sum(shell.call(compare_with_find, shell.words, 1000 * seed + part, 60, *tree)
@@ -301,7 +301,7 @@ def test_answer_with_a_server_down_says_that_it_is_incomplete(start_cluster, wor
 
 def test_paths_work_with_nothing_mounted(start_cluster):
     cluster = start_cluster(options=["--no-mount"])
-    assert cluster.hadash("find", cluster.directory / "log/../hadafs/", "-type", "d").stdout == (
+    assert cluster.hadash("find", f"{cluster.directory}/log/../hadafs/", "-type", "d").stdout == (
         f"{cluster.directory}/log/../hadafs/\n")
 
 

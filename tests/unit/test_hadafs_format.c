@@ -97,31 +97,40 @@ static struct name numbered_name(char text[16], int number)
 	return (struct name){1, text};
 }
 
+static struct map map_of(size_t members)
+{
+	struct map map = {0};
+
+	memset(map.roles, ROLE_STAYING, members);
+	map_index(&map);
+	return map;
+}
+
 static void thirty_two_members_keep_names_evenly(UNUSED void **state)
 {
-	const struct group group = {.count = 32};
+	const struct map map = map_of(32);
 	unsigned kept[32] = {0};
 	char text[16];
 
 	for (int number = 0; number < 100000; number++)
-		kept[keeper_of(&group, numbered_name(text, number))]++;
+		kept[map_keeper(&map, name_hash(numbered_name(text, number)))]++;
 	for (size_t i = 0; i < ARRAY_SIZE(kept); i++)
 		assert_in_range(kept[i], 100000 / 32 * 9 / 10, 100000 / 32 * 11 / 10);
 }
 
 static void new_member_takes_names_and_no_others_move(UNUSED void **state)
 {
-	const struct group before = {.count = 3}, after = {.count = 4};
+	const struct map before = map_of(3), after = map_of(4);
 	unsigned moved = 0;
 	char text[16];
 
 	for (int number = 0; number < 4000; number++) {
-		struct name name = numbered_name(text, number);
+		uint64_t hash = name_hash(numbered_name(text, number));
 
-		if (keeper_of(&after, name) == 3)
+		if (map_keeper(&after, hash) == 3)
 			moved++;
 		else
-			assert_int_equal(keeper_of(&after, name), keeper_of(&before, name));
+			assert_int_equal(map_keeper(&after, hash), map_keeper(&before, hash));
 	}
 	assert_in_range(moved, 900, 1100);
 }

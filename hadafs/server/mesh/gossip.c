@@ -69,12 +69,22 @@ static int take(struct group *group, const struct map *offered, bool only_next)
 	return 0;
 }
 
+static bool is_same(const struct map *a, const struct map *b)
+{
+	return map_tag(a) == map_tag(b) && !memcmp(a->roles, b->roles, sizeof(a->roles)) &&
+	       !memcmp(a->users, b->users, sizeof(a->users)) && a->user_count == b->user_count;
+}
+
 static int take_given(struct inquiry *inquiry, bool only_next)
 {
 	AUTO_FREE struct map *offered = must_realloc(NULL, sizeof(*offered));
 
 	code_map((struct codec){&inquiry->given, true}, offered);
-	return wire_finished(&inquiry->given) ? take(inquiry->group, offered, only_next) : -EINVAL;
+
+	int error = wire_finished(&inquiry->given) ? take(inquiry->group, offered, only_next) : -EINVAL;
+
+	/* A proposal is made again if its answer was lost. */
+	return error == -EAGAIN && is_same(group_map(inquiry->group), offered) ? 0 : error;
 }
 
 int gossip_on_proposal(struct inquiry *inquiry)
