@@ -18,15 +18,23 @@ static uint64_t cookie_of(int fd)
 	return getsockopt(fd, SOL_SOCKET, SO_COOKIE, &cookie, &size) == 0 ? cookie : 0;
 }
 
+static int first_number(void)
+{
+	struct rlimit limit = {.rlim_cur = RLIM_INFINITY};
+
+	getrlimit(RLIMIT_NOFILE, &limit);
+	return (int)min((rlim_t)HIGH_FD, limit.rlim_cur / 4 * 3);
+}
+
+void guest_make_room(void)
+{
+	grow_descriptor_table(first_number());
+}
+
 int guest_move_aside(int fd)
 {
 	AUTO_CLOSE int low = fd;
-	struct rlimit limit;
-
-	if (getrlimit(RLIMIT_NOFILE, &limit) < 0)
-		return -errno;
-
-	int high = fcntl(low, F_DUPFD_CLOEXEC, (int)min((rlim_t)HIGH_FD, limit.rlim_cur / 4 * 3));
+	int high = fcntl(low, F_DUPFD_CLOEXEC, first_number());
 
 	return high < 0 ? -errno : high;
 }

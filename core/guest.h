@@ -6,8 +6,26 @@
  */
 #pragma once
 
+#include <errno.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+/*
+ * Once a process has threads, the kernel pauses for milliseconds each time that its table of
+ * descriptors grows. This has it grow now, to take in `number`: dup3 does so before it fails.
+ */
+static inline void grow_descriptor_table(int number)
+{
+	int saved_errno = errno;
+
+	syscall(SYS_dup3, -1, number, 0);
+	errno = saved_errno;
+}
+
+/* That, for a guest's numbers. */
+void guest_make_room(void);
 
 /* Moves `fd` to a high number and returns that, or closes it and returns an error. */
 int guest_move_aside(int fd);

@@ -11,7 +11,8 @@
 
 /* A write through the kernel ends any grant, so a file that is refused would be claimed at each. */
 #define REFUSALS_MAX 4
-#define SHUN_TIME (20 * NS_PER_MS)
+#define SHUN_TIME (250 * NS_PER_US)
+#define SHUN_DOUBLINGS 6
 
 /*
  * A descriptor's entry is 0 if nothing is known, DESCRIPTOR_FOREIGN, the address of a variable of
@@ -247,7 +248,8 @@ static int check_right(struct file *file, uint32_t needed, bool was_claimed)
 	if (was_claimed)
 		file->refusals = has_right ? 0 : file->refusals + 1;
 	if (was_claimed && file->refusals >= REFUSALS_MAX)
-		file->shunned_until = clock_now() + SHUN_TIME;
+		file->shunned_until = clock_now() + (SHUN_TIME << min(file->refusals - REFUSALS_MAX,
+								      (unsigned)SHUN_DOUBLINGS));
 	if (has_right && mount_reaches_server(file->mount))
 		return 0;
 	file_unlock(file);

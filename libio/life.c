@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "core/guest.h"
 #include "libio/directories.h"
 #include "libio/loans.h"
 #include "libio/report.h"
@@ -23,6 +24,7 @@ static void start_in_child(void)
 		return;
 	life_forget_all();
 	report_clear();
+	guest_make_room();
 	calls_start();
 }
 
@@ -32,6 +34,7 @@ static __attribute__((constructor)) void start(void)
 	report_start();
 	mounts_start();
 	stdio_take_over();
+	guest_make_room();
 	pthread_atfork(NULL, NULL, start_in_child);
 	calls_start();
 }

@@ -36,43 +36,58 @@ static ssize_t move(struct call *call, struct loan_use *use, const struct transf
 				     transfer->parts, transfer->count, offset, 0));
 }
 
-bool transfer_by_loan(struct call *call, struct file *file, const struct transfer *transfer,
-		      bool writes, ssize_t *result)
+bool file_may_borrow(struct file *file, size_t size)
 {
-	struct mount *mount = file->mount;
-	struct loan_use use = {&file->loan, &mount->lender, file->token, writes, -1, 0};
-	size_t size = transfer_size(transfer);
+	return file->mount->lender.settings && loan_is_worthwhile(&file->loan, file->token, size);
+}
+
+static struct loan_use use_of(struct file *file, bool writes)
+{
+	return (struct loan_use){&file->loan, &file->mount->lender, file->token, writes, -1, 0};
+}
+
+bool file_borrow(struct call *call, struct file *file, size_t size, bool writes,
+		 struct loan_use *use)
+{
+	*use = use_of(file, writes);
+	return loan_enter(use, size, &call->waiter);
+}
+
+ssize_t fetch_by_loan(struct reader *reader, uint64_t offset, struct waiter *waiter)
+{
+	struct loan_use use = use_of(container_of(reader, struct lookahead, reader)->owner, false);
+
+	if (!loan_enter(&use, sizeof(reader->buffer), waiter))
+		return -EAGAIN;
+
+	ssize_t got = loan_transfer(&use, reader->buffer, sizeof(reader->buffer), offset);
+
+	loan_leave(&use, waiter);
+	return got;
+}
+
+ssize_t transfer_by_loan(struct call *call, struct file *file, struct loan_use *use,
+			 const struct transfer *transfer, off_t offset)
+{
+	const _Atomic uint64_t *standing = &file->mount->board->epochs[file->slot];
 	uint64_t epoch = file->epoch;
-	const _Atomic uint64_t *standing = &mount->board->epochs[file->slot];
-
-	if (!mount->lender.settings || (writes && file->appends) ||
-	    !loan_is_worthwhile(use.loan, use.token, size) ||
-	    !loan_enter(&use, size, &call->waiter))
-		return false;
-
-	off_t offset = stage_flush(call, file) ? -1 : transfer_reserve(transfer, size);
-
-	if (offset < 0) {
-		loan_leave(&use, &call->waiter);
-		return false;
-	}
-	lookahead_release(file);
-	file->next_read = NOWHERE;
 
 	/* A short read gives back part of its range, which must still be the last one reserved. */
-	bool needs_mutex = !writes && transfer->offset == AT_OWN_OFFSET;
+	bool needs_mutex = !use->writes && transfer->offset == AT_OWN_OFFSET;
 
-	if (writes)
+	if (use->writes)
 		file->writes_in_flight++;
 	if (!needs_mutex)
 		file_unlock(file);
-	*result = move(call, &use, transfer, offset, standing, epoch);
-	transfer_give_back(transfer, size, *result);
-	if (writes)
+
+	ssize_t result = move(call, use, transfer, offset, standing, epoch);
+
+	transfer_give_back(transfer, transfer_size(transfer), result);
+	if (use->writes)
 		file->writes_in_flight--;
 	if (needs_mutex)
 		file_unlock(file);
-	return true;
+	return result;
 }
 
 void file_end_loan(struct call *call, struct file *file)

@@ -3,12 +3,19 @@
 
 #include "libio/transfer.h"
 
-/*
- * Makes the transfer, unlocks the file and returns true, with the call's result in `*result`. Or
- * it returns false, and has done nothing.
- */
-bool transfer_by_loan(struct call *call, struct file *file, const struct transfer *transfer,
-		      bool writes, ssize_t *result);
+/* The caller of these holds the file's mutex. This one comes first, and asks nobody. */
+bool file_may_borrow(struct file *file, size_t size);
+
+/* If it returns true, transfer_by_loan() must follow. */
+bool file_borrow(struct call *call, struct file *file, size_t size, bool writes,
+		 struct loan_use *use);
+
+/* Its range starts at `offset`, and is reserved. Unlocks the file, and gives the call's result. */
+ssize_t transfer_by_loan(struct call *call, struct file *file, struct loan_use *use,
+			 const struct transfer *transfer, off_t offset);
+
+/* For the reader of a lookahead. */
+ssize_t fetch_by_loan(struct reader *reader, uint64_t offset, struct waiter *waiter);
 
 /* `file` is not locked, and may be NULL. */
 void file_end_loan(struct call *call, struct file *file);

@@ -4,6 +4,8 @@
 /* A file that has not read ahead for this long gives way to one that would. */
 #define LOOKAHEAD_IDLE NS_PER_SECOND
 
+#define SMALL_FILE (off_t)(128 * KIB)
+
 void lookahead_release(struct file *file)
 {
 	struct lookahead *lookahead = file->lookahead;
@@ -27,7 +29,7 @@ static void evict_if_idle(struct lookahead *lookahead, uint64_t now)
 	file_unlock(file);
 }
 
-static void start_reading_ahead(struct file *file, uint64_t offset)
+static void start_reading_ahead(struct file *file, uint64_t offset, bool by_loan)
 {
 	struct mount *mount = file->mount;
 	uint64_t now = clock_now();
@@ -42,20 +44,24 @@ static void start_reading_ahead(struct file *file, uint64_t offset)
 		file->lookahead = lookahead;
 		reader_start(&lookahead->reader, &mount->client, file->token, offset,
 			     mount->welcome.read_ahead);
+		lookahead->reader.fetch = by_loan ? fetch_by_loan : NULL;
 	}
 }
 
 /* Returns the reader that should serve a read at `offset`, if any. */
-static struct reader *choose_reader(struct file *file, uint64_t offset, size_t size)
+static struct reader *choose_reader(struct file *file, uint64_t offset, size_t size,
+				    bool may_borrow)
 {
 	bool is_in_order = offset == file->next_read;
+	bool gains = !may_borrow || size < UNBUFFERED_MIN;
 
 	file->next_read = offset + size;
-	if (file->lookahead && !reader_covers(&file->lookahead->reader, offset))
+	if (file->lookahead && (!gains || !reader_covers(&file->lookahead->reader, offset) ||
+				(may_borrow && !file->lookahead->reader.fetch)))
 		lookahead_release(file);
-	if (!file->lookahead && is_in_order && (file->rights & MAY_READ_AHEAD) &&
+	if (!file->lookahead && gains && is_in_order && (file->rights & MAY_READ_AHEAD) &&
 	    !file->writes_in_flight && file->mount->welcome.read_ahead)
-		start_reading_ahead(file, offset);
+		start_reading_ahead(file, offset, may_borrow);
 	if (!file->lookahead)
 		return NULL;
 	atomic_store_explicit(&file->lookahead->used_at, clock_now(), memory_order_relaxed);
@@ -141,10 +147,9 @@ ssize_t transfer_read(const struct transfer *transfer)
 	int error =
 		size ? file_take(&call, transfer->fd, MAY_READ | transfer_rights(transfer), &file)
 		     : TO_KERNEL;
-	ssize_t result = error;
 
-	if (error || transfer_by_loan(&call, file, transfer, false, &result))
-		return result;
+	if (error)
+		return error;
 
 	off_t offset = prepare(&call, file, transfer, size);
 
@@ -153,13 +158,24 @@ ssize_t transfer_read(const struct transfer *transfer)
 		return offset;
 	}
 
+	/* The first small reads are served by one request, which is all that a small file needs. */
+	bool may_borrow =
+		(size >= UNBUFFERED_MIN || offset >= SMALL_FILE || loan_is_held(&file->loan)) &&
+		file_may_borrow(file, size);
 	struct source source = {&file->mount->client, file->token,
-				choose_reader(file, (uint64_t)offset, size)};
+				choose_reader(file, (uint64_t)offset, size, may_borrow)};
+	struct loan_use use;
+
+	if (may_borrow && !source.reader && file_borrow(&call, file, size, false, &use))
+		return transfer_by_loan(&call, file, &use, transfer, offset);
+
 	bool needs_mutex = source.reader || transfer->offset == AT_OWN_OFFSET;
 
 	if (!needs_mutex)
 		file_unlock(file);
-	result = read_parts(&call, &source, transfer, offset);
+
+	ssize_t result = read_parts(&call, &source, transfer, offset);
+
 	transfer_give_back(transfer, size, result);
 	if (needs_mutex)
 		file_unlock(file);

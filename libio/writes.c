@@ -134,10 +134,11 @@ static ssize_t append(struct call *call, struct sink *sink, const struct transfe
 
 /* Unlocks the file. */
 static ssize_t write_and_wait(struct call *call, struct file *file, struct sink *sink,
-			      const struct transfer *transfer, size_t size)
+			      const struct transfer *transfer, bool may_borrow)
 {
+	size_t size = transfer_size(transfer);
 	bool appends = file->appends;
-
+	struct loan_use use;
 	const _Atomic uint64_t *standing = &file->mount->board->epochs[file->slot];
 	int error = stage_flush(call, file);
 	off_t offset = error || appends ? 0 : transfer_reserve(transfer, size);
@@ -146,6 +147,8 @@ static ssize_t write_and_wait(struct call *call, struct file *file, struct sink 
 		file_unlock(file);
 		return error ? after_failure(error) : TO_KERNEL;
 	}
+	if (may_borrow && file_borrow(call, file, size, true, &use))
+		return transfer_by_loan(call, file, &use, transfer, offset);
 	file->writes_in_flight++;
 	file_unlock(file);
 
@@ -200,10 +203,9 @@ ssize_t transfer_write(const struct transfer *transfer)
 	int error = size ? file_take(&call, transfer->fd,
 				     MAY_WRITE | staging | transfer_rights(transfer), &file)
 			 : TO_KERNEL;
-	ssize_t result = error;
 
-	if (error || transfer_by_loan(&call, file, transfer, true, &result))
-		return result;
+	if (error)
+		return error;
 
 	struct sink sink = {.fd = transfer->fd,
 			    .client = &file->mount->client,
@@ -212,10 +214,15 @@ ssize_t transfer_write(const struct transfer *transfer)
 
 	lookahead_release(file);
 	file->next_read = NOWHERE;
-	if (!file->stage || !(file->rights & staging))
-		return write_and_wait(&call, file, &sink, transfer, size);
+
+	bool may_borrow = !file->appends && file_may_borrow(file, size);
+
+	if (may_borrow || !file->stage || !(file->rights & staging))
+		return write_and_wait(&call, file, &sink, transfer, may_borrow);
 	sink.stager = &file->stage->stager;
-	result = write_staged(&call, &sink, transfer, size);
+
+	ssize_t result = write_staged(&call, &sink, transfer, size);
+
 	file_unlock(file);
 	return result;
 }

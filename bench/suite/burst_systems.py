@@ -47,6 +47,7 @@ class OwnNodeApi(System):
     api = "HADAFS"
     transport = "auto"
     servers = 1
+    spill = 0.01  # the share of the bytes that may go through the mount
 
     @functools.cached_property
     def group(self) -> Group:
@@ -71,7 +72,7 @@ class OwnNodeApi(System):
                      f"TCP carried {carried} of a {phase}'s {size} bytes")
         self.require(self._counted("servers", f"{phase}_bytes") - served >= size,
                      f"the servers missed part of a {phase}")
-        self.require(self._counted("mounts", f"{phase}_bytes") - mounted < size / 100,
+        self.require(self._counted("mounts", f"{phase}_bytes") - mounted < size * self.spill,
                      f"the mount saw part of a {phase}")
 
 
@@ -100,6 +101,7 @@ class Striped(System):
     """Mixed into a way in: a striped directory on two servers."""
 
     servers = 2
+    spill = 0.1  # while others are opening a shared file
     group: Group
 
     def directory(self, node: int) -> Path:

@@ -12,6 +12,7 @@
 #include <sys/un.h>
 
 #include "core/clock.h"
+#include "core/guest.h"
 #include "core/setup/size.h"
 
 /* A reader holds a pid file's lock for an instant, and a new daemon has it empty for one. */
@@ -105,6 +106,8 @@ size_t daemon_raise_file_limit(void)
 
 	getrlimit(RLIMIT_NOFILE, &limit);
 	struct rlimit raised = {limit.rlim_max, limit.rlim_max};
+	rlim_t most = setrlimit(RLIMIT_NOFILE, &raised) ? limit.rlim_cur : raised.rlim_cur;
 
-	return setrlimit(RLIMIT_NOFILE, &raised) ? limit.rlim_cur : raised.rlim_cur;
+	grow_descriptor_table((int)min(most, (rlim_t)16384) - 1);
+	return most;
 }

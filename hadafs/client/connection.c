@@ -3,6 +3,7 @@
 
 #include <utlist.h>
 
+#include "core/guest.h"
 #include "hadafs/client/file.h"
 
 #define EXIT_LIMIT (2 * NS_PER_SECOND)
@@ -41,6 +42,7 @@ static void in_child(void)
 __attribute__((constructor)) static void at_load(void)
 {
 	owner = getpid();
+	guest_make_room();
 	pthread_atfork(before_fork, in_parent, in_child);
 }
 

@@ -29,6 +29,7 @@ hadafs_server = declare_dependency(
       'store/locks.c',
       'store/pieces.c',
       'store/pins.c',
+      'store/recent.c',
       'store/steps.c',
       'store/store.c',
       'store/xattrs.c',

@@ -4,9 +4,6 @@
 
 #define WINDOW_MIN (128 * KIB)
 
-/* From this size up, a system call costs less than a second copy. */
-#define UNBUFFERED_MIN (16 * KIB)
-
 /* Receiving more than this, only to drop it, costs more than a new connection. */
 #define DISCARD_MAX MIB
 #define DISCARD_PATIENCE (20 * NS_PER_MS)
@@ -113,6 +110,17 @@ void reader_stop(struct reader *reader)
 	reader->channel = NULL;
 }
 
+static void fetch(struct reader *reader, uint64_t offset, struct waiter *waiter)
+{
+	ssize_t got = reader->fetch(reader, offset, waiter);
+
+	reader->buffered = (size_t)max(got, (ssize_t)0);
+	reader->arriving = reader->asked = offset + reader->buffered;
+	reader->at_end = got >= 0 && reader->buffered < sizeof(reader->buffer);
+	if (got < 0)
+		reader->fetch = NULL;
+}
+
 /* One step towards reading at `offset`. Returns how many bytes it delivered, which may be none. */
 static ssize_t advance(struct reader *reader, char *place, size_t length, uint64_t offset,
 		       struct waiter *waiter)
@@ -123,6 +131,10 @@ static ssize_t advance(struct reader *reader, char *place, size_t length, uint64
 		length = min(length, behind);
 		memcpy(place, reader->buffer + reader->buffered - behind, length);
 		return (ssize_t)length;
+	}
+	if (reader->fetch) {
+		fetch(reader, offset, waiter);
+		return 0;
 	}
 	if (!reader->reply_left)
 		return ask(reader, offset + length, waiter) ?: take_reply(reader, waiter);

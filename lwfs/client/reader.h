@@ -10,11 +10,18 @@
 
 #define READER_DEPTH 16
 
+/* From this size up, a system call costs less than a second copy. */
+#define UNBUFFERED_MIN (16 * KIB)
+
 struct reader {
 	struct client *client;
 	struct channel *channel; /* held while anything is in flight */
 	uint64_t token;
 	size_t window_max;
+
+	/* If set after reader_start(), this fills the buffer in the server's place, until it fails.
+	 */
+	ssize_t (*fetch)(struct reader *reader, uint64_t offset, struct waiter *waiter);
 
 	uint64_t start;	   /* these are offsets in the file */
 	uint64_t arriving; /* of the next byte from the connection, which follows the buffer's last

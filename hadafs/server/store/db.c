@@ -7,7 +7,8 @@
 #include "core/setup/log.h"
 
 /*
- * Most gets are for names that do not exist yet, hence the filters. Preallocating would take the
+ * Most gets are for names that do not exist yet, hence the filters. New records follow each other,
+ * hence the hints. Preallocating would take the
  * room that is reserved for the log itself.
  */
 #define OPTIONS                                                                                    \
@@ -15,6 +16,7 @@
 	"max_bytes_for_level_base=%zu;allow_fallocate=false;compression=kLZ4Compression;"          \
 	"memtable_whole_key_filtering=true;memtable_prefix_bloom_size_ratio=0.03;"                 \
 	"allow_concurrent_memtable_write=false;avoid_flush_during_shutdown=true;"                  \
+	"memtable_insert_with_hint_prefix_extractor=rocksdb.CappedPrefix.1;"                       \
 	"info_log_level=WARN_LEVEL;keep_log_file_num=2;max_log_file_size=1048576;"                 \
 	"stats_dump_period_sec=0;stats_persist_period_sec=0;max_file_opening_threads=1;"           \
 	"block_based_table_factory={filter_policy=bloomfilter:10:false;block_cache=128M}"
@@ -24,8 +26,9 @@ struct db {
 	rocksdb_readoptions_t *reading;
 	rocksdb_writeoptions_t *writing;
 	rocksdb_writebatch_t *batch;
+	struct recent *recent;
 
-	_Atomic uint64_t written; /* batches */
+	_Atomic uint64_t written; /* twice the batches; odd while one is on its way */
 	_Atomic uint64_t synced;
 	pthread_mutex_t syncing;
 };
@@ -65,8 +68,11 @@ int db_open(const char *path, bool create, size_t buffer_size, struct db **resul
 		.reading = rocksdb_readoptions_create(),
 		.writing = rocksdb_writeoptions_create(),
 		.batch = rocksdb_writebatch_create(),
+		.recent = recent_create(),
 		.syncing = PTHREAD_MUTEX_INITIALIZER,
 	};
+	if (!(*result)->recent)
+		give_up("out of memory");
 	return 0;
 }
 
@@ -77,6 +83,7 @@ void db_close(struct db *db)
 	rocksdb_writeoptions_destroy(db->writing);
 	rocksdb_readoptions_destroy(db->reading);
 	rocksdb_close(db->rocks);
+	recent_free(db->recent);
 	free(db);
 }
 
@@ -96,17 +103,26 @@ void db_value_release(struct db_value *value)
 
 int db_get(struct db *db, struct db_key key, struct db_value *value)
 {
+	struct bytes sought = {key.bytes, key.size}, found = {0};
+	uint64_t written = db->written;
+	ssize_t size = recent_get(db->recent, sought, value->copy);
 	char *complaint = NULL;
-	size_t size;
 
+	if (size >= 0)
+		value->wire = wire_over(value->copy, (size_t)size);
+	if (size != -EAGAIN)
+		return (int)min(size, (ssize_t)0);
 	value->pinned =
 		rocksdb_get_pinned(db->rocks, db->reading, (char *)key.bytes, key.size, &complaint);
+	if (complaint)
+		return read_failure(complaint);
+	if (value->pinned)
+		found.start = rocksdb_pinnableslice_value(value->pinned, &found.size);
+	if (written % 2 == 0)
+		recent_keep(db->recent, sought, found, &db->written, written);
 	if (!value->pinned)
-		return complaint ? read_failure(complaint) : -ENOENT;
-
-	const char *bytes = rocksdb_pinnableslice_value(value->pinned, &size);
-
-	value->wire = wire_over(bytes, size);
+		return -ENOENT;
+	value->wire = wire_over(found.start, found.size);
 	return 0;
 }
 
@@ -155,6 +171,32 @@ void db_delete(struct db *db, struct db_key key)
 	rocksdb_writebatch_delete(db->batch, (char *)key.bytes, key.size);
 }
 
+static void forget_deleted(void *db, const char *key, size_t key_size)
+{
+	recent_forget(((struct db *)db)->recent, (struct bytes){key, key_size});
+}
+
+static void forget_put(void *db, const char *key, size_t key_size, UNUSED const char *value,
+		       UNUSED size_t size)
+{
+	forget_deleted(db, key, key_size);
+}
+
+static void keep_put(void *context, const char *key, size_t key_size, const char *value,
+		     size_t size)
+{
+	struct db *db = context;
+
+	recent_keep(db->recent, (struct bytes){key, key_size}, (struct bytes){value, size},
+		    &db->written, db->written);
+}
+
+static void keep_deleted(void *db, const char *key, size_t key_size)
+{
+	keep_put(db, key, key_size, NULL, 0);
+}
+
+/* Its keys are forgotten first, so that no reader sees one of them new and then another old. */
 void db_write(struct db *db)
 {
 	char *complaint = NULL;
@@ -163,9 +205,11 @@ void db_write(struct db *db)
 		return;
 	/* Before, so that whoever has seen the change and syncs does not take it for done. */
 	db->written++;
+	rocksdb_writebatch_iterate(db->batch, db, forget_put, forget_deleted);
 	rocksdb_write(db->rocks, db->writing, db->batch, &complaint);
 	if (complaint)
 		give_up(complaint);
+	rocksdb_writebatch_iterate(db->batch, db, keep_put, keep_deleted);
 	db->written++;
 	rocksdb_writebatch_clear(db->batch);
 }
@@ -183,7 +227,7 @@ void db_sync(struct db *db)
 	if (db->synced >= wanted)
 		return;
 
-	uint64_t covered = db->written & ~UINT64_C(1); /* odd while a batch is on its way */
+	uint64_t covered = db->written & ~UINT64_C(1);
 
 	rocksdb_flush_wal(db->rocks, true, &complaint);
 	if (complaint)

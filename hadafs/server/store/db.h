@@ -9,6 +9,7 @@
 
 #include "core/problem.h"
 #include "hadafs/server/store/format.h"
+#include "hadafs/server/store/recent.h"
 
 struct db;
 
@@ -20,6 +21,7 @@ void db_close(struct db *db);
 struct db_value {
 	struct wire wire;
 	void *pinned;
+	uint8_t copy[RECENT_SIZE_MAX];
 };
 
 void db_value_release(struct db_value *value);
