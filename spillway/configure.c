@@ -135,7 +135,6 @@ static void start_draft(struct draft *draft, const char *path)
 			cluster_check_config(draft->directory, &draft->before, draft->problem);
 }
 
-/* NOLINTBEGIN(clang-analyzer-unix.Malloc): it does not know AUTO_FREE */
 static void set_servers(struct draft *draft, const struct part *part, const struct host *hosts,
 			size_t count)
 {
@@ -243,7 +242,6 @@ static void note_ports(struct draft *draft)
 			ports_take(&draft->ports, servers->hosts[i].port, part->ports);
 	}
 }
-/* NOLINTEND(clang-analyzer-unix.Malloc) */
 
 static void apply_wishes(struct draft *draft, const struct wishes *wishes)
 {

@@ -89,7 +89,6 @@ static int set_node(char **text, const char *directory, size_t node, struct prob
 	return error;
 }
 
-/* NOLINTBEGIN(clang-analyzer-unix.Malloc): it does not know AUTO_FREE */
 int node_config_write(const char *directory, size_t node, const char *original,
 		      struct problem *problem)
 {
@@ -109,4 +108,3 @@ int node_config_write(const char *directory, size_t node, const char *original,
 		error = make_directories(cluster_node_path(directory, node, "").text, problem);
 	return error ? error : write_sealed(path.text, text, problem);
 }
-/* NOLINTEND(clang-analyzer-unix.Malloc) */

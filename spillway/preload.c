@@ -26,7 +26,6 @@ static char *append_entry(char *list, char *end, const char *entry)
 	return stpcpy(end == list ? end : stpcpy(end, ":"), entry);
 }
 
-/* NOLINTBEGIN(clang-analyzer-unix.Malloc): it does not know AUTO_FREE */
 /*
  * Makes `libio`, or nothing, the only LIBIO in LD_PRELOAD. A new one goes last: sanitizers must
  * come first, and a tracer should see calls before LIBIO takes them.
@@ -53,7 +52,6 @@ static int set_preload(const char *libio)
 		append_entry(list, end, libio);
 	return (*list ? setenv("LD_PRELOAD", list, true) : unsetenv("LD_PRELOAD")) ? -errno : 0;
 }
-/* NOLINTEND(clang-analyzer-unix.Malloc) */
 
 static int search_first(const char *directory)
 {

@@ -112,7 +112,6 @@ static int await_end(int process, const char *pid_file, uint64_t deadline)
 	return await_readable(process, clock_now() + GRACE) ? 0 : -EBUSY;
 }
 
-/* NOLINTBEGIN(clang-analyzer-unix.Malloc): it does not know AUTO_FREE */
 int process_stop(char *const pid_files[], size_t count, size_t *stopped, struct problem *problem)
 {
 	AUTO_FREE int *processes = calloc(count + 1, sizeof(*processes));
@@ -138,4 +137,3 @@ int process_stop(char *const pid_files[], size_t count, size_t *stopped, struct 
 	}
 	return result;
 }
-/* NOLINTEND(clang-analyzer-unix.Malloc) */

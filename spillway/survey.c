@@ -140,7 +140,6 @@ static int explain_mount(struct member *member, int error)
 	}
 }
 
-/* NOLINTBEGIN(clang-analyzer-unix.Malloc): it does not know AUTO_FREE */
 void survey(struct member *members, size_t count)
 {
 	AUTO_FREE struct inquiry *inquiries = calloc(count, sizeof(*inquiries));
@@ -164,4 +163,3 @@ void survey(struct member *members, size_t count)
 			member->error = explain_mount(member, member->error);
 	}
 }
-/* NOLINTEND(clang-analyzer-unix.Malloc) */

@@ -236,7 +236,6 @@ static int report(struct parser *parser, char *section, const char *key, char *v
 	return parser->visit(parser->context, &entry, &parser->cause);
 }
 
-/* NOLINTBEGIN(clang-analyzer-unix.Malloc): it does not know AUTO_FREE */
 /* Returns false to stop inih. */
 static int handle(void *context, const char *section, const char *key, const char *value)
 {
@@ -250,7 +249,6 @@ static int handle(void *context, const char *section, const char *key, const cha
 		parser->error = problem_set(&parser->cause, -ENOMEM, "out of memory");
 	return !parser->error;
 }
-/* NOLINTEND(clang-analyzer-unix.Malloc) */
 
 static void configure_inih(void)
 {

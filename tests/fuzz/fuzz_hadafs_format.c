@@ -2,7 +2,6 @@
 #include "hadafs/server/store/steps.h"
 #include "tests/fuzz/fuzz.h"
 
-/* NOLINTBEGIN(clang-analyzer-unix.Malloc): it does not know AUTO_FREE */
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	AUTO_FREE uint8_t *again = malloc(size + 1);
@@ -23,4 +22,3 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	}
 	return 0;
 }
-/* NOLINTEND(clang-analyzer-unix.Malloc) */

@@ -12,7 +12,6 @@ static void check_label(const struct host *host)
 	hostlist_free(&again);
 }
 
-/* NOLINTBEGIN(clang-analyzer-unix.Malloc): it does not know AUTO_FREE */
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	AUTO_FREE char *text = strndup((const char *)data, size);
@@ -29,4 +28,3 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	hostlist_free(&list);
 	return 0;
 }
-/* NOLINTEND(clang-analyzer-unix.Malloc) */

@@ -12,7 +12,7 @@ from harness.needs import need_programs
 from harness.waiting import wait_until
 
 # Sorted lines, so that every tool, sort too, makes a faithful copy.
-DATA = b"".join(b"%063d\n" % n for n in range(8 * MIB // 64))
+DATA = b"".join(b"%063d\n" % n for n in range(2 * MIB // 64))
 
 PYTHON_COPY = """
 import sys

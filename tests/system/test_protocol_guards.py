@@ -99,7 +99,7 @@ def test_clients_that_stop_in_a_header_hold_no_thread(server, connect):
 
 def test_client_that_vanishes_in_a_write_leaves_nothing_in_the_next(server, connect):
     writer, bystander = connect(server), connect(server)
-    start = header(WRITE, 20, BULK_MAX) + bytes(4) + writer.create("torn") + bytes(8)
+    start = header(WRITE, 28, BULK_MAX) + bytes(4) + writer.create("torn") + bytes(16)
     writer.sendall(start + b"x" * (BULK_MAX // 3))
     writer.close()
     wait_until(lambda: server.server_status()["connections"] == 2, "the writer to be dropped")

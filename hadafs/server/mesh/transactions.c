@@ -223,7 +223,6 @@ int transactions_load(struct group *group)
 void transactions_free(struct group *group)
 {
 	while (group->transactions && group->transactions->by_id)
-		/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): end() takes it out of the table */
 		end(group->transactions, group->transactions->by_id);
 	free(group->transactions);
 }

@@ -85,7 +85,7 @@ class Connection(socket.socket):
         return self.must(CREATE, in_root(name, flags=2) + struct.pack("<IIQ", 0o644, 0, 0))[-12:-4]
 
     def write(self, token, data):
-        self.must(WRITE, bytes(4) + token + bytes(8), data)
+        self.must(WRITE, bytes(4) + token + bytes(16), data)
 
     def is_hung_up_on(self):
         """Waits for the server's next word, and tells whether it is the end."""
