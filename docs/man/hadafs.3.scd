@@ -188,6 +188,9 @@ or may not have run gives *EIO*, and is never repeated.
 	_close_, _strict_ or _async_, for connections whose _flags_ are 0. The
 	default is *consistency* in *[hadafs]*.
 
+*HADAFS_GROUP*
+	The group, in place of the config's.
+
 *HADAFS_TRANSPORT*
 	_tcp_ uses TCP even to a bridge on this node, and borrows no descriptor. The
 	default is _auto_.

@@ -19,7 +19,8 @@ There is no redundancy. While a member is away, a call that needs it waits for
 *patience* seconds and then gives EIO. Other calls go on.
 
 It stays in the foreground, and reports to *$NOTIFY_SOCKET* when it is ready. The
-members of a group can start in any order.
+members of a group can start in any order. The very first time, they serve only
+once all the servers in the config are up. *hadash*(1) changes groups.
 
 # OPTIONS
 
@@ -49,6 +50,9 @@ members of a group can start in any order.
 The store is made at the first start, if its parent directory exists. One that
 belongs to another server, is in use, or has a newer format is refused and left as
 it is.
+
+A new store in place of a lost one serves no share of its group, and the log says so.
+Put the old one back, or give it up with *hadash group remove --lost*.
 
 # RIGHTS
 
@@ -100,4 +104,4 @@ store = /ssd/hadafs
 
 # SEE ALSO
 
-*spillway*(1), *spillway.conf*(5), *libio*(7), *lwfsd*(8), *mount.hadafs*(8)
+*spillway*(1), *spillway.conf*(5), *hadash*(1), *libio*(7), *lwfsd*(8), *mount.hadafs*(8)

@@ -4,6 +4,7 @@ scdoc = find_program('scdoc', native: true, required: get_option('man'), disable
 pages = [
   'hadafs.3',
   'hadafsd.8',
+  'hadash.1',
   'libio.7',
   'lwfsd.8',
   'mount.hadafs.8',

@@ -11,8 +11,8 @@ mount.hadafs - mount a HADAFS group
 # DESCRIPTION
 
 *mount.hadafs* mounts the file system of a group of *hadafsd*(8) servers by FUSE, and
-returns when the mount is usable. The servers come from [hadafs] in the config, whose
-*group* must be _GROUP_. With no operands, it mounts that group on *mount*.
+returns when the mount is usable. The servers come from [hadafs] in the config, and it
+takes one that serves _GROUP_. With no operands, it mounts *group* on *mount*.
 
 A mount keeps to one server, its _bridge_. It prefers one on its own host: one that
 *servers* lists by this host's name, by one of its addresses, or as localhost. Among

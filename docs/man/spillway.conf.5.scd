@@ -119,9 +119,9 @@ What differs for server _N_, counted from 0 in *servers*.
 # [hadafs]
 
 *servers* = _HOSTS_
-	The servers of the group, up to 1,024. The first is hadafsd-0. The default port
-	is 7200. A store is made for one place in a list of one length, so keep both
-	once the group has started.
+	The servers of all groups, up to 1,024. The first is hadafsd-0. The default port
+	is 7200. A store is made for one place in the list, so add servers only at its
+	end, and keep the places of those that are gone.
 
 *mesh* = _HOSTS_
 	Where the servers reach each other: one host for each, in the same order. The
@@ -129,8 +129,9 @@ What differs for server _N_, counted from 0 in *servers*.
 	port after its own.
 
 *group* = _NAME_
-	The group's name: up to 63 letters, digits, dots, underscores and hyphens, the
-	first a letter or digit. The default is default.
+	The group that this node uses, and that servers with new stores found: up to 63
+	letters, digits, dots, underscores and hyphens, the first a letter or digit.
+	*hadash*(1) makes others. The default is default.
 
 *store* = _PATH_
 	The directory on each server's SSD that holds its names and data. It is made if

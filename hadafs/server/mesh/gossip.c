@@ -81,7 +81,8 @@ static int take_given(struct inquiry *inquiry, bool only_next)
 
 	code_map((struct codec){&inquiry->given, true}, offered);
 
-	int error = wire_finished(&inquiry->given) ? take(inquiry->group, offered, only_next) : -EINVAL;
+	int error =
+		wire_finished(&inquiry->given) ? take(inquiry->group, offered, only_next) : -EINVAL;
 
 	/* A proposal is made again if its answer was lost. */
 	return error == -EAGAIN && is_same(group_map(inquiry->group), offered) ? 0 : error;
