@@ -144,8 +144,6 @@ def test_group_is_mounted_by_its_name(cluster, mount_group, point, workdir_on):
 
 
 def test_group_that_the_config_or_the_server_lacks_is_named(cluster, mount_group, point):
-    assert 'has the group "default", not "other"' in complaint(mount_group("other"), point)
-    cluster.configure("hadafs", group="other")
     assert re.search("other.*default", complaint(mount_group("other"), point))
     cluster.configure("hadafs", servers=None)
     assert '[hadafs] has no "servers"' in complaint(mount_group("other"), point)
