@@ -11,6 +11,9 @@
 #define GROUP_NAME_MAX 63
 #define GROUP_USERS_MAX 256
 
+/* What a server exports once its group is deleted. No group can have this name. */
+#define NO_GROUP "(no group)"
+
 /* A change passes through these from the last to the first. Adding servers needs no PHASE_DATA. */
 enum phase {
 	PHASE_SETTLED,

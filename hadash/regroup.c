@@ -6,6 +6,7 @@
 #include "lwfs/client/status.h"
 
 #define POLL_PERIOD (50 * NS_PER_MS)
+#define RESTART_LIMIT (30 * NS_PER_SECOND)
 #define STATUS_LIMIT (5 * NS_PER_SECOND)
 
 static PRINTF_LIKE(1, 2) int refuse(const char *format, ...)
@@ -60,12 +61,12 @@ static void announce_delays(const struct change *change, const struct map *map, 
 }
 
 /* A server that goes to another group starts afresh, and is of use only after that. */
-static bool serves(struct change *change, const struct map *map, unsigned server)
+static bool serves(struct change *change, const char *group, unsigned server)
 {
 	struct config login = change->site.config;
 	struct bridge *bridge = must_have(calloc(1, sizeof(*bridge)));
 
-	login.hadafs.group = (char *)map->name;
+	login.hadafs.group = (char *)group;
 
 	int error = bridge_open_at(bridge, &login, server, NULL);
 
@@ -94,7 +95,7 @@ static bool has_settled(struct change *change, const struct map *wanted, json_t 
 			is_settled = false;
 	}
 	for (uint32_t i = 0; map && is_settled && i < map->count; i++)
-		is_settled = serves(change, map, map->members[i]);
+		is_settled = serves(change, map->name, map->members[i]);
 	return is_settled;
 }
 
@@ -317,7 +318,17 @@ int group_delete(struct change *change)
 			leader++;
 	memset(map.roles, ROLE_NONE, sizeof(map.roles));
 	map.phase = PHASE_SETTLED;
-	return propose(change, leader, &map);
+	for (size_t i = 0; i < change->census.count; i++)
+		change->chosen[i] = servers[i].standing.map.id == map.id;
+
+	int status = propose(change, leader, &map);
+	struct waiter waiter = waiter_for(RESTART_LIMIT);
+
+	for (unsigned i = 0; !status && i < change->census.count; i++)
+		while (change->chosen[i] && !serves(change, NO_GROUP, i) &&
+		       !wait_for_time(POLL_PERIOD, &waiter))
+			;
+	return status;
 }
 
 int group_limit(struct change *change)

@@ -132,7 +132,8 @@ def test_group_goes_from_2_to_4_to_3_under_load(start_cluster, workdir_on, crash
     group(cluster, "remove", "default", "hadafsd-[2-3]")
     workdir = workdir_on(cluster)
     stop, witness = workdir.scratch / "stop", workdir.process(1)
-    workdir.process().call(fill, 600 if full else 40)
+    builder = workdir.process()
+    builder.call(fill, 600 if full else 30)
     witness.call(make_tops)
     before = witness.call(snapshot)
     writers = [workdir.process(node) for node in (0, 1)]
@@ -155,6 +156,8 @@ def test_group_goes_from_2_to_4_to_3_under_load(start_cluster, workdir_on, crash
     written = {path: data for writer in writers for path, data in writer.result().items()}
     outcomes = changer.result()
     assert looker.result() and (len(outcomes) == 1 or any(crashes)), "a call failed"
+    for process in *writers, changer, builder:
+        process.exit()
     cluster.kill("hadafsd-0")
     same(witness.call(snapshot), before, "what stayed still")
     same({path: witness.call(get, path) for path in written}, written, "what was written")

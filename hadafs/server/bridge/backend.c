@@ -4,9 +4,6 @@
 #include "hadafs/server/query/orders.h"
 #include "lwfs/server/server.h"
 
-/* No group can have this name. */
-#define NO_GROUP "(no group)"
-
 /* A write is at its member before it is confirmed, and every bridge asks that member. */
 static int nothing_to_flush(UNUSED struct task *task)
 {
