@@ -8,8 +8,8 @@ from ..model import Case, Comparison, Target, ratio_target
 from ..systems import System
 from ..testbed import Word
 
-DIRECTORIES = 100
-FILES = 10_000  # in each
+DIRECTORIES = 50
+FILES = 20_000  # in each
 LARGE_SIZE = 2 << 20  # of one more in each
 RUNS = 3
 RATES = ("find -size, files a second", "du -sb, files a second")
