@@ -233,7 +233,7 @@ int group_create(struct change *change)
 
 int group_add(struct change *change)
 {
-	struct map map;
+	struct map map = {0};
 
 	if (fetch_map(change, false, &map))
 		return EXIT_FAILURE;
@@ -267,7 +267,7 @@ static int give_up(struct change *change, struct map *map, bool is_new)
 int group_remove(struct change *change)
 {
 	uint16_t staying[GROUP_MEMBERS_MAX];
-	struct map map;
+	struct map map = {0};
 	bool is_new = false;
 
 	if (fetch_map(change, change->gives_up, &map))
@@ -300,7 +300,7 @@ int group_remove(struct change *change)
 int group_delete(struct change *change)
 {
 	const struct server_entry *servers = change->census.servers;
-	struct map map;
+	struct map map = {0};
 
 	memset(change->chosen, change->is_forced, sizeof(change->chosen));
 	if (fetch_map(change, change->is_forced, &map))
@@ -333,7 +333,7 @@ int group_delete(struct change *change)
 
 int group_limit(struct change *change)
 {
-	struct map map;
+	struct map map = {0};
 
 	if (fetch_map(change, false, &map))
 		return EXIT_FAILURE;

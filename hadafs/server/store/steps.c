@@ -143,7 +143,8 @@ static int check_give(struct store *store, const struct step *step)
 
 	if (error)
 		return error == -ENOENT ? -EAGAIN : error;
-	if (wire_left(&value.wire) != size || memcmp(value.wire.at, step->record.at, size) != 0)
+	if (!step->record.at || wire_left(&value.wire) != size ||
+	    memcmp(value.wire.at, step->record.at, size) != 0)
 		return -EAGAIN;
 	return !state || (state == HOLD_OPEN && (step->flags & RECORD_IS_HELD)) ? 0 : -EAGAIN;
 }
