@@ -67,7 +67,7 @@ static int describe(const struct server_role *role, struct hadafs_settings *sett
 				   role->config.path);
 	if (settings->count > GROUP_MEMBERS_MAX)
 		return problem_set(problem, -EINVAL,
-				   "%s lists %u servers in [hadafs]; the most is %d",
+				   "%s lists %u servers in [hadafs]; it may have at most %d",
 				   role->config.path, settings->count, GROUP_MEMBERS_MAX);
 	for (size_t i = 0; !error && i < settings->count; i++) {
 		struct host host = mesh_host(role, i);
