@@ -164,8 +164,8 @@ def test_find_agrees_with_find_on_random_expressions(start_cluster, workdir_on, 
     shell = Shell(workdir_on(start_cluster(file_system="hadafs", servers=3)))
     seed, rounds = int(os.environ.get("SPILLWAY_TEST_SEED", 1)), 3000 if full else 120
     tree = shell.call(grow_tree, seed, 120)
-    answered = sum(shell.call(compare_with_find, shell.words, 1000 * seed + part, 60, *tree)
-                   for part in range(rounds // 60))
+    answered = sum(shell.call(compare_with_find, shell.words, 1000 * seed + part, 10, *tree)
+                   for part in range(rounds // 10))
     assert rounds / 3 < answered < rounds
 
 
@@ -268,8 +268,8 @@ def test_rm_removes_a_tree_and_nothing_that_it_links_to(workdir, shell):
     assert shell.hadash("find", "-printf", "%p %n\n") == b". 3\n./kept 2\n./kept/f 1\n"
 
 
-def make_many(count):
-    for number in range(count):
+def make_many(numbers):
+    for number in numbers:
         os.mknod(f"{number:0250}")
         os.mkdir(f"{number:0250}d")
 
@@ -278,7 +278,8 @@ def test_answers_of_many_pages_are_whole(start_cluster, workdir_on):
     shell = Shell(workdir_on(start_cluster(file_system="hadafs")))
     shell.process.os.mkdir("many")
     shell.process.os.chdir("many")
-    shell.call(make_many, 3000)
+    for first in range(0, 3000, 300):
+        shell.call(make_many, range(first, first + 300))
     assert shell.hadash("ls") == b"".join(b"%0250d\n%0250dd\n" % (n, n) for n in range(3000))
     assert shell.hadash("du", "-sb") == b"%d\t.\n" % (3001 * 4096)
     shell.process.os.chdir("..")
