@@ -34,6 +34,9 @@ struct backend {
 	/* Ends an open and its locks. No call is using it. */
 	void (*close)(struct backend *backend, void *open);
 
+	/* Precedes close() for an open whose session ran out: its client may live. May be NULL. */
+	void (*abandon)(struct backend *backend, void *open);
+
 	/* Called a few times a second. May be NULL. */
 	void (*tidy)(struct backend *backend);
 };

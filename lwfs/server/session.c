@@ -241,6 +241,8 @@ void sessions_expire(struct sessions *sessions, uint64_t lease_ns)
 {
 	for (struct server_open *open = end_vacant(sessions, lease_ns), *next; open; open = next) {
 		next = open->next;
+		if (sessions->backend->abandon)
+			sessions->backend->abandon(sessions->backend, open->file);
 		open_put(sessions, open);
 	}
 }

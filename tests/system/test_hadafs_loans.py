@@ -1,4 +1,5 @@
 """Programs on a server's own node use its SSD directly, and nothing is the worse for it."""
+import contextlib
 import errno
 import os
 import signal
@@ -6,8 +7,12 @@ from pathlib import Path
 
 import pytest
 
+from harness import commands
 from harness.cases import KIB, MIB, PAGE, blob, create, get, libc, put, refused, same
+from harness.mounts import mount_tmpfs
+from harness.needs import need
 from harness.places import HADAFS_SHAPE
+from harness.waiting import wait_until
 
 SYS_DUP3 = {"x86_64": 292, "aarch64": 24}
 
@@ -98,3 +103,23 @@ def test_size_follows_a_writer_across_a_restart(start_cluster, workdir_on, how):
     process.kill()
     for name in names:
         same(workdir.stored(get, name), blob(64 * KIB, 1) + blob(64 * KIB, 2), name)
+
+
+def test_idle_borrowers_keep_no_room_from_others(private_mounts, start_cluster, workdir_on):
+    need(private_mounts, "root, and a private mount namespace")
+    cluster = start_cluster(file_system="hadafs")
+    disk = cluster.directory / "ssd"
+    cluster.down()
+    mount_tmpfs(disk, "size=32M")
+    with contextlib.ExitStack() as stack:
+        stack.callback(commands.run, ["umount", disk])
+        stack.callback(cluster.down)
+        cluster.up()
+        workdir = workdir_on(cluster, way="libio")
+        stack.callback(workdir.stop_processes)
+        idler = workdir.process()
+        for number in range(30):
+            idler.os.write(idler.call(create, str(number)), blob(64 * KIB))
+        assert len(borrowed(idler)) == 30
+        wait_until(lambda: workdir.run("sh", "-c", "head -c 12M /dev/zero > large", way="fuse",
+                                       check=False).returncode == 0, "room for 12 of 22 MiB")

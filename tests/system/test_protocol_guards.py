@@ -3,11 +3,12 @@ import contextlib
 import errno
 import json
 import os
+import signal
 import struct
 
 import pytest
 
-from harness import wire
+from harness import commands, wire
 from harness.mounts import mounts_under
 from harness.needs import need_root
 from harness.users import ORDINARY
@@ -132,6 +133,22 @@ def test_users_server_lets_in_nobody_else(start_cluster, connect):
     need_root()
     cluster = start_cluster(owner=ORDINARY, options=["--no-mount"])
     assert connect(cluster, bare=True).log_in(ticket_of(cluster), cluster.export) == errno.EACCES
+
+
+@pytest.mark.parametrize("file_system", ["lwfs", "hadafs"])
+def test_an_open_that_names_no_access_needs_the_right_to_read(start_cluster, file_system):
+    """Or it would list any directory."""
+    need_root()
+    cluster = start_cluster(file_system=file_system)
+    commands.run(["chmod", "711", cluster.mount()])
+    cluster.configure(file_system, root_squash="yes")
+    cluster.kill(f"{file_system}d-0", signal.SIGTERM)
+    cluster.up()
+    ticket = wire.fetch_ticket(cluster.directory / f"run/{file_system}d-0.sock")
+    export = cluster.export if file_system == "lwfs" else "default"
+    with wire.Connection(cluster.server_status()["address"]) as connection:
+        assert connection.log_in(ticket, export) == 0
+        assert connection.ask(wire.OPEN, bytes(20) + wire.string(""))[0] == errno.EACCES
 
 
 @pytest.mark.parametrize("name", BAD_SERVERS)

@@ -104,12 +104,17 @@ int open_prepare(struct task *task, struct open *open, uint32_t access)
 		return -EISDIR;
 	if (!(open->flags & access))
 		return -EBADF;
-	if (access == OPEN_WRITE && !open->is_marked) {
+
+	/* A home that lost power may have lost the mark. */
+	unsigned connections = task->group->members[open->hold.member].connections;
+
+	if (access == OPEN_WRITE && (!open->is_marked || open->marked_after != connections)) {
 		struct request mark = {.op = OP_MARK,
 				       .flags = is_root(task) ? 0 : MARK_CLEARS_SET_ID};
 		int error = hold_call(task, open, &mark, &reply);
 
 		open->is_marked = !error;
+		open->marked_after = connections;
 		open->has_written = true;
 		return error;
 	}
@@ -135,8 +140,8 @@ int bridge_fstat(struct task *task)
 
 static int check_open(const struct task *task, const struct attr *attr, uint32_t flags)
 {
-	unsigned wanted =
-		(flags & OPEN_READ ? R_OK : 0) | (flags & (OPEN_WRITE | OPEN_TRUNCATE) ? W_OK : 0);
+	bool reads = (flags & OPEN_READ) || !(flags & OPEN_WRITE); /* as O_RDONLY is 0 */
+	unsigned wanted = (reads ? R_OK : 0) | (flags & (OPEN_WRITE | OPEN_TRUNCATE) ? W_OK : 0);
 
 	if (S_ISDIR(attr->mode) && (wanted & W_OK))
 		return -EISDIR;

@@ -330,7 +330,12 @@ static void close_open(struct backend *backend, void *open)
 		piece_close(holder);
 }
 
+static void abandon(struct backend *backend, void *open)
+{
+	holder_abandon(&container_of(backend, struct group, answers)->store, open);
+}
+
 void answers_start(struct group *group)
 {
-	group->answers = (struct backend){.run = run, .close = close_open};
+	group->answers = (struct backend){.run = run, .close = close_open, .abandon = abandon};
 }

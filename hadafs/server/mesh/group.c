@@ -11,6 +11,11 @@
 #define AWAY_TIME (250 * NS_PER_MS)
 #define SILENT_TIME (5 * NS_PER_SECOND)
 
+struct unclosed {
+	uint64_t token;
+	struct unclosed *next;
+};
+
 struct mesh_name mesh_name(const struct hadafs_settings *settings, unsigned member)
 {
 	struct mesh_name name;
@@ -34,6 +39,7 @@ static void log_change(struct client *client, int error)
 	struct member *member = container_of(client, struct member, client);
 	long number = member - member->group->members;
 
+	member->connections += !error;
 	if (atomic_exchange(&member->last_outcome, error) == error)
 		return;
 	if (error == -ENOENT || error == -EKEYREJECTED)
@@ -69,8 +75,13 @@ void group_join(struct group *group, const struct hadafs_settings *settings)
 
 void group_leave(struct group *group)
 {
-	for (unsigned i = 0; i < group->count; i++)
+	for (unsigned i = 0; i < group->count; i++) {
+		for (struct unclosed *each = group->members[i].unclosed, *next; each; each = next) {
+			next = each->next;
+			free(each);
+		}
 		client_destroy(&group->members[i].client);
+	}
 	free(group->members);
 }
 
@@ -329,19 +340,44 @@ int handle_call(struct group *group, struct handle *handle, struct request *requ
 	return error;
 }
 
-/* A member that can't be told has restarted, or will end the session for want of connections. */
+/* A member that was only out of reach keeps the token, with its locks, until it is told. */
+static void close_token(struct group *group, unsigned number, uint64_t token,
+			struct patience *patience)
+{
+	struct member *member = &group->members[number];
+	struct request request = {.op = OP_CLOSE, .token = token};
+
+	if (call_once(group, number, &request, &(struct reply){0}, patience) != -ENOTCONN)
+		return;
+
+	struct unclosed *unclosed = must_realloc(NULL, sizeof(*unclosed));
+
+	*unclosed = (struct unclosed){token, member->unclosed};
+	while (!atomic_compare_exchange_weak(&member->unclosed, &unclosed->next, unclosed))
+		;
+}
+
 void handle_close(struct group *group, struct handle *handle)
 {
-	struct request request = {.op = OP_CLOSE, .token = handle->token};
 	struct patience brief = patience_for(group, HURRY_LIMIT);
-	struct reply reply = {0};
 
 	if (handle->own)
 		group->answers.close(&group->answers, handle->own);
-	else if (request.token)
-		call_once(group, handle->member, &request, &reply, &brief);
+	else if (handle->token)
+		close_token(group, handle->member, handle->token, &brief);
 	handle->own = NULL;
 	handle->token = 0;
+}
+
+static void close_missed(struct group *group, struct member *member)
+{
+	struct unclosed *each = is_away(member) ? NULL : atomic_exchange(&member->unclosed, NULL);
+
+	for (struct unclosed *next; each; each = next) {
+		next = each->next;
+		close_token(group, (unsigned)(member - group->members), each->token, NULL);
+		free(each);
+	}
 }
 
 void group_keep_alive(struct group *group)
@@ -352,6 +388,7 @@ void group_keep_alive(struct group *group)
 
 		if (member->has_our_opens && !is_away(member))
 			heard_from(member, client_keep_alive(&member->client, &hurry.waiter));
+		close_missed(group, member);
 	}
 }
 

@@ -51,6 +51,8 @@ struct member {
 	_Atomic uint64_t away_until;
 	atomic_int last_outcome; /* of connecting */
 	atomic_bool has_our_opens;
+	atomic_uint connections;	   /* made so far; after a new one it may have restarted */
+	struct unclosed *_Atomic unclosed; /* tokens whose CLOSE it may have missed */
 };
 
 struct group {
@@ -130,7 +132,7 @@ int handle_call(struct group *group, struct handle *handle, struct request *requ
 		struct reply *reply, struct patience *patience);
 void handle_close(struct group *group, struct handle *handle);
 
-/* Keeps the sessions in which it has opens from running out. */
+/* Keeps the sessions in which it has opens from running out, and makes up for missed closes. */
 void group_keep_alive(struct group *group);
 
 /* Brings the size, the blocks and the times of a live file's summary up to date. */

@@ -6,6 +6,7 @@
 #include "core/setup/log.h"
 #include "hadafs/server/mesh/transactions.h"
 #include "hadafs/server/store/pieces.h"
+#include "hadafs/server/store/pins.h"
 
 #define SWEEP_PERIOD (3600 * NS_PER_SECOND)
 #define SWEEP_RETRY NS_PER_SECOND
@@ -34,6 +35,7 @@ static uint64_t keep_in_touch(struct group *group)
 	transactions_tidy(group);
 	group_keep_alive(group);
 	store_measure(&group->store, &stats); /* others may be filling the disk */
+	pins_lapse(&group->store);
 	return UPKEEP_PERIOD;
 }
 

@@ -83,6 +83,13 @@ void holder_close(struct store *store, struct holder *holder)
 	free(holder);
 }
 
+void holder_abandon(struct store *store, const struct holder *holder)
+{
+	LOCKED(&store->mutex);
+	if (holder->writes)
+		holder->hold->may_publish = false;
+}
+
 static void unlist(struct store *store, struct hold *hold)
 {
 	DL_DELETE(store->unpublished, hold);
@@ -113,7 +120,7 @@ void holds_publish(struct store *store, uint64_t file, uint64_t marks,
 
 	if (hold->marks != marks) /* it is measured again, or when that writer is gone */
 		return;
-	if (measured && store_get_record(store, file, &record) == 0) {
+	if (measured && hold->may_publish && store_get_record(store, file, &record) == 0) {
 		summary->flags &= ~(uint32_t)FILE_LIVE;
 		summary->attr.size = measured->attr.size;
 		summary->attr.blocks = measured->attr.blocks;

@@ -31,6 +31,9 @@ int holder_open(struct store *store, uint64_t file, struct holder **holder);
 int holder_mark(struct store *store, struct holder *holder, bool clears_set_id);
 void holder_close(struct store *store, struct holder *holder);
 
+/* Its bridge is out of touch, and may go on writing to the pieces. So the file stays live. */
+void holder_abandon(struct store *store, const struct holder *holder);
+
 /* Gives a file that has no writer left, and the count of its marks. Publishing ends its turn. */
 bool holds_next_unpublished(struct store *store, uint64_t *file, uint64_t *marks);
 

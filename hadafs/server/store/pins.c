@@ -36,8 +36,27 @@ uint64_t pin_allow(struct store *store, struct pin *pin, uint64_t returned, uint
 	uint64_t allowed = min(wanted, (uint64_t)room / SHARE_OF_ROOM);
 
 	pin->allowed += allowed - returned;
+	pin->until = clock_now() + LOAN_TIME;
 	store->promised += (int64_t)(allowed - returned);
 	return allowed;
+}
+
+void pins_lapse(struct store *store)
+{
+	struct pin *pin;
+
+	if (!store->promised || store->promised < store->room / SHARE_OF_ROOM / 2)
+		return;
+
+	LOCKED(&store->mutex);
+	uint64_t now = clock_now();
+
+	DL_FOREACH(store->pins, pin) {
+		if (pin->until > now)
+			continue;
+		store->promised -= (int64_t)pin->allowed;
+		pin->allowed = 0;
+	}
 }
 
 bool piece_is_pinned(struct store *store, uint64_t file)

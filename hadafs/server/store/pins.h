@@ -10,6 +10,7 @@
 struct pin {
 	uint64_t file; /* 0 while it is not placed */
 	uint64_t allowed;
+	uint64_t until; /* when the client must ask again before it uses that */
 	struct pin *prev, *next;
 };
 
@@ -18,5 +19,8 @@ void pin_remove(struct store *store, struct pin *pin);
 
 /* Takes back `returned` bytes of what was allowed, and allows up to `wanted` more. */
 uint64_t pin_allow(struct store *store, struct pin *pin, uint64_t returned, uint64_t wanted);
+
+/* Takes back the room that idle clients were allowed, if others may need it. */
+void pins_lapse(struct store *store);
 
 bool piece_is_pinned(struct store *store, uint64_t file);

@@ -134,7 +134,8 @@ int posix_backend_open(const char *path, const struct key *cluster_key, size_t f
 		free(posix);
 		return error;
 	}
-	posix->backend = (struct backend){start_thread, run, close_open, tidy};
+	posix->backend = (struct backend){
+		.start_thread = start_thread, .run = run, .close = close_open, .tidy = tidy};
 	posix->changes_identity = geteuid() == 0;
 	*backend = &posix->backend;
 	return 0;

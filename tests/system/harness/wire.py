@@ -9,7 +9,7 @@ import threading
 from .waiting import PATIENCE
 
 VERSION = 1
-HELLO, LOGIN, STATUS, TICKET, LOOKUP, CREATE, WRITE = 1, 2, 3, 4, 16, 33, 36
+HELLO, LOGIN, STATUS, TICKET, LOOKUP, OPEN, CREATE, WRITE = 1, 2, 3, 4, 16, 32, 33, 36
 BODY_MAX, BULK_MAX = 32 << 10, 1 << 20
 HEADER = struct.Struct("<IIQHHI")
 
