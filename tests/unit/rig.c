@@ -122,7 +122,7 @@ int rig_start(void **state)
 		.get_ticket = get_ticket,
 	};
 	address_of_path(SOCKET, &rig->client_settings.address);
-	rig->spy = (struct backend){spy_start_thread, spy_run, spy_close, spy_tidy};
+	rig->spy = (struct backend){spy_start_thread, spy_run, spy_close, .tidy = spy_tidy};
 	start_server(rig);
 	rig->me = rig_add_user(rig);
 	return 0;
