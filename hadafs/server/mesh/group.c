@@ -11,6 +11,11 @@
 #define AWAY_TIME (250 * NS_PER_MS)
 #define SILENT_TIME (5 * NS_PER_SECOND)
 
+struct unclosed {
+	uint64_t token;
+	struct unclosed *next;
+};
+
 static int issue_ticket(struct client *client, struct ticket *ticket, UNUSED struct waiter *waiter)
 {
 	struct credential self = {.uid = geteuid(), .gid = getegid()};
@@ -25,6 +30,7 @@ static void log_change(struct client *client, int error)
 	struct member *member = container_of(client, struct member, client);
 	long number = member - member->group->members;
 
+	member->connections += !error;
 	if (atomic_exchange(&member->last_outcome, error) == error)
 		return;
 	if (error == -ENOENT || error == -EKEYREJECTED)
@@ -68,8 +74,13 @@ void group_join(struct group *group, const struct hadafs_settings *settings)
 
 void group_leave(struct group *group)
 {
-	for (unsigned i = 0; i < group->count; i++)
+	for (unsigned i = 0; i < group->count; i++) {
+		for (struct unclosed *each = group->members[i].unclosed, *next; each; each = next) {
+			next = each->next;
+			free(each);
+		}
 		client_destroy(&group->members[i].client);
+	}
 	free(group->members);
 }
 
@@ -361,20 +372,36 @@ int handle_call(struct group *group, struct handle *handle, struct request *requ
 	return error;
 }
 
-/* A member that can't be told has restarted, or will end the session for want of connections. */
+/* A member that was only out of reach keeps the token, with its locks, until it is told. */
+static void close_token(struct group *group, unsigned number, uint64_t token,
+			struct patience *patience)
+{
+	struct member *member = &group->members[number];
+	struct request request = {.op = OP_CLOSE, .token = token};
+
+	if (call_once(group, number, &request, &(struct reply){0}, patience) != -ENOTCONN)
+		return;
+
+	struct unclosed *unclosed = must_realloc(NULL, sizeof(*unclosed));
+
+	*unclosed = (struct unclosed){token, member->unclosed};
+	while (!atomic_compare_exchange_weak(&member->unclosed, &unclosed->next, unclosed))
+		;
+}
+
 void handle_redirect(struct group *group, struct handle *handle, unsigned member)
 {
-	struct request request = {.op = OP_CLOSE, .token = atomic_exchange(&handle->token, 0)};
+	uint64_t token = atomic_exchange(&handle->token, 0);
 	struct holder *own = atomic_exchange(&handle->own, NULL);
 	unsigned former = atomic_exchange(&handle->member, member);
 
 	if (own) {
 		own->retired = handle->retired;
 		handle->retired = own;
-	} else if (request.token) {
+	} else if (token) {
 		struct patience brief = patience_for(group, HURRY_LIMIT);
 
-		call_once(group, former, &request, &(struct reply){0}, &brief);
+		close_token(group, former, token, &brief);
 	}
 }
 
@@ -387,6 +414,17 @@ void handle_close(struct group *group, struct handle *handle)
 	}
 }
 
+static void close_missed(struct group *group, struct member *member)
+{
+	struct unclosed *each = is_away(member) ? NULL : atomic_exchange(&member->unclosed, NULL);
+
+	for (struct unclosed *next; each; each = next) {
+		next = each->next;
+		close_token(group, (unsigned)(member - group->members), each->token, NULL);
+		free(each);
+	}
+}
+
 void group_keep_alive(struct group *group)
 {
 	for (struct member *member = group->members; member < group->members + group->count;
@@ -395,6 +433,7 @@ void group_keep_alive(struct group *group)
 
 		if (member->has_our_opens && !is_away(member))
 			heard_from(member, client_keep_alive(&member->client, &hurry.waiter));
+		close_missed(group, member);
 	}
 }
 

@@ -53,6 +53,8 @@ struct member {
 	_Atomic uint64_t away_until;
 	atomic_int last_outcome; /* of connecting */
 	atomic_bool has_our_opens;
+	atomic_uint connections;	   /* made so far; after a new one it may have restarted */
+	struct unclosed *_Atomic unclosed; /* tokens whose CLOSE it may have missed */
 };
 
 struct group {
@@ -161,7 +163,7 @@ void handle_close(struct group *group, struct handle *handle);
 /* Makes it a handle at another member, not yet open. Calls on it may be under way. */
 void handle_redirect(struct group *group, struct handle *handle, unsigned member);
 
-/* Keeps the sessions in which it has opens from running out. */
+/* Keeps the sessions in which it has opens from running out, and makes up for missed closes. */
 void group_keep_alive(struct group *group);
 
 /* Brings the size, the blocks and the times of a live file's summary up to date. May give -EMOVED.

@@ -9,6 +9,7 @@
 #include "hadafs/server/regroup/regroup.h"
 #include "hadafs/server/store/membership.h"
 #include "hadafs/server/store/pieces.h"
+#include "hadafs/server/store/pins.h"
 
 #define SWEEP_PERIOD (3600 * NS_PER_SECOND)
 #define SWEEP_RETRY NS_PER_SECOND
@@ -35,6 +36,7 @@ static uint64_t keep_in_touch(struct group *group)
 	group_keep_alive(group);
 	holds_stop_expecting(&group->store, clock_now());
 	store_measure(&group->store, &stats); /* others may be filling the disk */
+	pins_lapse(&group->store);
 	return UPKEEP_PERIOD;
 }
 

@@ -58,6 +58,9 @@ void hold_expect(struct store *store, uint64_t file);
 /* Lets go of those whose while ends by `now`. */
 void holds_stop_expecting(struct store *store, uint64_t now);
 
+/* Its bridge is out of touch, and may go on writing to the pieces. So the file stays live. */
+void holder_abandon(struct store *store, const struct holder *holder);
+
 /* Gives a file that has no writer left, and the count of its marks. Publishing ends its turn. */
 bool holds_next_unpublished(struct store *store, uint64_t *file, uint64_t *marks);
 
