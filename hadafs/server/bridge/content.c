@@ -42,11 +42,8 @@ static int cut(struct task *task, struct open *open, uint64_t size)
 	int error = open_prepare(task, open, OPEN_WRITE);
 
 	/* Every member must answer first: with only some pieces cut, the file would have holes. */
-	if (!error && open->file.summary.stripe_count > 1) {
-		struct summary whole = open->file.summary;
-
-		error = group_measure(task->group, &whole, &task->patience);
-	}
+	if (!error && open->file.summary.stripe_count > 1)
+		error = open_describe(task, open, &(struct attr){0});
 	if (!error && size)
 		error = piece_reach(task, open, stripe_at(open, size - 1), true);
 	error = error
