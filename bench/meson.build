@@ -3,6 +3,17 @@ if not mpi.found()
   subdir_done()
 endif
 
+formats = []
+foreach name, library : {'hdf5': hdf5, 'netcdf': netcdf}
+  if library.found()
+    formats += declare_dependency(
+      sources: files('program' / name + '.c'),
+      compile_args: '-DHAVE_' + name.to_upper(),
+      dependencies: library,
+    )
+  endif
+endforeach
+
 executable('spillway-bench',
   files(
     'program/api.c',
@@ -23,7 +34,7 @@ executable('spillway-bench',
     'program/subcommand.c',
     'program/team.c',
   ),
-  dependencies: [core, hadafs_client, jansson, mpi],
+  dependencies: [core, formats, hadafs_client, jansson, mpi],
   install: true,
   install_rpath: '$ORIGIN/..' / get_option('libdir'),
 )

@@ -1,9 +1,11 @@
 #include "core/credential.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 
 #include "core/pages.h"
@@ -99,4 +101,21 @@ int credential_assume(const struct credential *credential)
 	current = *credential;
 	known = true;
 	return 0;
+}
+
+/* umask(2) can't tell it without changing it for other threads, so that is the last resort. */
+mode_t umask_of_self(void)
+{
+	static const char label[] = "\nUmask:";
+	AUTO_CLOSE int fd = open("/proc/thread-self/status", O_RDONLY | O_CLOEXEC);
+	char text[256] = "";
+	const char *found = read(fd, text, sizeof(text) - 1) > 0 ? strstr(text, label) : NULL;
+
+	if (found)
+		return (mode_t)strtoul(found + strlen(label), NULL, 8);
+
+	mode_t mask = umask(077);
+
+	umask(mask);
+	return mask;
 }

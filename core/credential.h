@@ -20,6 +20,8 @@ bool credential_equal(const struct credential *a, const struct credential *b);
 /* This thread's effective ids. */
 int credential_of_self(struct credential *credential);
 
+mode_t umask_of_self(void);
+
 /* Whether it has these ids and this thread's groups. It uses little stack. */
 bool credential_is_own(const struct credential *credential, uid_t uid, gid_t gid);
 

@@ -12,3 +12,6 @@ executable('mount.hadafs', 'fuse/main.c',
   install_dir: get_option('sbindir'),
 )
 subdir('client')
+subdir('plugin')
+subdir('hdf5')
+subdir('netcdf')

@@ -71,6 +71,9 @@ int hadafs_ftruncate(struct hadafs_file *file, off_t length);
 int hadafs_fallocate(struct hadafs_file *file, int mode, off_t offset, off_t length);
 int hadafs_fstat(struct hadafs_file *file, struct stat *status);
 
+/* Does for earlier writes what closing would: waits until the servers have them, not the disks. */
+int hadafs_flush(struct hadafs_file *file);
+
 /* Locks of both kinds belong to `file`. `command` is fcntl's F_GETLK, F_SETLK or F_SETLKW. */
 int hadafs_flock(struct hadafs_file *file, int operation);
 int hadafs_lock(struct hadafs_file *file, int command, struct flock *range);

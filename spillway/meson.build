@@ -31,7 +31,7 @@ spillway = executable('spillway',
     'up.c',
     'welcome.c',
   ),
-  c_args: layout,
+  c_args: [layout, '-DPLUGINS_BUILT=@0@'.format(hdf5.found().to_int() + netcdf.found().to_int())],
   dependencies: [core, jansson, lwfs_client],
   install: true,
 )

@@ -11,14 +11,25 @@
 
 #include "spillway/locate.h"
 
-#define LIBIO "libio.so"
+struct library {
+	const char *source; /* the directory that builds it */
+	const char *name;
+};
 
-static bool is_libio(const char *entry)
+/* LIBIO, and then the plugins, of which the first PLUGINS_BUILT exist. */
+static const struct library libraries[] = {
+	{"libio", "libio.so"},
+	{"hadafs/hdf5", "libhadafs_hdf5_shim.so"},
+	{"hadafs/netcdf", "libhadafs_netcdf.so"},
+};
+
+static bool is_library(const char *entry, const struct library *library)
 {
 	const char *slash = strrchr(entry, '/');
 	const char *name = slash ? slash + 1 : entry;
+	size_t length = strlen(library->name);
 
-	return !strcmp(name, LIBIO) || !strncmp(name, LIBIO ".", strlen(LIBIO "."));
+	return !strncmp(name, library->name, length) && (!name[length] || name[length] == '.');
 }
 
 static char *append_entry(char *list, char *end, const char *entry)
@@ -28,10 +39,10 @@ static char *append_entry(char *list, char *end, const char *entry)
 
 /* NOLINTBEGIN(clang-analyzer-unix.Malloc): it does not know AUTO_FREE */
 /*
- * Makes `libio`, or nothing, the only LIBIO in LD_PRELOAD. A new one goes last: sanitizers must
- * come first, and a tracer should see calls before LIBIO takes them.
+ * Makes `path`, or nothing, the only copy of `library` in LD_PRELOAD. A new one goes last:
+ * sanitizers must come first, and a tracer should see calls before Spillway takes them.
  */
-static int set_preload(const char *libio)
+static int set_preload(const struct library *library, const char *path)
 {
 	const char *current = getenv("LD_PRELOAD");
 	AUTO_FREE char *old = strdup(current ? current : "");
@@ -42,15 +53,15 @@ static int set_preload(const char *libio)
 	if (!list)
 		return -ENOMEM;
 	for (char *entry = strtok_r(old, " :", &rest); entry; entry = strtok_r(NULL, " :", &rest)) {
-		if (!is_libio(entry)) {
+		if (!is_library(entry, library)) {
 			end = append_entry(list, end, entry);
-		} else if (libio) {
-			end = append_entry(list, end, libio);
-			libio = NULL;
+		} else if (path) {
+			end = append_entry(list, end, path);
+			path = NULL;
 		}
 	}
-	if (libio)
-		append_entry(list, end, libio);
+	if (path)
+		append_entry(list, end, path);
 	return (*list ? setenv("LD_PRELOAD", list, true) : unsetenv("LD_PRELOAD")) ? -errno : 0;
 }
 /* NOLINTEND(clang-analyzer-unix.Malloc) */
@@ -79,26 +90,45 @@ static int explain(int error, struct problem *problem)
 		     : 0;
 }
 
-int preload_add(bool *by_search, struct problem *problem)
+static int add(const struct library *library, bool *by_search, struct problem *problem)
 {
-	struct path libio;
-	int error = locate_library("libio", LIBIO, &libio, problem);
+	struct path path;
+	int error = locate_library(library->source, library->name, &path, problem);
 
 	if (error)
 		return error;
-	*by_search = strpbrk(libio.text, " :");
-	if (!*by_search)
-		return explain(set_preload(libio.text), problem);
-	if (strpbrk(libio.text, ":;"))
+	if (!strpbrk(path.text, " :"))
+		return explain(set_preload(library, path.text), problem);
+	if (strpbrk(path.text, ":;"))
 		return problem_set(problem, -EINVAL,
 				   "the loader cannot preload %s; move Spillway to a path with no "
 				   "colon or semicolon",
-				   libio.text);
-	error = search_first(dirname(libio.text));
-	return explain(error ? error : set_preload(LIBIO), problem);
+				   path.text);
+	*by_search = true;
+	error = search_first(dirname(path.text));
+	return explain(error ? error : set_preload(library, library->name), problem);
+}
+
+int preload_add(bool with_plugins, bool *by_search, struct problem *problem)
+{
+	size_t count = with_plugins ? 1 + PLUGINS_BUILT : 1;
+	int error = 0;
+
+	*by_search = false;
+	if (with_plugins && !PLUGINS_BUILT)
+		return problem_set(problem, -ENOTSUP,
+				   "--plugins: this Spillway has none; install HDF5's and NetCDF's "
+				   "headers, and build it again");
+	for (size_t i = 0; !error && i < count; i++)
+		error = add(&libraries[i], by_search, problem);
+	return error;
 }
 
 int preload_remove(struct problem *problem)
 {
-	return explain(set_preload(NULL), problem);
+	int error = 0;
+
+	for (size_t i = 0; !error && i < ARRAY_SIZE(libraries); i++)
+		error = set_preload(&libraries[i], NULL);
+	return explain(error, problem);
 }

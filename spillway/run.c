@@ -11,29 +11,54 @@
 #define EXIT_CANNOT_RUN 126
 #define EXIT_NOT_FOUND 127
 
+enum {
+	OPTION_PLUGINS = FIRST_LONG_OPTION,
+	OPTION_JSON
+};
+
+struct choices {
+	bool plugins;
+	bool json;
+};
+
+static int take_option(void *context, int option, const char *value UNUSED)
+{
+	struct choices *choices = context;
+
+	choices->plugins |= option == OPTION_PLUGINS;
+	choices->json |= option == OPTION_JSON;
+	return 0;
+}
+
 static const struct syntax run_syntax = {
 	.command = "spillway run",
-	.help = "Usage: spillway run [-c FILE] [--] PROGRAM [ARGUMENT...]\n"
+	.help = "Usage: spillway run [-c FILE] [--plugins] [--] PROGRAM [ARGUMENT...]\n"
 		"Runs PROGRAM with LIBIO added to LD_PRELOAD, so that its I/O on Spillway's "
 		"mounts\n"
 		"goes straight to the servers. The exit status is PROGRAM's.\n"
 		"\n"
-		"  -c, --config FILE  pass FILE on as $SPILLWAY_CONF; LIBIO itself needs none\n",
-	.options = (const struct option[]){COMMON_OPTIONS},
+		"  -c, --config FILE  pass FILE on as $SPILLWAY_CONF; LIBIO itself needs none\n"
+		"      --plugins      also take HDF5 and NetCDF files on HADAFS through its "
+		"plugins\n",
+	.options = (const struct option[]){{"plugins", no_argument, NULL, OPTION_PLUGINS},
+					   COMMON_OPTIONS},
+	.take = take_option,
 	.operands = OPERANDS_COMMAND,
 };
 
 static const struct syntax env_syntax = {
 	.command = "spillway env",
-	.help = "Usage: eval \"$(spillway env [-c FILE])\"\n"
+	.help = "Usage: eval \"$(spillway env [-c FILE] [--plugins])\"\n"
 		"Prints the variables that 'spillway run' would set, as commands for a POSIX "
 		"shell.\n"
 		"\n"
 		"  -c, --config FILE  also set $SPILLWAY_CONF to FILE\n"
+		"      --plugins      as for 'spillway run'\n"
 		"      --json         print them as a JSON object\n",
-	.options = (const struct option[]){{"json", no_argument, NULL, FIRST_LONG_OPTION},
+	.options = (const struct option[]){{"json", no_argument, NULL, OPTION_JSON},
+					   {"plugins", no_argument, NULL, OPTION_PLUGINS},
 					   COMMON_OPTIONS},
-	.take = arguments_take_switch,
+	.take = take_option,
 };
 
 /* The names of the variables that were set. */
@@ -42,7 +67,7 @@ struct variables {
 	size_t count;
 };
 
-/* A config that was named must be good: the programs that read it later may have no way to say. */
+/* A config that is named or needed must be good: its readers may have no way to say. */
 static int export_config(const char *path, struct problem *problem)
 {
 	struct config config;
@@ -56,17 +81,18 @@ static int export_config(const char *path, struct problem *problem)
 	return error;
 }
 
-static int set_variables(const char *config, struct variables *set, struct problem *problem)
+static int set_variables(const char *config, bool plugins, struct variables *set,
+			 struct problem *problem)
 {
 	bool by_search;
-	int error = preload_add(&by_search, problem);
+	int error = preload_add(plugins, &by_search, problem);
 
 	if (error)
 		return error;
 	*set = (struct variables){{"LD_PRELOAD"}, 1};
 	if (by_search)
 		set->names[set->count++] = "LD_LIBRARY_PATH";
-	if (!config)
+	if (!config && !plugins)
 		return 0;
 	set->names[set->count++] = "SPILLWAY_CONF";
 	return export_config(config, problem);
@@ -75,12 +101,13 @@ static int set_variables(const char *config, struct variables *set, struct probl
 int command_run(int argc, char **argv, const char *config)
 {
 	struct arguments arguments = {.config = config};
+	struct choices choices = {0};
 	struct variables variables;
 	struct problem problem;
 
-	if (!arguments_parse(&run_syntax, argc, argv, NULL, &arguments))
+	if (!arguments_parse(&run_syntax, argc, argv, &choices, &arguments))
 		return arguments.status;
-	if (set_variables(arguments.config, &variables, &problem))
+	if (set_variables(arguments.config, choices.plugins, &variables, &problem))
 		return command_fail(&problem);
 	const char *program = arguments.operands[0];
 
@@ -120,13 +147,13 @@ static int print_for_shell(const struct variables *variables)
 int command_env(int argc, char **argv, const char *config)
 {
 	struct arguments arguments = {.config = config};
+	struct choices choices = {0};
 	struct variables variables;
 	struct problem problem;
-	bool json = false;
 
-	if (!arguments_parse(&env_syntax, argc, argv, &json, &arguments))
+	if (!arguments_parse(&env_syntax, argc, argv, &choices, &arguments))
 		return arguments.status;
-	if (set_variables(arguments.config, &variables, &problem))
+	if (set_variables(arguments.config, choices.plugins, &variables, &problem))
 		return command_fail(&problem);
-	return json ? print_as_json(&variables) : print_for_shell(&variables);
+	return choices.json ? print_as_json(&variables) : print_for_shell(&variables);
 }

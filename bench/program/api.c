@@ -4,7 +4,16 @@
 #include <inttypes.h>
 #include <string.h>
 
-static const struct api *const apis[] = {&posix_api, &mpiio_api, &hadafs_api, &limit_api};
+static const struct api *const apis[] = {
+	&posix_api,  &mpiio_api, &hadafs_api,
+#ifdef HAVE_HDF5
+	&hdf5_api,
+#endif
+#ifdef HAVE_NETCDF
+	&netcdf_api,
+#endif
+	&limit_api,
+};
 
 int api_find(const char *name, const struct api **api, struct problem *problem)
 {
@@ -38,4 +47,11 @@ int api_file_too_short(const struct file *file, uint64_t size, struct problem *p
 			   "%s: no data at byte %" PRIu64
 			   "; read with the -b, -s and number of processes that wrote it",
 			   file->path, size);
+}
+
+int api_other_shape(const struct file *file, struct problem *problem)
+{
+	return problem_set(problem, -ENODATA,
+			   "%s: its segments differ; read with the -b and -s that wrote it",
+			   file->path);
 }

@@ -13,14 +13,18 @@
 /* The caller sets all but `handle`, which belongs to the API. */
 struct file {
 	const char *path;
-	bool writing;	 /* opened to be written, and created if it is missing */
-	bool shared;	 /* every rank opens this same file */
-	bool collective; /* every rank makes each transfer together */
+	bool writing;	     /* opened to be written, and created if it is missing */
+	bool shared;	     /* every rank opens this same file */
+	bool collective;     /* every rank makes each transfer together */
+	uint64_t block_size; /* the file is this rank's `segments` blocks, if it is not shared */
+	uint64_t segments;
 	union {
 		int fd;
 		MPI_File mpi;
 		struct hadafs_file *hadafs;
 		struct stream *stream;
+		struct hdf5_file *hdf5;
+		int ncid;
 	} handle;
 };
 
@@ -40,7 +44,8 @@ struct name_ops {
 struct api {
 	const char *name;
 	bool has_collective_transfers;
-	bool only_streams; /* a file is moved by one rank, from its start, in order */
+	bool only_own_files; /* no two ranks can write one file */
+	bool only_streams;   /* a file is moved by one rank, from its start, in order */
 
 	int (*start)(struct problem *problem); /* before any other call; may be NULL */
 	int (*open)(struct file *file, struct problem *problem);
@@ -60,6 +65,8 @@ struct api {
 extern const struct api posix_api;
 extern const struct api mpiio_api;
 extern const struct api hadafs_api;
+extern const struct api hdf5_api;
+extern const struct api netcdf_api;
 extern const struct api limit_api;
 
 /* Looks `name` up, in either case. The problem lists the names that there are. */
@@ -73,3 +80,10 @@ int api_failed(const char *path, const char *verb, int error, struct problem *pr
 
 /* For an API whose read met the end of the file at `size`. */
 int api_file_too_short(const struct file *file, uint64_t size, struct problem *problem);
+
+/* For an API that finds a file's segments to differ from those it was to read. */
+int api_other_shape(const struct file *file, struct problem *problem);
+
+/* For the APIs whose libraries have no such calls. */
+int posix_sync_path(const char *path, struct problem *problem);
+int posix_discard(const char *path, struct problem *problem);

@@ -103,6 +103,9 @@ static int complete_settings(struct settings *settings, int ranks, struct proble
 		return problem_set(problem, -EINVAL,
 				   "--ranks: the product must be the number of processes, %d",
 				   ranks);
+	if (settings->workload.api->only_own_files)
+		return problem_set(problem, -EINVAL, "-a %s: works only with \"data\"",
+				   settings->workload.api->name);
 	if (settings->workload.api->only_streams)
 		return problem_set(problem, -EINVAL, "-a %s: cannot seek, as a checkpoint must",
 				   settings->workload.api->name);

@@ -10,7 +10,8 @@ static const char help[] =
 	"Usage: [mpirun -np N] spillway-bench data [OPTION]...\n"
 	"Write and read large files, as IOR does. Open and close are inside the clock.\n"
 	"\n"
-	"  -a API     POSIX (default), MPIIO, HADAFS, or LIMIT: a bare loop over loopback TCP\n"
+	"  -a API     POSIX (default), MPIIO, HADAFS, HDF5, NETCDF, or LIMIT: a bare loop\n"
+	"             over loopback TCP\n"
 	"  -o PATH    the file (testFile)\n"
 	"  -t SIZE    bytes in each transfer (256k)\n"
 	"  -b SIZE    bytes in each process's block, a multiple of -t (1m)\n"
@@ -91,6 +92,9 @@ static int check_workload(const struct workload *workload, int ranks, struct pro
 		return problem_set(problem, -EINVAL, "-b and -s: more bytes than a file can hold");
 	if (workload->collective && !workload->api->has_collective_transfers)
 		return problem_set(problem, -EINVAL, "-c: %s has no collective transfers",
+				   workload->api->name);
+	if (workload->api->only_own_files && !workload->file_per_process && ranks > 1)
+		return problem_set(problem, -EINVAL, "-a %s: needs -F with more than one process",
 				   workload->api->name);
 	if (workload->api->only_streams && (!workload->file_per_process || workload->random_order))
 		return problem_set(problem, -EINVAL, "-a %s: needs -F, and cannot take -z",

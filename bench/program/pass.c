@@ -61,6 +61,8 @@ static int prepare(struct worker *worker, const struct pass *pass, int ranks,
 		.writing = pass->kind == PASS_WRITE,
 		.shared = !workload->file_per_process,
 		.collective = workload->collective,
+		.block_size = workload->block_size,
+		.segments = workload->segments,
 	};
 	worker->transfers = workload->segments * (workload->block_size / workload->transfer_size);
 	worker->offsets = calloc(worker->transfers, sizeof(*worker->offsets));
@@ -158,7 +160,7 @@ int pass_read_start(const struct workload *workload, void *data, size_t length,
 		    struct problem *problem)
 {
 	char path[PATH_ROOM];
-	struct file file = {.path = path};
+	struct file file = {.path = path, .block_size = workload->block_size, .segments = 1};
 	int error;
 
 	pass_name_file(workload, 0, path);

@@ -53,7 +53,14 @@ static int posix_close(struct file *file, struct problem *problem)
 	return close(file->handle.fd) ? api_failed(file->path, "close", -errno, problem) : 0;
 }
 
-static int posix_discard(const char *path, struct problem *problem)
+int posix_sync_path(const char *path, struct problem *problem)
+{
+	AUTO_CLOSE int fd = open(path, O_RDONLY);
+
+	return fd < 0 || fsync(fd) ? api_failed(path, "sync", -errno, problem) : 0;
+}
+
+int posix_discard(const char *path, struct problem *problem)
 {
 	return unlink(path) && errno != ENOENT ? api_failed(path, "remove", -errno, problem) : 0;
 }

@@ -22,6 +22,7 @@ ssize_t hadafs_write(file, const void *data, size_t length);
 ssize_t hadafs_pread(file, buffer, length, off_t offset);
 ssize_t hadafs_pwrite(file, data, length, off_t offset);
 off_t hadafs_lseek(file, off_t offset, int whence);
+int hadafs_flush(file);
 int hadafs_fsync(file);
 int hadafs_ftruncate(file, off_t length);
 int hadafs_fallocate(file, int mode, off_t offset, off_t length);
@@ -105,6 +106,10 @@ path starts at HADAFS's root, not at the working directory. Symbolic links and
 *hadafs_write*(), *hadafs_pwrite*()
 	With *O_APPEND*, a write of up to 1 MiB is appended whole, and
 	*hadafs_pwrite*() writes in place, as POSIX says.
+
+*hadafs_flush*()
+	Does for earlier writes what closing would: it waits until the servers
+	have them, though not their disks, and gives any late error.
 
 *hadafs_lock*()
 	Takes *fcntl*(2)'s *F_GETLK*, *F_SETLK* and *F_SETLKW*, or their

@@ -3,6 +3,7 @@
 
 #include <utlist.h>
 
+#include "core/credential.h"
 #include "hadafs/client/file.h"
 
 #define EXIT_LIMIT (2 * NS_PER_SECOND)
@@ -94,23 +95,6 @@ int connection_ask(struct hadafs *fs, const struct request *request, struct repl
 	return bridge_call(&fs->bridge, request, reply);
 }
 
-/* umask(2) can't tell it without changing it for other threads, so that is the last resort. */
-static mode_t own_umask(void)
-{
-	static const char label[] = "\nUmask:";
-	AUTO_CLOSE int fd = open("/proc/thread-self/status", O_RDONLY | O_CLOEXEC);
-	char text[256] = "";
-	const char *found = read(fd, text, sizeof(text) - 1) > 0 ? strstr(text, label) : NULL;
-
-	if (found)
-		return (mode_t)strtoul(found + strlen(label), NULL, 8);
-
-	mode_t mask = umask(077);
-
-	umask(mask);
-	return mask;
-}
-
 static int choose_consistency(struct hadafs *fs, int flags, struct problem *problem)
 {
 	enum consistency usual = hadafs_service(&fs->config)->consistency;
@@ -140,7 +124,7 @@ static int start(struct hadafs *fs, const char *config, int flags, struct proble
 		return error;
 	}
 	spin_set_limit(fs->config.cluster.spin_us * NS_PER_US);
-	fs->umask = own_umask();
+	fs->umask = umask_of_self();
 	lanes_reset(&fs->lanes);
 
 	LOCKED(&lists);

@@ -137,6 +137,12 @@ off_t hadafs_lseek(struct hadafs_file *file, off_t offset, int whence)
 	return outcome(found);
 }
 
+int hadafs_flush(struct hadafs_file *file)
+{
+	file_publish(file);
+	return outcome(file->late_error);
+}
+
 int hadafs_fsync(struct hadafs_file *file)
 {
 	int error = file_ask(file, &(struct request){.op = OP_FSYNC}, &(struct reply){0});

@@ -1,0 +1,115 @@
+#include "hadafs/hdf5/errors.h"
+
+#include <string.h>
+
+#include "core/problem.h"
+#include "hadafs/plugin/host.h"
+
+static __thread unsigned closings; /* under way in this thread */
+static __thread bool is_exiting;
+static __thread struct problem held;
+
+/* h5py picks its exception by the "errno = ", as in the messages of HDF5's own drivers. */
+static void describe(struct problem *problem, const char *verb, const char *name, int error,
+		     const char *cause)
+{
+	problem_set(problem, error, "unable to %s: errno = %d, error message = '%s', name = '%s'",
+		    verb, -error, cause ?: strerror(-error), name);
+}
+
+static herr_t push(hid_t kind, const struct problem *problem)
+{
+	H5Epush2(H5E_DEFAULT, __FILE__, "the HADAFS driver", __LINE__, H5E_ERR_CLS, H5E_VFL, kind,
+		 "%s", problem->text);
+	return -1;
+}
+
+herr_t error_report(hid_t kind, const char *verb, const char *name, int error, const char *cause)
+{
+	struct problem problem;
+
+	describe(&problem, verb, name, error, cause);
+	return push(kind, &problem);
+}
+
+bool errors_are_held(void)
+{
+	return closings || is_exiting;
+}
+
+herr_t error_report_when_safe(hid_t kind, const char *verb, const char *name, int error)
+{
+	struct problem problem;
+
+	if (!error)
+		return 0;
+	if (!errors_are_held())
+		return error_report(kind, verb, name, error, NULL);
+	if (!is_exiting) {
+		if (!held.text[0])
+			describe(&held, verb, name, error, NULL);
+		return 0;
+	}
+	problem_set(&problem, error, "%s: writes were lost: %s", name, strerror(-error));
+	if (strcmp(problem.text, held.text) != 0)
+		dprintf(STDERR_FILENO, "hadafs: %s\n", problem.text);
+	held = problem;
+	return 0;
+}
+
+int error_end_call(void)
+{
+	hid_t stack = H5Eget_current_stack(); /* the next calls would clear it */
+	H5E_auto2_t handler = NULL;
+	unsigned has_new_handler = 0;
+	void *context = NULL;
+
+	if (H5Eauto_is_v2(H5E_DEFAULT, &has_new_handler) >= 0 && has_new_handler)
+		H5Eget_auto2(H5E_DEFAULT, &handler, &context);
+	H5Eset_current_stack(stack);
+	if (handler)
+		handler(H5E_DEFAULT, context);
+	return -1;
+}
+
+int close_safely(closer *close, hid_t id)
+{
+	closings++;
+
+	int result = close(id);
+
+	if (--closings || is_exiting || !held.text[0])
+		return result;
+	push(H5E_CLOSEERROR, &held);
+	held.text[0] = '\0';
+	return error_end_call();
+}
+
+static void note_exit(void)
+{
+	is_exiting = true;
+}
+
+/* Handlers run last first, and HDF5 has registered its own by now. */
+static void register_handler(void)
+{
+	atexit(note_exit);
+}
+
+void errors_prepare_for_exit(void)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+	pthread_once(&once, register_handler);
+}
+
+/* These stand in for HDF5's in a program that links the driver. */
+#define DEFINE_CLOSER(function)                                                                    \
+	EXPORTED int function(hid_t id)                                                            \
+	{                                                                                          \
+		closer *close = HOST(function, CALLER);                                            \
+                                                                                                   \
+		return close ? close_safely(close, id) : -1;                                       \
+	}
+
+EACH_CLOSER(DEFINE_CLOSER)

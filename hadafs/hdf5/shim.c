@@ -1,0 +1,111 @@
+/*
+ * Preloaded, this gives an unmodified program the driver: it stands in for HDF5's calls that take a
+ * file's name. A path outside HADAFS, or a list that names another driver, is passed on untouched.
+ */
+#include "hadafs/hdf5/door.h"
+#include "hadafs/plugin/host.h"
+#include "hadafs/plugin/route.h"
+
+/* The access list for one call. */
+struct access {
+	const struct door *door;
+	hid_t given, used;
+};
+
+static const struct door *door_for(const char *name, const void *caller)
+{
+	struct path inside;
+
+	return route_to_hadafs(name, &inside) ? door_open(host_symbol, caller) : NULL;
+}
+
+static struct access access_begin(const char *name, hid_t fapl, const void *caller)
+{
+	const struct door *door = door_for(name, caller);
+
+	return (struct access){door, fapl, door ? door->stand_in(fapl) : fapl};
+}
+
+static void access_end(const struct access *access)
+{
+	if (access->used != access->given)
+		access->door->release(access->used);
+}
+
+#define ACCESS __attribute__((cleanup(access_end))) struct access
+
+/* Calls HDF5's own `function`, or fails if the process has no HDF5. */
+#define PASS_ON(function, ...)                                                                     \
+	({                                                                                         \
+		__auto_type own = HOST(function, CALLER);                                          \
+                                                                                                   \
+		own ? own(__VA_ARGS__) : -1;                                                       \
+	})
+
+EXPORTED hid_t H5Fcreate(const char *name, unsigned flags, hid_t fcpl, hid_t fapl)
+{
+	ACCESS access = access_begin(name, fapl, CALLER);
+
+	return PASS_ON(H5Fcreate, name, flags, fcpl, access.used);
+}
+
+EXPORTED hid_t H5Fopen(const char *name, unsigned flags, hid_t fapl)
+{
+	ACCESS access = access_begin(name, fapl, CALLER);
+
+	return PASS_ON(H5Fopen, name, flags, access.used);
+}
+
+#if H5_VERSION_GE(1, 12, 0)
+EXPORTED htri_t H5Fis_accessible(const char *name, hid_t fapl)
+{
+	ACCESS access = access_begin(name, fapl, CALLER);
+
+	return PASS_ON(H5Fis_accessible, name, access.used);
+}
+#endif
+
+#if H5_VERSION_GE(1, 14, 0)
+EXPORTED herr_t H5Fdelete(const char *name, hid_t fapl)
+{
+	ACCESS access = access_begin(name, fapl, CALLER);
+
+	return PASS_ON(H5Fdelete, name, access.used);
+}
+#endif
+
+#if !H5_VERSION_GE(1, 12, 0) || !defined(H5_NO_DEPRECATED_SYMBOLS)
+EXPORTED htri_t H5Fis_hdf5(const char *name)
+{
+	const struct door *door = door_for(name, CALLER);
+
+	return door ? door->is_hdf5(name) : PASS_ON(H5Fis_hdf5, name);
+}
+#endif
+
+EXPORTED hid_t H5Fget_access_plist(hid_t file)
+{
+	const struct door *door = door_if_open(host_symbol, CALLER);
+	hid_t fapl = PASS_ON(H5Fget_access_plist, file);
+
+	if (door && fapl >= 0)
+		door->conceal(fapl);
+	return fapl;
+}
+
+static int close_by(closer *close, hid_t id, const void *caller)
+{
+	const struct door *door = door_if_open(host_symbol, caller);
+
+	if (!close)
+		return -1;
+	return door ? door->close_safely(close, id) : close(id);
+}
+
+#define DEFINE_CLOSER(function)                                                                    \
+	EXPORTED int function(hid_t id)                                                            \
+	{                                                                                          \
+		return close_by(HOST(function, CALLER), id, CALLER);                               \
+	}
+
+EACH_CLOSER(DEFINE_CLOSER)
