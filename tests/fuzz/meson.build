@@ -10,6 +10,7 @@ fuzz_targets = {
   'handshake': lwfs_client,
   'hostlist': [],
   'mount_options': lwfs_fuse,
+  'plugin_route': plugin_support,
   'reply': lwfs_client,
   'request': lwfs_client,
   'ring': lwfs_client,

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import commands, mounts
+from harness import commands, mounts, plugins
 from harness.cluster import Cluster, LocalDirectory
 from harness.gluster import gluster_mounts
 from harness.needs import need, need_modules, need_programs, need_root
@@ -264,6 +264,23 @@ def anyones_workdir(request, shared_workdir, way):
         return shared_workdir(way, ORDINARY, owner=ORDINARY)
     need_root()
     return shared_workdir(way, ME if request.param == "root" else ORDINARY)
+
+
+@pytest.fixture
+def site_on(scratch, modules):
+    """site_on(cluster) gives a plugins.Site. Ask for it after the fixture of the cluster."""
+    with contextlib.ExitStack() as stack:
+        def make(cluster):
+            site = plugins.Site(cluster, scratch, modules)
+            stack.callback(site.stop_processes)
+            return site
+        yield make
+
+
+@pytest.fixture
+def site(shared_cluster, site_on):
+    """For HDF5 and NetCDF programs: a shared HADAFS group and two nodes, with nothing mounted."""
+    return site_on(shared_cluster(**plugins.SHAPE))
 
 
 @pytest.fixture

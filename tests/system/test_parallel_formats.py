@@ -1,0 +1,51 @@
+"""Parallel HDF5 and PnetCDF, by MPI-IO and LIBIO, with two ranks on each of two nodes."""
+import pytest
+
+from harness import commands
+from harness.cases import get, same
+from harness.needs import need, need_programs
+
+FILES = ("field.h5", "field.nc")
+DATA_SIZE = 2 * 3 * 128 * 2000 * 8
+
+
+@pytest.fixture(scope="session")
+def writer(program):
+    need_programs("mpirun", "pkg-config", "h5diff")
+    found = commands.run(["pkg-config", "--cflags", "--libs", "hdf5-openmpi", "pnetcdf"],
+                         check=False)
+    need(found.returncode == 0, "parallel HDF5 and PnetCDF")
+    return program("mpi_formats.c", *found.stdout.split())
+
+
+@pytest.fixture(scope="session")
+def reference(writer, top):
+    """A directory with the files as they come out on a local disk."""
+    (top / "formats").mkdir()
+    commands.run(["mpirun", "-np", 4, writer], cwd=top / "formats")
+    return top / "formats"
+
+
+@pytest.mark.parametrize("layer", ["ompio", "romio321"])
+@pytest.mark.parametrize("place", ["lwfs", "hadafs-striped"])
+def test_two_nodes_write_what_one_disk_would_hold(shared_workdir, report, scratch, writer,
+                                                  reference, layer):
+    workdir = shared_workdir("libio", servers=2, nodes=2, consistency="close")
+    cluster = workdir.cluster
+
+    def through_mounts():
+        return sum(cluster.mount_status(node)["write_bytes"] for node in (0, 1))
+
+    def ranks_on(node):
+        launcher, env = cluster.launcher("libio", node)
+        return ["-np", 2, "-wdir", workdir.path(node),
+                "env", *(f"{name}={value}" for name, value in env.items()), *launcher, writer]
+
+    before = through_mounts()
+    commands.run(["mpirun", "--mca", "io", layer, *ranks_on(0), ":", *ranks_on(1)], env=report.env)
+    assert report.total("write_bytes") >= DATA_SIZE, report.lines()
+    assert through_mounts() - before < DATA_SIZE / 100, report.lines()
+    for name in FILES:
+        (scratch / name).write_bytes(workdir.stored(get, name))
+    commands.run(["h5diff", scratch / "field.h5", reference / "field.h5"])
+    same(get(scratch / "field.nc"), get(reference / "field.nc"), "PnetCDF's file")
