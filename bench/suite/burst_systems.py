@@ -96,6 +96,36 @@ class TcpLibio(OwnNodeLibio):
     transport = "tcp"
 
 
+class OwnNodePlugins(OwnNodeApi):
+    name = "own-plugins"
+    title = "own node, plugins"
+
+    def launcher(self, node: int) -> list[Word]:
+        return [*super().launcher(node), self.testbed.spillway, "run", "--plugins", "--"]
+
+
+class TcpPlugins(OwnNodePlugins):
+    name = "tcp-plugins"
+    title = "TCP, plugins"
+    transport = "tcp"
+
+
+class Mount(OwnNodeApi):
+    name = "hadafs-fuse"
+    title = "HADAFS mount"
+    api = "POSIX"
+
+    @contextlib.contextmanager
+    def moving(self, node: int, phase: str, size: int) -> Iterator[None]:
+        """A read finds the mount's cache cold, as on any node but the writer's."""
+        self.testbed.run("find", self.group.mount, "-maxdepth", "1", "-type", "f",
+                         "-exec", "dd", "if={}", "iflag=nocache", "count=0", ";")
+        before = self._counted("mounts", f"{phase}_bytes")
+        yield
+        self.require(self._counted("mounts", f"{phase}_bytes") - before >= size,
+                     f"the mount missed part of a {phase}")
+
+
 class Striped(System):
     """Mixed into a way in: a striped directory on two servers."""
 
@@ -120,4 +150,5 @@ class StripedLibio(Striped, TcpLibio):
     title = "striped, LIBIO"
 
 
-BURST_SYSTEMS = (OwnNodeApi, OwnNodeLibio, TcpApi, TcpLibio, StripedApi, StripedLibio)
+BURST_SYSTEMS = (OwnNodeApi, OwnNodeLibio, TcpApi, TcpLibio, StripedApi, StripedLibio, Mount,
+                 OwnNodePlugins, TcpPlugins)
