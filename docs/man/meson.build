@@ -3,6 +3,7 @@ scdoc = find_program('scdoc', native: true, required: get_option('man'), disable
 # Each is built from NAME.SECTION.scd.
 pages = [
   'hadafs.3',
+  'hadafs-plugins.7',
   'hadafsd.8',
   'libio.7',
   'lwfsd.8',

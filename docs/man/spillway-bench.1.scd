@@ -43,11 +43,16 @@ written, is opened *O_RDWR* to be written and *O_RDONLY* to be read, and each
 POSIX transfer is an *lseek*(2) and a *write*(2) or *read*(2).
 
 *-a* _API_
-	*POSIX* (the default), *MPIIO*, *HADAFS* or *LIMIT*.
+	*POSIX* (the default), *MPIIO*, *HADAFS*, *HDF5*, *NETCDF* or *LIMIT*.
 
 	*HADAFS* uses *hadafs*(3), and needs no mount. It reads the config from
 	*$SPILLWAY_CONF*, else _/etc/spillway.conf_. A relative path starts at
 	HADAFS's root.
+
+	*HDF5* makes each segment a dataset, and *NETCDF* a record of a classic
+	(CDF-5) file. Both use the serial library, and so need *-F* with more than
+	one process. Under *spillway run --plugins* they measure
+	*hadafs-plugins*(7).
 
 	*LIMIT* is the speed that a forwarding file system can hope for: each
 	file goes through a loopback TCP socket, with no protocol, to a thread

@@ -9,8 +9,8 @@ spillway - run and watch a Spillway cluster
 *spillway up* _DIR_ [_OPTION_...]++
 *spillway down* _DIR_++
 *spillway status* [*-c* _FILE_] [*--json*]++
-*spillway run* [*-c* _FILE_] [*--*] _PROGRAM_ [_ARGUMENT_...]++
-*spillway env* [*-c* _FILE_] [*--json*]
+*spillway run* [*-c* _FILE_] [*--plugins*] [*--*] _PROGRAM_ [_ARGUMENT_...]++
+*spillway env* [*-c* _FILE_] [*--plugins*] [*--json*]
 
 # DESCRIPTION
 
@@ -156,6 +156,9 @@ A mount's totals leave out what LIBIO sends straight to the server.
 the place of a _libio.so_ that is there already. LIBIO finds the mounts by itself,
 so no config is needed. One given with *-c* is checked, and passed on as
 *$SPILLWAY_CONF*.
+
+*--plugins* also adds those for HDF5 and NetCDF files on HADAFS: see
+*hadafs-plugins*(7). They do need a config, which is checked and passed on.
 
 *env* prints the same variables as commands for a POSIX shell, or with *--json* as
 an object.

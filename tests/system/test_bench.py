@@ -55,7 +55,8 @@ def overwrite(path, offset, data):
         file.write(data)
 
 
-@pytest.mark.parametrize("api", ["POSIX", "POSIX -F", "MPIIO", "MPIIO -F", "MPIIO -c", "LIMIT -F"])
+@pytest.mark.parametrize("api", ["POSIX", "POSIX -F", "MPIIO", "MPIIO -F", "MPIIO -c", "LIMIT -F",
+                                 "HDF5 -F -z", "NETCDF -F -z"])
 def test_data_reports_the_work_of_all_ranks_and_leaves_no_file(bench, scratch, api):
     result = bench(f"data -a {api} -t 4k -b 16k -s 2 -w -r -W -R -C -e -i 2 --json", ranks=3)
     assert phases(result) == [("write", 24, 24 * PAGE), ("read", 24, 24 * PAGE)] * 2
@@ -221,6 +222,19 @@ def test_hadafs_needs_no_mount(shared_cluster, product, command_line, scratch, w
     result = product.run(*command_line(f"{words} {path} -a HADAFS --json", ranks=3),
                          env={"SPILLWAY_CONF": str(cluster.config())})
     assert [phase for phase, _, _ in phases(result)] == expected
+
+
+@pytest.mark.parametrize("api", ["HDF5", "NETCDF"])
+def test_formats_need_no_mount_and_check_what_they_read(site, command_line, api):
+    def run(words, path, **options):
+        return site.run("run", *command_line(f"data -a {api} -t 4k -k -o {path} {words}"), **options)
+
+    run("-b 16k -s 3 -w -e", site.path("f"))
+    run("-b 16k -s 3 -r -R", site.path("f", node=1), node=1)
+    assert_fails(run("-b 8k -r", site.path("f"), check=False), 1, "its segments differ")
+    copy = site.stage_out("f")
+    overwrite(copy, copy.stat().st_size - 100, b"damage")
+    assert_fails(run("-b 16k -s 3 -R", copy, check=False), 1, "wrong data")
 
 
 def test_hadafs_says_why_it_cannot_connect(product, command_line, scratch):
