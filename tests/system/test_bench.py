@@ -184,6 +184,7 @@ def test_a_restart_refuses_a_damaged_checkpoint(bench, scratch):
     ("data -a S3", 2, "the APIs are POSIX, MPIIO"),
     ("data -c", 2, "no collective transfers"),
     ("data -a LIMIT", 2, "needs -F"),
+    ("data -a HDF5", 2, "needs -F"),
     ("meta -a MPIIO", 2, "no metadata calls"),
     ("checkpoint --grid", 2, "--grid: needs a value"),
     ("checkpoint --grid 4x4", 2, "--grid 4x4: not three numbers"),
