@@ -7,9 +7,6 @@
 
 #include "core/util.h"
 
-/* Above what shells and programs pick by hand, and low enough to keep the kernel's table small. */
-#define HIGH_FD 768
-
 static uint64_t cookie_of(int fd)
 {
 	uint64_t cookie = 0;
@@ -27,7 +24,8 @@ int guest_adopt(int fd, uint64_t *cookie)
 		return -errno;
 	*cookie = cookie_of(low);
 
-	int high = fcntl(low, F_DUPFD_CLOEXEC, (int)min((rlim_t)HIGH_FD, limit.rlim_cur / 4 * 3));
+	int high = fcntl(low, F_DUPFD_CLOEXEC,
+			 (int)min((rlim_t)GUEST_HIGH_FD, limit.rlim_cur / 4 * 3));
 
 	return high < 0 ? -errno : high;
 }

@@ -9,6 +9,9 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+/* Above what shells and programs pick by hand, and low enough to keep the kernel's table small. */
+#define GUEST_HIGH_FD 768
+
 /* Moves `fd` to a high number. Returns that and its cookie, or closes it and returns an error. */
 int guest_adopt(int fd, uint64_t *cookie);
 

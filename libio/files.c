@@ -2,6 +2,7 @@
 
 #include "core/pages.h"
 #include "libio/report.h"
+#include "libio/unmounted/unmounted.h"
 
 #define LOCK_PATIENCE NS_PER_SECOND
 #define CLAIMS_PER_CALL 8
@@ -209,7 +210,7 @@ static int claim_descriptor(struct call *call, int fd, uint32_t flags, bool for_
 	struct mount *mount =
 		!error && S_ISREG(status.stx_mode) ? mount_of(call, fd, &status) : NULL;
 
-	if (error == -EBADF)
+	if (error == -EBADF || (!error && has_volumes && looks_like_shadow(&status)))
 		entry = 0;
 	error = mount ? claim_from(call, mount, fd, flags, for_stage, &entry) : -ENOTTY;
 

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdbool.h>
+#include <string.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -27,7 +28,8 @@ static inline off_t kernel_seek(int fd, off_t offset, int whence)
 static inline int kernel_glance(int fd, const char *path, struct statx *status)
 {
 	return (int)KERNEL(statx, fd, path, AT_EMPTY_PATH | AT_STATX_DONT_SYNC,
-			   STATX_TYPE | STATX_INO | STATX_MNT_ID, status);
+			   STATX_TYPE | STATX_INO | STATX_MNT_ID | STATX_NLINK | STATX_SIZE,
+			   status);
 }
 
 static inline bool file_size_is_limited(void)
@@ -40,4 +42,22 @@ static inline bool file_size_is_limited(void)
 static inline dev_t device_of(const struct statx *status)
 {
 	return makedev(status->stx_dev_major, status->stx_dev_minor);
+}
+
+struct fd_link {
+	char text[40];
+};
+
+/* Its path in /proc. snprintf needs more stack than a signal handler may have. */
+static inline struct fd_link fd_link(int fd)
+{
+	struct fd_link link = {"/proc/thread-self/fd/"};
+	char *end = link.text + strlen(link.text);
+
+	for (int rest = fd; rest >= 10; rest /= 10)
+		end++;
+	do
+		*end-- = (char)('0' + fd % 10);
+	while (fd /= 10);
+	return link;
 }

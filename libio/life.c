@@ -5,6 +5,7 @@
 #include "libio/directories.h"
 #include "libio/files.h"
 #include "libio/report.h"
+#include "libio/unmounted/unmounted.h"
 #include "libio/wrap/next.h"
 #include "libio/wrap/stdio.h"
 
@@ -15,6 +16,7 @@ void life_forget_all(void)
 	descriptors_forget(0, UINT_MAX);
 	directories_forget();
 	mounts_forget();
+	unmounted_forget();
 }
 
 static void start_in_child(void)
@@ -24,6 +26,7 @@ static void start_in_child(void)
 	life_forget_all();
 	report_clear();
 	calls_start();
+	unmounted_after_fork();
 }
 
 static __attribute__((constructor)) void start(void)
@@ -34,6 +37,7 @@ static __attribute__((constructor)) void start(void)
 	stdio_take_over();
 	pthread_atfork(NULL, NULL, start_in_child);
 	calls_start();
+	unmounted_start();
 }
 
 bool life_has_ended(void)

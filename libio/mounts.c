@@ -186,27 +186,12 @@ static int greet(struct mount *mount, dev_t device, struct waiter *waiter)
 	return mount->board && mount->lookaheads ? 0 : -ENOMEM;
 }
 
-/* snprintf needs more stack than a signal handler may have. */
-static void append_number(char *text, int number)
-{
-	char *end = text + strlen(text);
-
-	for (int rest = number; rest >= 10; rest /= 10)
-		end++;
-	do
-		*end-- = (char)('0' + number % 10);
-	while (number /= 10);
-}
-
 static int read_door(int fd, struct door *door)
 {
 	long size = KERNEL(fgetxattr, fd, DOOR_XATTR, door, sizeof(*door));
-	char path[48] = "/proc/thread-self/fd/";
 
-	if (size == -EBADF) { /* O_PATH */
-		append_number(path, fd);
-		size = KERNEL(getxattr, path, DOOR_XATTR, door, sizeof(*door));
-	}
+	if (size == -EBADF) /* O_PATH */
+		size = KERNEL(getxattr, fd_link(fd).text, DOOR_XATTR, door, sizeof(*door));
 	return size == sizeof(*door) && door->version == BYPASS_VERSION ? 0 : -ENOTTY;
 }
 

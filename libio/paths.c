@@ -95,8 +95,7 @@ int path_unlink(int start, const char *path)
 	return counted(error);
 }
 
-/* umask(2) can't tell it without changing it for other threads. */
-static long read_umask(void)
+long read_umask(void)
 {
 	static const char label[] = "\nUmask:";
 	AUTO_CLOSE int fd =

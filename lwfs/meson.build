@@ -4,6 +4,7 @@ lwfs_wire = static_library('lwfs-wire',
     'bypass.c',
     'client/client.c',
     'client/dial.c',
+    'client/locking.c',
     'client/reader.c',
     'client/ring.c',
     'client/stager.c',
@@ -13,6 +14,8 @@ lwfs_wire = static_library('lwfs-wire',
   include_directories: top,
   link_with: core_wire,
 )
+
+lwfs_status_source = files('client/status.c')
 
 lwfs_client = declare_dependency(
   link_with: [

@@ -38,6 +38,7 @@ enum op {
 	OP_LISTXATTR = 28,
 	OP_REMOVEXATTR = 29,
 
+	OP_KEEP = 31,
 	OP_OPEN = 32,
 	OP_CREATE = 33,
 	OP_CLOSE = 34,
@@ -146,6 +147,8 @@ enum {
 #define READDIR_ATTRS 1
 #define FSYNC_DATA_ONLY 1
 #define SEEK_FOR_HOLE 1
+#define KEEP_BRIEFLY 1 /* it may have locks, which a dead process must not hold for long */
+#define KEEP_NO_LONGER 2
 #define CHANGE_DURABLY 1
 #define MARK_CLEARS_SET_ID 1
 #define OPENED_NEEDS_FLUSH 1 /* in a reply: other servers see writes only after a FLUSH */

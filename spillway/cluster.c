@@ -28,7 +28,7 @@ struct path cluster_store_path(const char *directory, size_t server)
 
 struct path cluster_no_mount_path(const struct config *config)
 {
-	return path_format("%s/no-mount", config->cluster.run_dir);
+	return path_format("%s/" NO_MOUNT_FILE, config->cluster.run_dir);
 }
 
 static struct path lock_path(const char *directory)

@@ -120,7 +120,7 @@ static int show(const struct config *nodes, size_t node_count, const char *direc
 	if (roster_create(&roster, nodes, node_count, &problem))
 		return command_fail(&problem);
 	survey(roster.members, roster.count);
-	if (!access(cluster_no_mount_path(nodes).text, F_OK))
+	if (config_mounts_nothing(nodes))
 		drop_absent_mounts(&roster);
 	int status = json ? print_as_json(&roster) : print_as_table(&roster);
 

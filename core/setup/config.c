@@ -305,6 +305,14 @@ int config_load(const char *path, bool optional, struct config *config, struct p
 	return error ? error : config_parse(path, text, size, config, problem);
 }
 
+bool config_mounts_nothing(const struct config *config)
+{
+	char path[PATH_MAX];
+
+	snprintf(path, sizeof(path), "%s/" NO_MOUNT_FILE, config->cluster.run_dir);
+	return !config->cluster.fuse || access(path, F_OK) == 0;
+}
+
 static void release_values(const struct section *section, void *values)
 {
 	for (size_t i = 0; i < section->setting_count; i++)

@@ -12,6 +12,9 @@
 #define HADAFS_DEFAULT_PORT 7200
 #define CONFIG_GROUP_MAX 63 /* bytes in a name */
 
+/* A file in run_dir, while a cluster that `spillway up` started is meant to have no mounts. */
+#define NO_MOUNT_FILE "no-mount"
+
 enum consistency {
 	CONSISTENCY_CLOSE,
 	CONSISTENCY_STRICT,
@@ -33,6 +36,7 @@ struct cluster_config {
 	enum transport_choice transport;
 	long node;	  /* this node's number, which picks its server; -1: go by the host name */
 	unsigned lease;	  /* seconds that a session outlives its last connection; 60 */
+	bool fuse;	  /* whether this node mounts; yes */
 	unsigned spin_us; /* how long a thread polls before it sleeps; 100 */
 };
 
@@ -99,6 +103,9 @@ static inline const struct service_config *hadafs_service(const struct config *c
 {
 	return &config->hadafs.service;
 }
+
+/* Whether this node mounts nothing, by its config or by NO_MOUNT_FILE. */
+bool config_mounts_nothing(const struct config *config);
 
 /* Where the rest of the group reaches hadafsd-`index`. */
 struct host hadafs_mesh_host(const struct hadafs_config *hadafs, size_t index);

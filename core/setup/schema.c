@@ -51,6 +51,7 @@ static const struct setting cluster_settings[] = {
 	SETTING(cluster_config, node, setting_long, .most = INT_MAX),
 	SETTING(cluster_config, lease, setting_unsigned, .fallback = "60", .least = 1,
 		.most = 86400),
+	SETTING(cluster_config, fuse, setting_switch, .fallback = "yes"),
 	SETTING(cluster_config, spin_us, setting_unsigned, .fallback = "100", .most = 1000000),
 };
 

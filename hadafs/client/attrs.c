@@ -70,30 +70,10 @@ int hadafs_chown(struct hadafs *fs, const char *path, uid_t owner, gid_t group, 
 	return outcome(set_attr(fs, path, flags, &request));
 }
 
-/* Adds `given` or `now` to `*flags`, as `time` asks. */
-static int choose_time(const struct timespec *time, uint32_t given, uint32_t now,
-		       struct timespec *field, uint32_t *flags)
-{
-	if (!time || time->tv_nsec == UTIME_NOW) {
-		*flags |= now;
-		return 0;
-	}
-	if (time->tv_nsec == UTIME_OMIT)
-		return 0;
-	*field = *time;
-	*flags |= given;
-	return (uint64_t)time->tv_nsec < NS_PER_SECOND ? 0 : -EINVAL;
-}
-
 int hadafs_utimens(struct hadafs *fs, const char *path, const struct timespec times[2], int flags)
 {
 	struct request request = {0};
-	int error =
-		choose_time(times, SET_ATIME, SET_ATIME_NOW, &request.attr.atime, &request.flags);
-
-	if (!error)
-		error = choose_time(times ? &times[1] : NULL, SET_MTIME, SET_MTIME_NOW,
-				    &request.attr.mtime, &request.flags);
+	int error = request_set_times(&request, times);
 
 	/* With no flag, SETATTR would be a chown. */
 	return outcome(error || !request.flags ? error : set_attr(fs, path, flags, &request));

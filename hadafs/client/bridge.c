@@ -74,7 +74,7 @@ static bool is_out_of_patience(struct waiter *waiter)
 	const struct bridge *bridge = container_of(waiter, struct bridge_waiter, waiter)->bridge;
 	uint64_t since = bridge->away_since;
 
-	return since && clock_now() - since >= bridge->config->hadafs.patience * NS_PER_SECOND;
+	return since && bridge->patience && clock_now() - since >= bridge->patience * NS_PER_SECOND;
 }
 
 struct bridge_waiter bridge_waiter(struct bridge *bridge, bool heeds_signals)
@@ -100,13 +100,14 @@ int bridge_call(struct bridge *bridge, const struct request *request, struct rep
 }
 
 /* Whether server `index` gives tickets on this machine. If so, `address` is its socket's. */
-static bool answers_locally(const struct config *config, size_t index, struct address *address)
+static bool answers_locally(const struct bridge *bridge, size_t index, struct address *address)
 {
 	struct waiter waiter = waiter_for(ONE_SERVER_LIMIT);
 	char path[PATH_MAX];
 	struct link *link;
 
-	snprintf(path, sizeof(path), "%s/hadafsd-%zu.sock", config->cluster.run_dir, index);
+	snprintf(path, sizeof(path), "%s/%sd-%zu.sock", bridge->config->cluster.run_dir,
+		 bridge->section, index);
 	if (address_of_path(path, address))
 		return false;
 
@@ -117,23 +118,29 @@ static bool answers_locally(const struct config *config, size_t index, struct ad
 	return !error || error == -EAGAIN;
 }
 
+static bool is_hadafs(const struct bridge *bridge)
+{
+	return bridge->service == hadafs_service(bridge->config);
+}
+
 /* Moves `*first` on to a server that runs on this machine, or else checks that the key will do. */
 static int find_issuer(struct bridge *bridge, size_t *first, struct problem *problem)
 {
 	const struct config *config = bridge->config;
-	size_t count = hadafs_service(config)->servers.count;
+	size_t count = bridge->service->servers.count;
 	struct problem cause = {""};
 	struct ticket ticket;
 
 	for (size_t i = 0; i < count; i++, *first = (*first + 1) % count)
-		if (answers_locally(config, *first, &bridge->issuer))
+		if (answers_locally(bridge, *first, &bridge->issuer))
 			return 0;
 	bridge->issuer.length = 0;
 	if (make_ticket(config->cluster.key, &ticket, &cause) == 0)
 		return 0;
 	return problem_set(problem, -ENOKEY,
-			   "no ticket for group %s: no hadafsd on this node answers in %s, and %s",
-			   config->hadafs.group, config->cluster.run_dir, cause.text);
+			   "no ticket for %s %s: no %sd on this node answers in %s, and %s",
+			   is_hadafs(bridge) ? "group" : "export", bridge->settings.export,
+			   bridge->section, config->cluster.run_dir, cause.text);
 }
 
 static int explain(const struct bridge *bridge, const struct host *host, int error,
@@ -145,6 +152,10 @@ static int explain(const struct bridge *bridge, const struct host *host, int err
 		return problem_set(problem, error,
 				   "%s refused the key in %s; copy the server's key to this node",
 				   host_label(host).text, config->cluster.key);
+	if (error == -ENOENT && !is_hadafs(bridge))
+		return problem_set(problem, -ENODEV,
+				   "%s does not export %s; check [lwfs] export and servers in %s",
+				   host_label(host).text, config->lwfs.export, config->path);
 	if (error == -ENOENT)
 		return problem_set(problem, -ENODEV,
 				   "%s is not in group %s; check [hadafs] group and servers in %s",
@@ -183,7 +194,7 @@ static int choose_transport(bool *by_socket, struct problem *problem)
 
 static int connect_nearest(struct bridge *bridge, struct problem *problem)
 {
-	const struct hostlist *servers = &hadafs_service(bridge->config)->servers;
+	const struct hostlist *servers = &bridge->service->servers;
 	size_t first = server_nearest(servers, bridge->config->cluster.node);
 	uint64_t deadline = clock_now() + ALL_SERVERS_LIMIT;
 	bool by_socket;
@@ -206,16 +217,17 @@ static const char *own_job(void)
 	return name && *name ? name : getenv("SLURM_JOB_ID") ?: "";
 }
 
-int bridge_open(struct bridge *bridge, const struct config *config, struct problem *problem)
+static int open_session(struct bridge *bridge, const struct config *config, const char *export,
+			struct problem *problem)
 {
-	if (!hadafs_service(config)->servers.count)
-		return problem_set(problem, -EINVAL, "%s: [hadafs] has no \"servers\"; add it",
-				   config->path);
+	if (!bridge->service->servers.count || !export)
+		return problem_set(problem, -EINVAL, "%s: [%s] has no \"%s\"; add it", config->path,
+				   bridge->section, export ? "servers" : "export");
 	if (sodium_init() < 0)
 		return problem_set(problem, -EIO, "libsodium cannot start; check /dev/urandom");
 	bridge->config = config;
 	bridge->settings = (struct client_settings){
-		.export = config->hadafs.group,
+		.export = export,
 		.guest = true,
 		.patient = true,
 		.get_ticket = get_ticket,
@@ -228,6 +240,22 @@ int bridge_open(struct bridge *bridge, const struct config *config, struct probl
 	if (error)
 		bridge_close(bridge);
 	return error;
+}
+
+int bridge_open(struct bridge *bridge, const struct config *config, struct problem *problem)
+{
+	bridge->service = hadafs_service(config);
+	bridge->section = "hadafs";
+	bridge->patience = config->hadafs.patience;
+	return open_session(bridge, config, config->hadafs.group, problem);
+}
+
+int bridge_open_lwfs(struct bridge *bridge, const struct config *config, struct problem *problem)
+{
+	bridge->service = lwfs_service(config);
+	bridge->section = "lwfs";
+	bridge->patience = 0;
+	return open_session(bridge, config, config->lwfs.export, problem);
 }
 
 void bridge_close(struct bridge *bridge)

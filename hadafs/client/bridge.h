@@ -6,6 +6,9 @@
 
 struct bridge {
 	const struct config *config;
+	const struct service_config *service;
+	const char *section; /* "hadafs" or "lwfs" */
+	unsigned patience;   /* seconds; 0 for no end */
 	struct client_settings settings;
 	struct client client;
 	struct address issuer;	     /* a server on this machine; of length 0 if none answered */
@@ -15,6 +18,9 @@ struct bridge {
 
 /* Logs in to the nearest server that answers. `config` outlives the bridge. */
 int bridge_open(struct bridge *bridge, const struct config *config, struct problem *problem);
+
+/* The same with a forwarding server of LWFS, which is waited for as its mount would. */
+int bridge_open_lwfs(struct bridge *bridge, const struct config *config, struct problem *problem);
 void bridge_close(struct bridge *bridge);
 
 /* For a forked child: leaves the session and its connections to the parent, and starts another. */

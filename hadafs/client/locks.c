@@ -4,13 +4,7 @@
  */
 #include "core/random.h"
 #include "hadafs/client/file.h"
-
-#define FIRST_PAUSE (200 * NS_PER_US)
-#define LONGEST_PAUSE (50 * NS_PER_MS)
-
-/* A mount lets go of a lock a little after close has returned, so a refusal must last this long. */
-#define FLOCK_LAG (100 * NS_PER_MS)
-#define RANGE_LAG (3 * NS_PER_MS)
+#include "lwfs/client/locking.h"
 
 static void record(struct hadafs_file *file, const struct request *request, int error)
 {
@@ -37,78 +31,57 @@ static int ask_as_owner(struct hadafs_file *file, struct request *request, struc
 	return error;
 }
 
+struct locking {
+	struct hadafs_file *file;
+	struct request *request;
+};
+
+static int try_lock(void *context)
+{
+	const struct locking *locking = context;
+
+	return ask_as_owner(locking->file, locking->request, &(struct reply){0});
+}
+
 static int change_lock(struct hadafs_file *file, struct request *request, bool may_wait)
 {
-	uint64_t last_try = clock_now() + (request->op == OP_FLOCK ? FLOCK_LAG : RANGE_LAG);
-	struct waiter waiter = {.heeds_signals = true};
-
 	/* Whoever gets the lock next must see what was written under it. */
 	file_publish(file);
-	for (uint64_t pause = FIRST_PAUSE;; pause = min(2 * pause, LONGEST_PAUSE)) {
-		bool is_last = !may_wait && clock_now() >= last_try;
-		int error = ask_as_owner(file, request, &(struct reply){0});
 
-		if (!error)
-			lanes_note_change(file);
-		if (error != -EAGAIN || is_last)
-			return error;
-		if (wait_for_time(pause, &waiter) || (may_wait && waiter.signalled))
-			return -EINTR;
-	}
+	int error = lock_insist(request->op, may_wait, try_lock, &(struct locking){file, request});
+
+	if (!error)
+		lanes_note_change(file);
+	return error;
 }
 
 int hadafs_flock(struct hadafs_file *file, int operation)
 {
-	struct request request = {.op = OP_FLOCK, .lock.last = LOCK_END};
-	int kind = operation & ~LOCK_NB;
+	struct request request;
+	int error = lock_from_flock(operation, &request);
 
-	if (kind != LOCK_SH && kind != LOCK_EX && kind != LOCK_UN)
-		return outcome(-EINVAL);
-	if (kind != LOCK_UN)
-		request.lock.type = kind == LOCK_EX ? LOCK_TYPE_EXCLUSIVE : LOCK_TYPE_SHARED;
-	return outcome(change_lock(file, &request, !(operation & LOCK_NB)));
+	return outcome(error ?: change_lock(file, &request, !(operation & LOCK_NB)));
 }
-
-/* By enum lock_type. */
-static const short posix_types[] = {F_UNLCK, F_RDLCK, F_WRLCK};
 
 static int read_range(struct hadafs_file *file, const struct flock *range, struct lock *lock)
 {
 	LOCKED(&file->position);
 	int64_t start = file_locate(file, range->l_start, range->l_whence);
 
-	if (start < 0)
-		return (int)start;
-	while (lock->type < ARRAY_SIZE(posix_types) && posix_types[lock->type] != range->l_type)
-		lock->type++;
-	if (lock->type == ARRAY_SIZE(posix_types) || range->l_len < -start)
-		return -EINVAL;
-	if (range->l_len > 0 && range->l_len - 1 > INT64_MAX - start)
-		return -EOVERFLOW;
-	lock->first = start + min(range->l_len, 0);
-	lock->last = range->l_len ? (uint64_t)(start - 1 + max(range->l_len, 0)) : LOCK_END;
-	return 0;
+	return start < 0 ? (int)start : lock_from_range(range, start, lock);
 }
 
 static int test_range(struct hadafs_file *file, struct flock *range)
 {
 	struct request request = {.op = OP_TEST_LOCK};
 	struct reply reply = {0};
-	const struct lock *found = &reply.lock;
 	int error = range->l_type == F_UNLCK ? -EINVAL : read_range(file, range, &request.lock);
 
 	lanes_settle(&file->fs->lanes, file);
 	error = error ?: ask_as_owner(file, &request, &reply);
-	if (error)
-		return error;
-	if (found->type != LOCK_TYPE_NONE)
-		*range = (struct flock){
-			.l_whence = SEEK_SET,
-			.l_start = (off_t)found->first,
-			.l_len = found->last == LOCK_END ? 0 : found->last - found->first + 1,
-		};
-	range->l_type = posix_types[found->type];
-	return 0;
+	if (!error)
+		lock_to_range(&reply.lock, range);
+	return error;
 }
 
 static int set_range(struct hadafs_file *file, const struct flock *range, bool may_wait)

@@ -1,3 +1,6 @@
+# LIBIO has one too, on a node that mounts nothing.
+bridge_source = files('bridge.c')
+
 # It exports hadafs.h and nothing else.
 libhadafs = shared_library('hadafs',
   files(

@@ -14,6 +14,12 @@
 	{                                                                                          \
 		if (!next_##name.function)                                                         \
 			return (void *)syscall(SYS_mmap, place, size, access, flags, fd, at);      \
+		intptr_t copy =                                                                    \
+			flags & MAP_ANONYMOUS                                                      \
+				? TO_KERNEL                                                        \
+				: UNMOUNTED(unmounted_map(place, size, access, flags, fd, at));    \
+		if (copy != TO_KERNEL)                                                             \
+			return (void *)posix_result(copy);                                         \
 		if (!(flags & MAP_ANONYMOUS) && descriptor_is_on_mount(fd, CLAIM_MAPPING))         \
 			descriptor_refresh_size(fd);                                               \
 		return NEXT(name)(place, size, access, flags, fd, at);                             \
@@ -50,11 +56,24 @@ static ssize_t relay_chunks(const struct copy *copy, off_t start, char *buffer, 
 	return (ssize_t)done;
 }
 
+static off_t start_of(int fd, const off_t *offset)
+{
+	return offset ? *offset : lseek(fd, 0, SEEK_CUR);
+}
+
+static void advance(int fd, off_t *offset, off_t start, ssize_t done)
+{
+	if (offset)
+		*offset += done;
+	else
+		lseek(fd, start + done, SEEK_SET);
+}
+
 /* Reads and writes, so that the side that is on a mount goes around the kernel. */
 static ssize_t relay(const struct copy *copy)
 {
 	size_t room = min(copy->length, RELAY_CHUNK);
-	off_t start = copy->from_offset ? *copy->from_offset : kernel_seek(copy->from, 0, SEEK_CUR);
+	off_t start = start_of(copy->from, copy->from_offset);
 	char *buffer = start < 0 ? NULL : pages_alloc(room);
 
 	if (!buffer)
@@ -65,13 +84,46 @@ static ssize_t relay(const struct copy *copy)
 	pages_free(buffer, room);
 	if (done <= 0)
 		return done;
-	if (copy->from_offset)
-		*copy->from_offset += done;
-	else
-		kernel_seek(copy->from, start + done, SEEK_SET);
+	advance(copy->from, copy->from_offset, start, done);
 	if (copy->to_offset)
 		*copy->to_offset += done;
 	return done;
+}
+
+static ssize_t copy_at_server(const struct copy *copy)
+{
+	off_t from = start_of(copy->from, copy->from_offset);
+	off_t to = start_of(copy->to, copy->to_offset);
+	ssize_t done = unmounted_copy(copy->from, from, copy->to, to, copy->length);
+
+	if (done > 0) {
+		advance(copy->from, copy->from_offset, from, done);
+		advance(copy->to, copy->to_offset, to, done);
+	}
+	return done;
+}
+
+/* One side or both are on a volume, so the kernel can do none of it. */
+static ssize_t copy_without_kernel(struct copy copy, bool is_sendfile)
+{
+	int flags = fcntl(copy.to, F_GETFL);
+	struct stat from, to;
+
+	if (flags < 0 || fstat(copy.from, &from) < 0 || fstat(copy.to, &to) < 0)
+		return -errno;
+	if ((flags & O_ACCMODE) == O_RDONLY || ((flags & O_APPEND) && !is_sendfile))
+		return -EBADF;
+	if (!S_ISREG(from.st_mode) || (is_sendfile ? flags & O_APPEND : !S_ISREG(to.st_mode)))
+		return -EINVAL;
+	if (!copy.length)
+		return 0;
+	if (S_ISFIFO(to.st_mode)) /* its reader may be the caller */
+		copy.length = min(copy.length, (size_t)max(fcntl(copy.to, F_GETPIPE_SZ), PIPE_BUF));
+
+	ssize_t done = is_sendfile || from.st_dev != to.st_dev ? TO_KERNEL : copy_at_server(&copy);
+
+	done = done == TO_KERNEL ? relay(&copy) : done;
+	return done == TO_KERNEL ? -EINVAL : done;
 }
 
 /* Within one mount, copy_file_range has the server do the copying. */
@@ -91,6 +143,9 @@ static bool should_relay(const struct copy *copy, bool is_sendfile)
 
 static ssize_t attempt_copy(const struct copy *copy, bool is_sendfile)
 {
+	if (unmounted_owns(copy->from) || unmounted_owns(copy->to))
+		return copy_without_kernel(*copy, is_sendfile);
+
 	bool reads_mount = descriptor_was_ours(copy->from) || descriptor_is_on_mount(copy->from, 0);
 
 	if (!reads_mount && !descriptor_was_ours(copy->to) && !descriptor_is_on_mount(copy->to, 0))
@@ -129,6 +184,8 @@ SENDER(sendfile64)
 WRAPPER(ssize_t, splice, int from, off_t *from_offset, int to, off_t *to_offset, size_t length,
 	unsigned flags)
 {
+	if (unmounted_owns(from) || unmounted_owns(to))
+		return posix_result(-EINVAL);
 	if (descriptor_is_on_mount(from, 0))
 		descriptor_refresh_size(from);
 	return NEXT(splice)(from, from_offset, to, to_offset, length, flags);

@@ -56,8 +56,13 @@ VECTORED_AT(preadv64, transfer_read)
 VECTORED_AT(pwritev, transfer_write)
 VECTORED_AT(pwritev64, transfer_write)
 
-static int leave_to_kernel(int fd, int flags)
+static ssize_t attempt_with_flags(const struct transfer *transfer, bool writes, int flags)
 {
+	ssize_t result = UNMOUNTED(unmounted_transfer(transfer, writes, flags));
+	int fd = transfer->fd;
+
+	if (result != TO_KERNEL)
+		return result;
 	if (!descriptor_was_ours(fd) && !descriptor_is_on_mount(fd, 0))
 		return TO_KERNEL;
 	if (flags & RWF_APPEND)
@@ -70,9 +75,11 @@ static int leave_to_kernel(int fd, int flags)
 	WRAPPER(ssize_t, name, int fd, const struct iovec *parts, int count, off_t offset,         \
 		int flags)                                                                         \
 	{                                                                                          \
-		return OR_ELSE(flags ? leave_to_kernel(fd, flags)                                  \
-				     : attempt(move, fd, parts, count, offset),                    \
-			       NEXT(name)(fd, parts, count, offset, flags));                       \
+		return OR_ELSE(                                                                    \
+			flags ? attempt_with_flags(&(struct transfer){fd, parts, count, offset},   \
+						   (move) == transfer_write, flags)                \
+			      : attempt(move, fd, parts, count, offset),                           \
+			NEXT(name)(fd, parts, count, offset, flags));                              \
 	}
 
 WITH_FLAGS(preadv2, transfer_read)

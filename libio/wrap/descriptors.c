@@ -1,8 +1,9 @@
-/* Calls that make, end or examine descriptors. The kernel does them all, and LIBIO takes note. */
+/* Calls that make, end or examine descriptors. On a mount, LIBIO only takes note of them. */
 #include <stdarg.h>
 #include <sys/file.h>
-#include <sys/time.h>
+#include <sys/ioctl.h>
 
+#include "core/guest.h"
 #include "libio/wrap/data.h"
 #include "libio/wrap/next.h"
 
@@ -49,8 +50,10 @@ static int forget(int fd)
 	return fd;
 }
 
-void descriptor_leave(int fd)
+int descriptor_leave(int fd)
 {
+	int late_error = unmounted_leave(fd);
+
 	if (descriptor_was_ours(fd)) {
 		CALL(call);
 		struct file *file = call.admitted ? file_recall(fd) : NULL;
@@ -62,6 +65,7 @@ void descriptor_leave(int fd)
 		}
 	}
 	forget(fd);
+	return late_error;
 }
 
 /* Until it is claimed, an open that can read keeps every other process from going around. */
@@ -101,49 +105,39 @@ void descriptor_changed(int fd)
 		value;                                                                             \
 	})
 
-#define OPENERS(suffix)                                                                            \
-	WRAPPER(int, open##suffix, const char *path, int flags, ...)                               \
+#define OPENER(name, parameters, start, flags, given_mode, arguments)                              \
+	WRAPPER(int, name, UNWRAP parameters)                                                      \
 	{                                                                                          \
-		mode_t mode = OPTIONAL(mode_t, flags);                                             \
-		return descriptor_opened(NEXT(open##suffix)(path, flags, mode), flags);            \
-	}                                                                                          \
-	WRAPPER(int, openat##suffix, int start, const char *path, int flags, ...)                  \
-	{                                                                                          \
-		mode_t mode = OPTIONAL(mode_t, flags);                                             \
-		return descriptor_opened(NEXT(openat##suffix)(start, path, flags, mode), flags);   \
-	}                                                                                          \
-	WRAPPER(int, __open##suffix##_2, const char *path, int flags)                              \
-	{                                                                                          \
-		return descriptor_opened(NEXT(__open##suffix##_2)(path, flags), flags);            \
-	}                                                                                          \
-	WRAPPER(int, __openat##suffix##_2, int start, const char *path, int flags)                 \
-	{                                                                                          \
-		return descriptor_opened(NEXT(__openat##suffix##_2)(start, path, flags), flags);   \
-	}                                                                                          \
-	WRAPPER(int, creat##suffix, const char *path, mode_t mode)                                 \
-	{                                                                                          \
-		return forget(NEXT(creat##suffix)(path, mode));                                    \
-	}                                                                                          \
-	WRAPPER(int, mkstemp##suffix, char *name)                                                  \
-	{                                                                                          \
-		return descriptor_opened(NEXT(mkstemp##suffix)(name), O_RDWR);                     \
-	}                                                                                          \
-	WRAPPER(int, mkostemp##suffix, char *name, int flags)                                      \
-	{                                                                                          \
-		return descriptor_opened(NEXT(mkostemp##suffix)(name, flags), O_RDWR);             \
+		mode_t rights = (given_mode);                                                      \
+		ROUTE(route, start, path);                                                         \
+		return OR_ELSE(UNMOUNTED(unmounted_open(&route, flags, rights)),                   \
+			       descriptor_opened(NEXT(name)(UNWRAP arguments), flags));            \
 	}
+
+#define OPENERS(suffix)                                                                            \
+	OPENER(open##suffix, (const char *path, int flags, ...), AT_FDCWD, flags,                  \
+	       OPTIONAL(mode_t, flags), (route.path, flags, rights))                               \
+	OPENER(openat##suffix, (int start, const char *path, int flags, ...), start, flags,        \
+	       OPTIONAL(mode_t, flags), (start, route.path, flags, rights))                        \
+	OPENER(__open##suffix##_2, (const char *path, int flags), AT_FDCWD, flags, 0,              \
+	       (route.path, flags))                                                                \
+	OPENER(__openat##suffix##_2, (int start, const char *path, int flags), start, flags, 0,    \
+	       (start, route.path, flags))                                                         \
+	OPENER(creat##suffix, (const char *path, mode_t mode), AT_FDCWD,                           \
+	       O_WRONLY | O_CREAT | O_TRUNC, mode, (route.path, mode))
 
 OPENERS()
 OPENERS(64)
 
 WRAPPER(int, close, int fd)
 {
-	descriptor_leave(fd);
-
+	int late_error = descriptor_leave(fd);
 	int result = NEXT(close)(fd);
 
 	forget(fd);
-	return result;
+	if (fd >= GUEST_HIGH_FD && !call_is_under_way())
+		unmounted_reconnect();
+	return result ?: (int)posix_result(late_error);
 }
 
 static void leave_range(unsigned first, unsigned last)
@@ -160,31 +154,47 @@ static void leave_range(unsigned first, unsigned last)
 
 WRAPPER(int, close_range, unsigned first, unsigned last, int flags)
 {
+	if (!flags)
+		unmounted_leave_range(first, last);
 	leave_range(first, last);
-	return NEXT(close_range)(first, last, flags);
+
+	int result = NEXT(close_range)(first, last, flags);
+
+	unmounted_reconnect();
+	return result;
 }
 
 WRAPPER(void, closefrom, int first)
 {
+	unmounted_leave_range((unsigned)max(first, 0), UINT_MAX);
 	leave_range((unsigned)max(first, 0), UINT_MAX);
 	NEXT(closefrom)(first);
+	unmounted_reconnect();
 }
 
 WRAPPER(int, dup, int fd)
 {
-	return forget(NEXT(dup)(fd));
+	return unmounted_copied(fd, forget(NEXT(dup)(fd)));
+}
+
+/* A shadow that has been left can't be taken back, so the call must be sure to replace it. */
+static void make_way(int fd, int number)
+{
+	if (fd != number && (!has_volumes || fcntl(fd, F_GETFD) >= 0))
+		descriptor_leave(number);
 }
 
 WRAPPER(int, dup2, int fd, int number)
 {
-	descriptor_leave(number);
-	return forget(NEXT(dup2)(fd, number));
+	make_way(fd, number);
+	return unmounted_copied(fd, forget(NEXT(dup2)(fd, number)));
 }
 
 WRAPPER(int, dup3, int fd, int number, int flags)
 {
-	descriptor_leave(number);
-	return forget(NEXT(dup3)(fd, number, flags));
+	if (!(flags & ~O_CLOEXEC))
+		make_way(fd, number);
+	return unmounted_copied(fd, forget(NEXT(dup3)(fd, number, flags)));
 }
 
 static int control(int (*real)(int, int, ...), int fd, int command, void *argument)
@@ -193,10 +203,13 @@ static int control(int (*real)(int, int, ...), int fd, int command, void *argume
 	    command == F_OFD_SETLKW)
 		descriptor_flush(fd);
 
-	int result = real(fd, command, argument);
+	int result = UNMOUNTED(unmounted_fcntl(fd, command, argument));
 
+	if (result != TO_KERNEL)
+		return (int)posix_result(result);
+	result = real(fd, command, argument);
 	if (command == F_DUPFD || command == F_DUPFD_CLOEXEC)
-		forget(result);
+		unmounted_copied(fd, forget(result));
 	if (command == F_SETFL && result == 0)
 		descriptor_changed(fd);
 	return result;
@@ -211,33 +224,58 @@ static int control(int (*real)(int, int, ...), int fd, int command, void *argume
 	{                                                                                          \
 		if (whence != SEEK_SET && whence != SEEK_CUR)                                      \
 			descriptor_flush(fd);                                                      \
-		return NEXT(lseek##suffix)(fd, offset, whence);                                    \
+		return OR_ELSE(UNMOUNTED(unmounted_seek(fd, offset, whence)),                      \
+			       NEXT(lseek##suffix)(fd, offset, whence));                           \
 	}
 
 CONTROLS()
 CONTROLS(64)
 
-#define AFTER_FLUSH(name, parameters, arguments)                                                   \
-	WRAPPER(int, name, UNWRAP parameters)                                                      \
+static int lock_from_here(int fd, int command, off_t length)
+{
+	struct flock range = {.l_type = command == F_ULOCK ? F_UNLCK : F_WRLCK,
+			      .l_whence = SEEK_CUR,
+			      .l_len = length};
+
+	if (command == F_TEST) {
+		range.l_type = F_RDLCK;
+		return unmounted_lock(fd, F_GETLK, &range) ?: range.l_type == F_UNLCK ? 0 : -EACCES;
+	}
+	if (command != F_LOCK && command != F_TLOCK && command != F_ULOCK)
+		return TO_KERNEL;
+	return unmounted_lock(fd, command == F_LOCK ? F_SETLKW : F_SETLK, &range);
+}
+
+AFTER_FLUSH(fsync, (int fd), unmounted_sync(fd, false), (fd))
+AFTER_FLUSH(fdatasync, (int fd), unmounted_sync(fd, true), (fd))
+AFTER_FLUSH(flock, (int fd, int operation), unmounted_flock(fd, operation), (fd, operation))
+
+#define LARGE_FORMS(suffix)                                                                        \
+	AFTER_FLUSH(lockf##suffix, (int fd, int command, off_t length),                            \
+		    lock_from_here(fd, command, length), (fd, command, length))                    \
+	AFTER_FLUSH(fstat##suffix, (int fd, struct stat##suffix *status),                          \
+		    unmounted_fstat(fd, (void *)status), (fd, status))                             \
+	AFTER_FLUSH(ftruncate##suffix, (int fd, off_t length), unmounted_resize(fd, length),       \
+		    (fd, length))                                                                  \
+	AFTER_FLUSH(fallocate##suffix, (int fd, int mode, off_t at, off_t length),                 \
+		    unmounted_allocate(fd, mode, at, length), (fd, mode, at, length))              \
+	WRAPPER(int, posix_fallocate##suffix, int fd, off_t at, off_t length)                      \
 	{                                                                                          \
 		descriptor_flush(fd);                                                              \
-		return NEXT(name)(UNWRAP arguments);                                               \
+		int error = UNMOUNTED(unmounted_allocate(fd, 0, at, length));                      \
+		return error == TO_KERNEL ? NEXT(posix_fallocate##suffix)(fd, at, length)          \
+					  : -error;                                                \
 	}
 
-AFTER_FLUSH(fsync, (int fd), (fd))
-AFTER_FLUSH(fdatasync, (int fd), (fd))
-AFTER_FLUSH(flock, (int fd, int operation), (fd, operation))
-AFTER_FLUSH(lockf, (int fd, int command, off_t length), (fd, command, length))
-AFTER_FLUSH(lockf64, (int fd, int command, off_t length), (fd, command, length))
-AFTER_FLUSH(fstat, (int fd, struct stat *status), (fd, status))
-AFTER_FLUSH(fstat64, (int fd, struct stat64 *status), (fd, status))
-AFTER_FLUSH(fchmod, (int fd, mode_t mode), (fd, mode))
-AFTER_FLUSH(fchown, (int fd, uid_t uid, gid_t gid), (fd, uid, gid))
-AFTER_FLUSH(futimens, (int fd, const struct timespec times[2]), (fd, times))
-AFTER_FLUSH(futimes, (int fd, const struct timeval times[2]), (fd, times))
-AFTER_FLUSH(ftruncate, (int fd, off_t length), (fd, length))
-AFTER_FLUSH(ftruncate64, (int fd, off_t length), (fd, length))
-AFTER_FLUSH(fallocate, (int fd, int mode, off_t at, off_t length), (fd, mode, at, length))
-AFTER_FLUSH(fallocate64, (int fd, int mode, off_t at, off_t length), (fd, mode, at, length))
-AFTER_FLUSH(posix_fallocate, (int fd, off_t at, off_t length), (fd, at, length))
-AFTER_FLUSH(posix_fallocate64, (int fd, off_t at, off_t length), (fd, at, length))
+LARGE_FORMS()
+LARGE_FORMS(64)
+
+/* What the kernel would say of a shadow is not true of its file. */
+WRAPPER(int, ioctl, int fd, unsigned long request, ...)
+{
+	void *argument = OPTIONAL(void *, request);
+
+	if (request != FIOCLEX && request != FIONCLEX && request != FIONBIO && unmounted_owns(fd))
+		return (int)posix_result(-ENOTTY);
+	return NEXT(ioctl)(fd, request, argument);
+}

@@ -8,33 +8,36 @@
 #define PLAIN_STAT_FLAGS (AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT)
 #define KNOWN_STATX_FIELDS (STATX_BASIC_STATS | STATX_MNT_ID)
 
-static int attempt_stat(int start, const char *path, int flags, void *status, uint64_t *mount)
+static int attempt_stat(struct route *route, int flags, void *status, uint64_t *mount)
 {
+	int error = UNMOUNTED(unmounted_stat(route, flags, status));
+
+	if (error != TO_KERNEL)
+		return error;
 	if (flags & AT_EMPTY_PATH)
-		descriptor_flush(start);
+		descriptor_flush(route->start);
 	if (flags & ~PLAIN_STAT_FLAGS)
 		return TO_KERNEL;
-	return path_stat(start, path, !(flags & AT_SYMLINK_NOFOLLOW), status, mount);
+	return path_stat(route->start, route->path, !(flags & AT_SYMLINK_NOFOLLOW), status, mount);
 }
+
+#define STAT(name, parameters, start, flags, arguments)                                            \
+	WRAPPER(int, name, UNWRAP parameters)                                                      \
+	{                                                                                          \
+		ROUTE(route, start, path);                                                         \
+		return OR_ELSE(attempt_stat(&route, flags, status, NULL),                          \
+			       NEXT(name)(UNWRAP arguments));                                      \
+	}
 
 /* Programs built before glibc 2.33 call the names with an x, which later ones hide from dlsym. */
 #define STATS(suffix)                                                                              \
-	WRAPPER(int, stat##suffix, const char *path, struct stat##suffix *status)                  \
-	{                                                                                          \
-		return OR_ELSE(attempt_stat(AT_FDCWD, path, 0, status, NULL),                      \
-			       NEXT(stat##suffix)(path, status));                                  \
-	}                                                                                          \
-	WRAPPER(int, lstat##suffix, const char *path, struct stat##suffix *status)                 \
-	{                                                                                          \
-		return OR_ELSE(attempt_stat(AT_FDCWD, path, AT_SYMLINK_NOFOLLOW, status, NULL),    \
-			       NEXT(lstat##suffix)(path, status));                                 \
-	}                                                                                          \
-	WRAPPER(int, fstatat##suffix, int start, const char *path, struct stat##suffix *status,    \
-		int flags)                                                                         \
-	{                                                                                          \
-		return OR_ELSE(attempt_stat(start, path, flags, status, NULL),                     \
-			       NEXT(fstatat##suffix)(start, path, status, flags));                 \
-	}                                                                                          \
+	STAT(stat##suffix, (const char *path, struct stat##suffix *status), AT_FDCWD, 0,           \
+	     (route.path, status))                                                                 \
+	STAT(lstat##suffix, (const char *path, struct stat##suffix *status), AT_FDCWD,             \
+	     AT_SYMLINK_NOFOLLOW, (route.path, status))                                            \
+	STAT(fstatat##suffix,                                                                      \
+	     (int start, const char *path, struct stat##suffix *status, int flags), start, flags,  \
+	     (start, route.path, status, flags))                                                   \
 	WRAPPER(int, __xstat##suffix, UNUSED int version, const char *path, void *status)          \
 	{                                                                                          \
 		return stat##suffix(path, status);                                                 \
@@ -61,22 +64,20 @@ static struct statx_timestamp timestamp_of(struct timespec time)
 	return (struct statx_timestamp){.tv_sec = time.tv_sec, .tv_nsec = (uint32_t)time.tv_nsec};
 }
 
-static int attempt_statx(int start, const char *path, int flags, unsigned mask,
-			 struct statx *result)
+static int attempt_statx(struct route *route, int flags, unsigned mask, struct statx *result)
 {
 	struct stat status;
-	uint64_t mount;
+	uint64_t mount = 0;
 
 	/* The mount has no birth times either. */
-	if (!result || (mask & ~(KNOWN_STATX_FIELDS | STATX_BTIME)))
-		return TO_KERNEL;
-
-	int error = attempt_stat(start, path, flags, &status, &mount);
+	bool is_plain = result && !(mask & ~(KNOWN_STATX_FIELDS | STATX_BTIME));
+	int error = is_plain ? attempt_stat(route, flags, &status, &mount)
+			     : UNMOUNTED(unmounted_stat(route, flags, result ? &status : NULL));
 
 	if (error)
 		return error;
 	*result = (struct statx){
-		.stx_mask = KNOWN_STATX_FIELDS,
+		.stx_mask = mount ? KNOWN_STATX_FIELDS : STATX_BASIC_STATS,
 		.stx_blksize = (uint32_t)status.st_blksize,
 		.stx_nlink = (uint32_t)status.st_nlink,
 		.stx_uid = status.st_uid,
@@ -99,19 +100,39 @@ static int attempt_statx(int start, const char *path, int flags, unsigned mask,
 
 WRAPPER(int, statx, int start, const char *path, int flags, unsigned mask, struct statx *result)
 {
-	return OR_ELSE(attempt_statx(start, path, flags, mask, result),
-		       NEXT(statx)(start, path, flags, mask, result));
+	ROUTE(route, start, path);
+
+	return OR_ELSE(attempt_statx(&route, flags, mask, result),
+		       NEXT(statx)(start, route.path, flags, mask, result));
+}
+
+static int attempt_unlink(struct route *route, int flags)
+{
+	int error = UNMOUNTED(unmounted_remove(route, flags));
+
+	return error != TO_KERNEL || flags ? error : path_unlink(route->start, route->path);
 }
 
 WRAPPER(int, unlink, const char *path)
 {
-	return OR_ELSE(path_unlink(AT_FDCWD, path), NEXT(unlink)(path));
+	ROUTE(route, AT_FDCWD, path);
+
+	return OR_ELSE(attempt_unlink(&route, 0), NEXT(unlink)(route.path));
 }
 
 WRAPPER(int, unlinkat, int start, const char *path, int flags)
 {
-	return OR_ELSE(flags ? TO_KERNEL : path_unlink(start, path),
-		       NEXT(unlinkat)(start, path, flags));
+	ROUTE(route, start, path);
+
+	return OR_ELSE(attempt_unlink(&route, flags), NEXT(unlinkat)(start, route.path, flags));
+}
+
+static int attempt_mkdir(struct route *route, mode_t mode)
+{
+	int error = UNMOUNTED(
+		unmounted_make(route, S_IFDIR | (mode & (ACCESSPERMS | S_ISVTX)), 0, NULL));
+
+	return error != TO_KERNEL ? error : path_mkdir(route->start, route->path, mode);
 }
 
 /* ASan calls this before it can run the code that it has instrumented. */
@@ -120,22 +141,31 @@ WRAPPER(__attribute__((no_sanitize("address", "undefined"))) int, mkdir, const c
 {
 	if (!next_mkdir.function)
 		return (int)syscall(SYS_mkdirat, AT_FDCWD, path, mode);
-	return OR_ELSE(path_mkdir(AT_FDCWD, path, mode), NEXT(mkdir)(path, mode));
+
+	ROUTE(route, AT_FDCWD, path);
+
+	return OR_ELSE(attempt_mkdir(&route, mode), NEXT(mkdir)(route.path, mode));
 }
 
 WRAPPER(int, mkdirat, int start, const char *path, mode_t mode)
 {
-	return OR_ELSE(path_mkdir(start, path, mode), NEXT(mkdirat)(start, path, mode));
+	ROUTE(route, start, path);
+
+	return OR_ELSE(attempt_mkdir(&route, mode), NEXT(mkdirat)(start, route.path, mode));
 }
 
 WRAPPER(int, chdir, const char *path)
 {
+	ROUTE(route, AT_FDCWD, path);
+
 	directories_note_chdir();
-	return NEXT(chdir)(path);
+	return OR_ELSE(UNMOUNTED(unmounted_chdir(&route, 0)),
+		       unmounted_note_chdir(NEXT(chdir)(route.path)));
 }
 
 WRAPPER(int, fchdir, int fd)
 {
 	directories_note_chdir();
-	return NEXT(fchdir)(fd);
+	return OR_ELSE(UNMOUNTED(fd < 0 ? TO_KERNEL : unmounted_chdir(ITSELF(fd), AT_EMPTY_PATH)),
+		       unmounted_note_chdir(NEXT(fchdir)(fd)));
 }

@@ -3,6 +3,7 @@
 #include <sched.h>
 
 #include "libio/life.h"
+#include "libio/unmounted/unmounted.h"
 #include "libio/wrap/next.h"
 
 /* A process that gives up its rights must not keep connections that were made with them. */
@@ -12,6 +13,7 @@
 		int result = NEXT(name)(UNWRAP arguments);                                         \
 		if (result == 0)                                                                   \
 			calls_reset();                                                             \
+		unmounted_reconnect();                                                             \
 		return result;                                                                     \
 	}
 
@@ -31,6 +33,7 @@ THEN_RESET(setns, (int fd, int kind), (fd, kind))
 #define ENDER(name)                                                                                \
 	WRAPPER(void, name, int status)                                                            \
 	{                                                                                          \
+		unmounted_end();                                                                   \
 		life_end();                                                                        \
 		NEXT(name)(status);                                                                \
 		__builtin_unreachable();                                                           \

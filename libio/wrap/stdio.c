@@ -21,6 +21,7 @@ static ssize_t (*libc_read)(FILE *stream, void *buffer, ssize_t size);
 static ssize_t (*libc_write)(FILE *stream, const void *data, ssize_t size);
 static off_t (*libc_seek)(FILE *stream, off_t offset, int whence);
 static int (*libc_close)(FILE *stream);
+static int (*libc_stat)(FILE *stream, void *status);
 
 static ssize_t attempt_on(FILE *stream, ssize_t (*move)(const struct transfer *),
 			  const void *buffer, ssize_t size)
@@ -31,7 +32,7 @@ static ssize_t attempt_on(FILE *stream, ssize_t (*move)(const struct transfer *)
 		return TO_KERNEL;
 	if (!(stream->_flags2 & STREAM_NOT_CANCELLABLE))
 		pthread_testcancel();
-	return move(&(struct transfer){stream->_fileno, &part, 1, AT_OWN_OFFSET});
+	return move_any(move, &(struct transfer){stream->_fileno, &part, 1, AT_OWN_OFFSET});
 }
 
 static ssize_t stream_read(FILE *stream, void *buffer, ssize_t size)
@@ -66,13 +67,21 @@ static off_t stream_seek(FILE *stream, off_t offset, int whence)
 {
 	if (whence == SEEK_END)
 		descriptor_flush(stream->_fileno);
-	return libc_seek(stream, offset, whence);
+	return OR_ELSE(UNMOUNTED(unmounted_seek(stream->_fileno, offset, whence)),
+		       libc_seek(stream, offset, whence));
 }
 
 static int stream_close(FILE *stream)
 {
-	descriptor_leave(stream->_fileno);
-	return libc_close(stream);
+	int late_error = descriptor_leave(stream->_fileno);
+
+	return libc_close(stream) ?: (int)posix_result(late_error);
+}
+
+static int stream_stat(FILE *stream, void *status)
+{
+	return OR_ELSE(UNMOUNTED(unmounted_fstat(stream->_fileno, status)),
+		       libc_stat(stream, status));
 }
 
 /* For dl_iterate_phdr: whether the loader made the page of `address` read-only. */
@@ -93,8 +102,8 @@ static int is_sealed_in(struct dl_phdr_info *object, UNUSED size_t size, void *a
 
 static void replace_slots(void **table)
 {
-	void *const theirs[] = {libc_read, libc_write, libc_seek, libc_close};
-	void *const ours[] = {stream_read, stream_write, stream_seek, stream_close};
+	void *const theirs[] = {libc_read, libc_write, libc_seek, libc_close, libc_stat};
+	void *const ours[] = {stream_read, stream_write, stream_seek, stream_close, stream_stat};
 	void **slots =
 		table ? memmem(table, TABLE_SLOTS * sizeof(void *), theirs, sizeof(theirs)) : NULL;
 
@@ -120,40 +129,9 @@ void stdio_take_over(void)
 	libc_write = dlsym(RTLD_NEXT, "_IO_file_write");
 	libc_seek = dlsym(RTLD_NEXT, "_IO_file_seek");
 	libc_close = dlsym(RTLD_NEXT, "_IO_file_close");
-	if (!libc_read || !libc_write || !libc_seek || !libc_close)
+	libc_stat = dlsym(RTLD_NEXT, "_IO_file_stat");
+	if (!libc_read || !libc_write || !libc_seek || !libc_close || !libc_stat)
 		return;
 	replace_slots(dlsym(RTLD_NEXT, "_IO_file_jumps"));
 	replace_slots(dlsym(RTLD_NEXT, "_IO_wfile_jumps"));
-}
-
-static FILE *opened(FILE *stream, const char *mode)
-{
-	int access = strchr(mode, '+') ? O_RDWR : *mode == 'r' ? O_RDONLY : O_WRONLY;
-
-	if (stream)
-		descriptor_opened(stream->_fileno, access);
-	return stream;
-}
-
-#define STREAM_OPENERS(suffix)                                                                     \
-	WRAPPER(FILE *, fopen##suffix, const char *path, const char *mode)                         \
-	{                                                                                          \
-		return opened(NEXT(fopen##suffix)(path, mode), mode);                              \
-	}                                                                                          \
-	WRAPPER(FILE *, freopen##suffix, const char *path, const char *mode, FILE *stream)         \
-	{                                                                                          \
-		return opened(NEXT(freopen##suffix)(path, mode, stream), mode);                    \
-	}
-
-STREAM_OPENERS()
-STREAM_OPENERS(64)
-
-/* For "a", it sets O_APPEND. */
-WRAPPER(FILE *, fdopen, int fd, const char *mode)
-{
-	FILE *stream = NEXT(fdopen)(fd, mode);
-
-	if (stream && *mode == 'a')
-		descriptor_changed(fd);
-	return stream;
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <errno.h>
 #include <sys/stat.h>
 
 #include "lwfs/protocol.h"
@@ -24,4 +25,29 @@ static inline struct stat stat_of(const struct attr *attr)
 		.st_mtim = attr->mtime,
 		.st_ctim = attr->ctime,
 	};
+}
+
+/* Adds `given` or `now` to `*flags`, as `time` asks. */
+static inline int choose_time(const struct timespec *time, uint32_t given, uint32_t now,
+			      struct timespec *field, uint32_t *flags)
+{
+	if (!time || time->tv_nsec == UTIME_NOW) {
+		*flags |= now;
+		return 0;
+	}
+	if (time->tv_nsec == UTIME_OMIT)
+		return 0;
+	*field = *time;
+	*flags |= given;
+	return (uint64_t)time->tv_nsec < NS_PER_SECOND ? 0 : -EINVAL;
+}
+
+/* Fills in a SETATTR from the argument of utimensat(2). It may be left with no flag. */
+static inline int request_set_times(struct request *request, const struct timespec times[2])
+{
+	struct attr *attr = &request->attr;
+
+	return choose_time(times, SET_ATIME, SET_ATIME_NOW, &attr->atime, &request->flags)
+		       ?: choose_time(times ? &times[1] : NULL, SET_MTIME, SET_MTIME_NOW,
+				      &attr->mtime, &request->flags);
 }

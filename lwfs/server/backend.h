@@ -27,7 +27,7 @@ struct backend {
 	/* Called on each thread before its first run(), and on the starting one. May be NULL. */
 	int (*start_thread)(struct backend *backend);
 
-	/* Never sees CLOSE or FENCE, and sees WRITE_STAGED as WRITE. -ENOTOKEN ends the open. */
+	/* Never sees KEEP, CLOSE or FENCE; sees WRITE_STAGED as WRITE. -ENOTOKEN ends the open. */
 	int (*run)(struct backend *backend, struct call *call);
 
 	/* Ends an open and its locks. No call is using it. */

@@ -188,6 +188,9 @@ static int dispatch(struct exchange *exchange)
 	case OP_OPEN:
 	case OP_CREATE:
 		return run_open(exchange);
+	case OP_KEEP:
+		return open_keep(&exchange->server->sessions, exchange->open, exchange->session,
+				 exchange->request.flags);
 	case OP_CLOSE:
 		open_revoke(&exchange->server->sessions, exchange->request.token);
 		return 0;

@@ -10,6 +10,15 @@
 
 #define NOBODY 65534
 
+/* Long enough for a process to replace its connection, or for its child to make one. */
+#define BRIEF_LEASE NS_PER_SECOND
+
+struct keeper {
+	struct session *session;
+	uint64_t left_at; /* 0 until it says KEEP_NO_LONGER */
+	struct keeper *next;
+};
+
 void sessions_init(struct sessions *sessions, struct backend *backend)
 {
 	*sessions = (struct sessions){
@@ -191,12 +200,91 @@ void open_put(struct sessions *sessions, struct server_open *open)
 	free(open);
 }
 
+/* The caller holds the mutex. */
+static struct keeper *find_keeper(struct server_open *open, struct session *session)
+{
+	struct keeper *keeper;
+
+	LL_SEARCH_SCALAR(open->keepers, keeper, session, session);
+	if (keeper)
+		return keeper;
+	keeper = calloc(1, sizeof(*keeper));
+	if (!keeper)
+		return NULL;
+	keeper->session = session;
+	session->references++;
+	LL_PREPEND(open->keepers, keeper);
+	return keeper;
+}
+
+static void drop_keeper(struct keeper **place)
+{
+	struct keeper *keeper = *place;
+
+	*place = keeper->next;
+	session_put(keeper->session);
+	free(keeper);
+}
+
+int open_keep(struct sessions *sessions, struct server_open *open, struct session *session,
+	      uint32_t flags)
+{
+	struct server_open *listed;
+
+	LOCKED(&sessions->mutex);
+	HASH_FIND(hh, sessions->by_token, &open->token, sizeof(open->token), listed);
+	if (!listed)
+		return -ENOTOKEN;
+	if (!open->keepers) {
+		if (!find_keeper(open, open->session))
+			return -ENOMEM;
+		DL_DELETE(open->session->opens, open);
+		DL_APPEND(sessions->kept, open);
+	}
+
+	struct keeper *keeper = find_keeper(open, session);
+
+	if (!keeper)
+		return -ENOMEM;
+	keeper->left_at = flags & KEEP_NO_LONGER ? clock_now() : 0;
+	open->is_kept_briefly = flags & KEEP_BRIEFLY;
+	return 0;
+}
+
+static bool has_gone(const struct keeper *keeper, uint64_t now, uint64_t lease_ns)
+{
+	if (keeper->left_at && now - keeper->left_at >= lease_ns)
+		return true;
+	return !keeper->session->connections && now - keeper->session->vacant_since >= lease_ns;
+}
+
+/* Drops the keepers that have gone, but for the last one. Returns whether that has gone too. */
+static bool is_abandoned(struct server_open *open, uint64_t now, uint64_t lease_ns)
+{
+	if (open->is_kept_briefly)
+		lease_ns = min(lease_ns, BRIEF_LEASE);
+	for (struct keeper **place = &open->keepers; *place;) {
+		if (!has_gone(*place, now, lease_ns))
+			place = &(*place)->next;
+		else if (open->keepers->next)
+			drop_keeper(place);
+		else
+			return true;
+	}
+	return false;
+}
+
 /* The caller holds the mutex, and inherits the table's reference. */
 static void unlist(struct sessions *sessions, struct server_open *open)
 {
 	/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): the table has this open in it */
 	HASH_DEL(sessions->by_token, open);
-	DL_DELETE(open->session->opens, open);
+	if (open->keepers)
+		DL_DELETE(sessions->kept, open);
+	else
+		DL_DELETE(open->session->opens, open);
+	while (open->keepers)
+		drop_keeper(&open->keepers);
 }
 
 void open_revoke(struct sessions *sessions, uint64_t token)
@@ -213,15 +301,21 @@ void open_revoke(struct sessions *sessions, uint64_t token)
 	open_put(sessions, open);
 }
 
-/* Returns the opens of the sessions that it ended. */
+/* Returns the opens of the sessions that it ended, and those that nobody keeps any longer. */
 static struct server_open *end_vacant(struct sessions *sessions, uint64_t lease_ns)
 {
-	struct server_open *orphans = NULL;
+	struct server_open *orphans = NULL, *kept, *next;
 	struct session *session, *following;
 
 	LOCKED(&sessions->mutex);
 	uint64_t now = clock_now();
 
+	DL_FOREACH_SAFE(sessions->kept, kept, next) {
+		if (!is_abandoned(kept, now, lease_ns))
+			continue;
+		unlist(sessions, kept);
+		LL_PREPEND(orphans, kept);
+	}
 	HASH_ITER(hh, sessions->by_id, session, following) {
 		if (session->connections || now - session->vacant_since < lease_ns)
 			continue;

@@ -1,7 +1,7 @@
 /*
  * A session is one credential and one job. It has numbered channels, each of which a connection
  * occupies and which remember their last reply, and it owns the files that it opened. It outlives
- * its connections by the lease.
+ * its connections by the lease. An open that processes hand down is *kept* by all their sessions.
  */
 #pragma once
 
@@ -44,6 +44,9 @@ struct server_open {
 	struct server_open *prev, *next;
 	UT_hash_handle hh;
 
+	struct keeper *keepers; /* if any, it lasts as long as they do, and not as its session */
+	bool is_kept_briefly;
+
 	pthread_mutex_t staging;
 	uint64_t applied; /* the position up to which staged bytes are written */
 	uint64_t fence;	  /* the oldest epoch that may still write */
@@ -54,6 +57,7 @@ struct sessions {
 	pthread_cond_t vacated;
 	struct session *by_id;
 	struct server_open *by_token;
+	struct server_open *kept;
 	struct backend *backend;
 };
 
@@ -78,6 +82,10 @@ uint64_t open_register(struct sessions *sessions, struct session *session, void 
 /* Returns NULL, or an open to hand back with open_put(). */
 struct server_open *open_get(struct sessions *sessions, uint64_t token);
 void open_put(struct sessions *sessions, struct server_open *open);
+
+/* Does what a KEEP with these flags asks, for `session`. */
+int open_keep(struct sessions *sessions, struct server_open *open, struct session *session,
+	      uint32_t flags);
 
 /* Forgets the token. The file is closed when its last user has handed it back. */
 void open_revoke(struct sessions *sessions, uint64_t token);

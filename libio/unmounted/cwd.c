@@ -1,0 +1,131 @@
+#include "libio/unmounted/cwd.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "core/random.h"
+#include "core/setup/path.h"
+
+/* The path is TOP/RANDOM/LABEL VOLUME.INODE.STAMP/PATH, and the label ends in the version. */
+#define LABEL "/spillway-cwd-1."
+#define DELETED " (deleted)"
+
+/* It is odd while the working directory is known to be local, and grows at each change. */
+static atomic_uint changes;
+
+int unmounted_note_chdir(int result)
+{
+	for (unsigned known = changes;
+	     !atomic_compare_exchange_weak(&changes, &known, (known | 1) + 1);)
+		;
+	return result;
+}
+
+static __attribute__((noinline)) bool is_local(void)
+{
+	char path[PATH_MAX];
+
+	if (KERNEL(getcwd, path, sizeof(path)) < 0)
+		return false;
+	FOR_EACH_VOLUME(volume)
+	if (path_is_within(path, volume->path))
+		return false;
+	return true;
+}
+
+bool cwd_may_be_on_volume(const struct visit *visit)
+{
+	unsigned known = changes;
+
+	if (visit->is_at_home && (known & 1))
+		return false;
+	if (!is_local())
+		return true;
+	if (visit->is_at_home)
+		atomic_compare_exchange_strong(&changes, &known, known | 1);
+	return false;
+}
+
+bool cwd_decode(struct spot *spot)
+{
+	char *at = strstr(spot->path, LABEL);
+	size_t length = strlen(spot->path);
+	uint64_t numbers[3];
+
+	if (!at || strcmp(spot->path + length - strlen(DELETED), DELETED) != 0)
+		return false;
+	at += strlen(LABEL) - 1;
+	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
+		numbers[i] = *at == '.' ? strtoull(at + 1, &at, 16) : 0;
+	spot->volume = volume_marked(numbers[0]);
+	if (!spot->volume)
+		return false;
+	spot->id = (struct file_id){numbers[1], numbers[2]};
+	spot->path[length - strlen(DELETED)] = '\0';
+	at += *at == '/';
+	memmove(spot->path, at, strlen(at) + 1);
+	return true;
+}
+
+int cwd_find(struct spot *spot)
+{
+	long length =
+		KERNEL(readlinkat, AT_FDCWD, "/proc/thread-self/cwd", spot->path, PATH_MAX - 1);
+
+	if (length < 0)
+		return TO_KERNEL;
+	spot->path[length] = '\0';
+	spot->volume = NULL;
+	cwd_decode(spot);
+	return 0;
+}
+
+/* Makes each part of `path` after the first `kept` bytes, opens the last, and removes them all. */
+static int open_deleted(char *path, size_t kept)
+{
+	char *end = path + kept;
+	long error = 0;
+
+	while (!error && *end) {
+		char *next = strchrnul(end + 1, '/');
+		char following = *next;
+
+		*next = '\0';
+		error = KERNEL(mkdirat, AT_FDCWD, path, 0700);
+		*next = following;
+		end = error ? end : next;
+	}
+
+	int fd = (int)(error ?: KERNEL(openat, AT_FDCWD, path, O_PATH | O_CLOEXEC));
+
+	for (*end = '\0'; end > path + kept; *end = '\0') {
+		KERNEL(unlinkat, AT_FDCWD, path, AT_REMOVEDIR);
+		end = strrchr(path, '/');
+	}
+	return fd;
+}
+
+int cwd_enter(const struct volume *volume, struct file_id id, const char *path)
+{
+	const char *const tops[] = {"/dev/shm", "/tmp", getenv("TMPDIR") ?: "/var/tmp"};
+	char text[PATH_MAX - sizeof(DELETED)];
+	int fd = -1;
+
+	for (size_t i = 0; fd < 0 && i < ARRAY_SIZE(tops); i++) {
+		int length = snprintf(
+			text, sizeof(text),
+			"%s/.%" PRIx64 LABEL "%" PRIx64 ".%" PRIx64 ".%" PRIx64 "%s%s", tops[i],
+			random_id(), volume->mark, id.ino, id.stamp, *path ? "/" : "", path);
+
+		if ((size_t)length >= sizeof(text))
+			return -ENAMETOOLONG;
+		fd = open_deleted(text, strlen(tops[i]));
+	}
+	if (fd < 0)
+		return fd;
+
+	int error = (int)KERNEL(fchdir, fd);
+
+	KERNEL(close, fd);
+	return unmounted_note_chdir(error);
+}

@@ -1,0 +1,185 @@
+/* flock and byte-range locks on a volume. */
+#include <sys/file.h>
+
+#include "core/random.h"
+#include "libio/unmounted/tokens.h"
+#include "lwfs/client/locking.h"
+
+struct locking {
+	struct shadow *shadow;
+	int command; /* of fcntl; 0 for flock */
+	struct flock *range;
+	bool may_wait;
+	struct request request;
+	struct reply reply;
+};
+
+static void span_apply(struct span *span, const struct lock *lock)
+{
+	if (lock->type != LOCK_TYPE_NONE) {
+		span->first = span->end ? min((uint64_t)span->first, lock->first) : lock->first;
+		span->end = max((uint64_t)span->end, lock->last + 1);
+	} else if (lock->first <= span->first && lock->last + 1 >= span->end) {
+		span->end = 0;
+	}
+}
+
+/* For the locks that belong to the open. */
+static int ask_for_open(void *context)
+{
+	struct locking *locking = context;
+	struct request *request = &locking->request;
+	struct record *record = locking->shadow->record;
+	bool unlocks = request->lock.type == LOCK_TYPE_NONE;
+
+	request->lock.owner = record->lock_owner;
+
+	int error = shadow_ask_shared(locking->shadow, request, &locking->reply);
+
+	if (error == -ESTALE && unlocks)
+		error = 0;
+	if (request->op == OP_LOCK && !error)
+		span_apply(&record->span, &request->lock);
+
+	/* A refused flock has given up the one it had. */
+	if (request->op == OP_FLOCK && (!error || error == -EAGAIN))
+		record->has_flock = !error && !unlocks;
+	if (!record_has_locks(record))
+		record->lost_lock = false;
+	else if (!atomic_exchange(&record->was_locked, true))
+		shadow_keep(locking->shadow, true);
+	return error;
+}
+
+static int open_for_locks(struct shadow *shadow)
+{
+	uint64_t token, none = 0;
+
+	if (shadow->view == &shadow->passing)
+		return -ENOLCK;
+
+	int error = shadow_open_again(shadow, &token);
+
+	if (error)
+		return error == -ESTALE ? -ENOLCK : error;
+	if (atomic_compare_exchange_strong(&shadow->view->claimed.token, &none, token))
+		shadow_keep(shadow, true);
+	else
+		visit_tell(shadow->visit, shadow->volume,
+			   &(struct request){.op = OP_CLOSE, .token = token}, false);
+	return 0;
+}
+
+/* For the locks that belong to the process. */
+static int ask_for_process(void *context)
+{
+	struct locking *locking = context;
+	struct request *request = &locking->request;
+	struct shadow *shadow = locking->shadow;
+	struct claimed *claimed = &shadow->view->claimed;
+	bool takes = request->op == OP_LOCK && request->lock.type != LOCK_TYPE_NONE;
+	int error;
+
+	if (!process_lock_owner)
+		atomic_compare_exchange_strong(&process_lock_owner, &(uint64_t){0}, random_id());
+	request->lock.owner = process_lock_owner;
+	if (!takes) {
+		error = shadow_ask(shadow, request, &locking->reply);
+	} else {
+		do {
+			error = claimed->token ? 0 : open_for_locks(shadow);
+			request->token = claimed->token;
+			error = error ?: visit_ask(shadow->visit, shadow->volume, request, NULL);
+			if (error == -ENOTOKEN && claimed->span.end)
+				return -EIO;
+			if (error == -ENOTOKEN)
+				atomic_compare_exchange_strong(&claimed->token, &request->token, 0);
+		} while (error == -ENOTOKEN);
+	}
+	if (!error && request->op == OP_LOCK)
+		span_apply(&claimed->span, &request->lock);
+	return error;
+}
+
+static int change(struct locking *locking, int (*attempt)(void *context))
+{
+	/* Whoever gets the lock next must see what was written under it. */
+	int late_error = shadow_publish(locking->shadow);
+
+	return lock_insist(locking->request.op, locking->may_wait, attempt, locking) ?: late_error;
+}
+
+static ssize_t lock_whole(struct shadow *shadow, void *context)
+{
+	struct locking *locking = context;
+
+	locking->shadow = shadow;
+	return change(locking, ask_for_open);
+}
+
+int unmounted_flock(int fd, int operation)
+{
+	struct locking locking = {.may_wait = !(operation & LOCK_NB)};
+
+	if (lock_from_flock(operation, &locking.request))
+		return unmounted_owns(fd) ? -EINVAL : TO_KERNEL;
+	return (int)shadow_act(fd, false, lock_whole, &locking);
+}
+
+static int read_range(struct shadow *shadow, const struct flock *range, struct lock *lock)
+{
+	struct reply reply = {0};
+	int error = 0;
+	off_t start;
+
+	if (!range)
+		return -EFAULT;
+	if (range->l_whence == SEEK_END)
+		error = shadow_ask(shadow, &(struct request){.op = OP_FSTAT}, &reply);
+	else if (range->l_whence == SEEK_CUR)
+		reply.attr.size = shadow->record->offset;
+	else if (range->l_whence != SEEK_SET)
+		error = -EINVAL;
+	if (error)
+		return error;
+	if (__builtin_add_overflow((off_t)reply.attr.size, range->l_start, &start))
+		return -EOVERFLOW;
+	return start < 0 ? -EINVAL : lock_from_range(range, start, lock);
+}
+
+static ssize_t lock_range(struct shadow *shadow, void *context)
+{
+	struct locking *locking = context;
+	int command = locking->command;
+	bool is_own = command == F_OFD_GETLK || command == F_OFD_SETLK || command == F_OFD_SETLKW;
+	int (*attempt)(void *) = is_own ? ask_for_open : ask_for_process;
+	int opened = shadow->record->flags & O_ACCMODE;
+	struct lock *lock = &locking->request.lock;
+	int error = read_range(shadow, locking->range, lock);
+
+	locking->shadow = shadow;
+	if (error)
+		return error;
+	if (locking->request.op == OP_TEST_LOCK) {
+		error = lock->type == LOCK_TYPE_NONE ? -EINVAL : attempt(locking);
+		if (!error)
+			lock_to_range(&locking->reply.lock, locking->range);
+		return error;
+	}
+	if ((lock->type == LOCK_TYPE_SHARED && opened == O_WRONLY) ||
+	    (lock->type == LOCK_TYPE_EXCLUSIVE && opened == O_RDONLY))
+		return -EBADF;
+	return change(locking, attempt);
+}
+
+int unmounted_lock(int fd, int command, struct flock *range)
+{
+	struct locking locking = {
+		.command = command,
+		.range = range,
+		.may_wait = command == F_SETLKW || command == F_OFD_SETLKW,
+		.request.op = command == F_GETLK || command == F_OFD_GETLK ? OP_TEST_LOCK : OP_LOCK,
+	};
+
+	return (int)shadow_act(fd, false, lock_range, &locking);
+}

@@ -1,0 +1,193 @@
+#include "libio/unmounted/tokens.h"
+
+_Atomic uint64_t process_lock_owner;
+
+uint64_t shadow_token(const struct shadow *shadow)
+{
+	const struct claimed *claimed = &shadow->view->claimed;
+
+	return claimed->span.end ? claimed->token : shadow->record->token;
+}
+
+int shadow_open_again(struct shadow *shadow, uint64_t *token)
+{
+	char path[PATH_MAX];
+	struct reply reply = {0};
+	struct request request = {
+		.op = OP_OPEN,
+		.flags = open_flags_from_posix(shadow->record->flags) | OPEN_AGAIN,
+		.file = {shadow->record->id, path},
+	};
+
+	record_path(shadow->record, path);
+
+	int error = visit_ask(shadow->visit, shadow->volume, &request, &reply);
+
+	*token = reply.token;
+	return error == -EACCES || error == -ENOENT ? -ESTALE : error;
+}
+
+static void tell(struct shadow *shadow, enum op op, uint32_t flags, uint64_t token, bool surely)
+{
+	if (token)
+		visit_tell(shadow->visit, shadow->volume,
+			   &(struct request){.op = op, .flags = flags, .token = token}, surely);
+}
+
+void shadow_keep(struct shadow *shadow, bool briefly)
+{
+	struct view *view = shadow->view;
+
+	if (!shadow->visit->is_at_home)
+		return;
+	view->kept = shadow->record->token;
+	view->keeper = process_id();
+	tell(shadow, OP_KEEP, briefly && shadow->record->was_locked ? KEEP_BRIEFLY : 0, view->kept,
+	     true);
+	tell(shadow, OP_KEEP, briefly ? KEEP_BRIEFLY : 0, view->claimed.token, true);
+}
+
+static bool is_kept(const struct shadow *shadow)
+{
+	const struct view *view = shadow->view;
+
+	return shadow->record->opener == process_id() ||
+	       (view->kept == shadow->record->token && view->keeper == process_id());
+}
+
+static int replace_token(struct shadow *shadow, uint64_t lost)
+{
+	struct record *record = shadow->record;
+	uint64_t token;
+
+	if (record->token != lost)
+		return 0;
+	if (record_has_locks(record))
+		record->lost_lock = true;
+
+	int error = shadow_open_again(shadow, &token);
+
+	if (error)
+		return error;
+	if (!atomic_compare_exchange_strong(&record->token, &lost, token)) {
+		tell(shadow, OP_CLOSE, 0, token, false);
+		return 0;
+	}
+	record->was_locked = false;
+	record->opener = shadow->visit->is_at_home ? process_id() : 0;
+	return 0;
+}
+
+static bool needs_no_lock(const struct request *request)
+{
+	if (request->op == OP_LOCK || request->op == OP_FLOCK)
+		return request->lock.type == LOCK_TYPE_NONE;
+	return request->op == OP_FSTAT || request->op == OP_TEST_LOCK || request->op == OP_FLUSH;
+}
+
+int shadow_ask_shared(struct shadow *shadow, struct request *request, struct reply *reply)
+{
+	for (;;) {
+		if (!is_kept(shadow))
+			shadow_keep(shadow, true);
+		request->token = shadow->record->token;
+		if (shadow->record->lost_lock && !needs_no_lock(request))
+			return -EIO;
+
+		int error = visit_ask(shadow->visit, shadow->volume, request, reply);
+
+		if (error != -ENOTOKEN)
+			return error;
+		error = replace_token(shadow, request->token);
+		if (error)
+			return error;
+	}
+}
+
+int shadow_ask(struct shadow *shadow, struct request *request, struct reply *reply)
+{
+	request->token = shadow_token(shadow);
+	if (request->token == shadow->record->token || !shadow->view->claimed.span.end)
+		return shadow_ask_shared(shadow, request, reply);
+
+	int error = visit_ask(shadow->visit, shadow->volume, request, reply);
+
+	if (error != -ENOTOKEN)
+		return error;
+	return needs_no_lock(request) ? shadow_ask_shared(shadow, request, reply) : -EIO;
+}
+
+int shadow_publish(struct shadow *shadow)
+{
+	struct record *record = shadow->record;
+
+	if (!record->needs_flush || !atomic_exchange(&record->is_dirty, false))
+		return 0;
+
+	int error = shadow_ask(shadow, &(struct request){.op = OP_FLUSH}, NULL);
+
+	/* Programs repeat a call after EINTR, and close can't be repeated. */
+	return error == -EINTR ? -EIO : error;
+}
+
+struct leaving {
+	const struct shadow *shadow;
+	bool has_twin; /* another descriptor of this process has the same open */
+};
+
+/* Any close of a file ends all of the process's locks on it. */
+static ssize_t part_from(struct shadow *other, void *context)
+{
+	struct leaving *leaving = context;
+	struct claimed *claimed = &other->view->claimed;
+
+	if (other->volume != leaving->shadow->volume ||
+	    !file_id_equal(other->record->id, leaving->shadow->record->id))
+		return 0;
+	leaving->has_twin |= other->fd != leaving->shadow->fd &&
+			     other->record->lock_owner == leaving->shadow->record->lock_owner;
+	if (claimed->span.end)
+		shadow_publish(other);
+	claimed->span.end = 0;
+	tell(other, OP_CLOSE, 0, atomic_exchange(&claimed->token, 0), true);
+	return 0;
+}
+
+ssize_t shadow_leave(struct shadow *shadow, UNUSED void *unused)
+{
+	struct record *record = shadow->record;
+	struct leaving leaving = {.shadow = shadow};
+
+	if (!shadow->visit->is_at_home)
+		return 0;
+
+	int error = shadow_publish(shadow);
+	bool is_last = record->token && shadow_was_last(shadow);
+
+	/* Looking at every other descriptor is worth it only if there may be something to find. */
+	if (record->token && (process_lock_owner || !is_last))
+		shadows_visit(shadow->visit, 0, UINT_MAX, part_from, &leaving);
+	if (is_last)
+		tell(shadow, OP_CLOSE, 0, record->token, record_has_locks(record));
+	else if (!leaving.has_twin && is_kept(shadow))
+		tell(shadow, OP_KEEP, KEEP_NO_LONGER | (record->was_locked ? KEEP_BRIEFLY : 0),
+		     record->token, false);
+	shadow_retire(shadow);
+	return error;
+}
+
+int unmounted_leave(int fd)
+{
+	ssize_t error = UNMOUNTED(shadow_act(fd, true, shadow_leave, NULL));
+
+	return error == TO_KERNEL || error == -ESTALE ? 0 : (int)error;
+}
+
+void unmounted_leave_range(unsigned first, unsigned last)
+{
+	if (!has_volumes)
+		return;
+
+	VISIT(visit);
+	shadows_visit(&visit, first, last, shadow_leave, NULL);
+}
