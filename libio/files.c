@@ -12,7 +12,8 @@
 
 /* A write through the kernel ends any grant, so a file that is refused would be claimed at each. */
 #define REFUSALS_MAX 4
-#define SHUN_TIME (20 * NS_PER_MS)
+#define SHUN_TIME (250 * NS_PER_US)
+#define SHUN_DOUBLINGS 6
 
 /*
  * A descriptor's entry is 0 if nothing is known, DESCRIPTOR_FOREIGN, the address of a variable of
@@ -62,9 +63,14 @@ bool descriptor_was_ours(int fd)
 	return (unsigned)fd < DESCRIPTORS_MAX && (descriptors[fd] & ENTRY_OURS);
 }
 
+struct file *file_last_seen(int fd)
+{
+	return descriptor_was_ours(fd) ? file_of_entry(descriptors[fd]) : NULL;
+}
+
 bool descriptor_appends(int fd)
 {
-	struct file *file = descriptor_was_ours(fd) ? file_of_entry(descriptors[fd]) : NULL;
+	struct file *file = file_last_seen(fd);
 
 	return file && file->appends;
 }
@@ -229,7 +235,7 @@ static bool could_get_more(struct file *file, uint32_t wanted)
 	file->small_writes += (wanted & MAY_STAGE) != 0;
 	if ((wanted & MAY_WRITE) && !file->asked_to_write)
 		return true;
-	return (wanted & file->rights & MAY_STAGE) && !file->stage &&
+	return (wanted & file->rights & MAY_STAGE) && !file->stage && !loan_is_held(&file->loan) &&
 	       file->small_writes > file->stage_after && stage_is_available(file->mount);
 }
 
@@ -243,7 +249,8 @@ static int check_right(struct file *file, uint32_t needed, bool was_claimed)
 	if (was_claimed)
 		file->refusals = has_right ? 0 : file->refusals + 1;
 	if (was_claimed && file->refusals >= REFUSALS_MAX)
-		file->shunned_until = clock_now() + SHUN_TIME;
+		file->shunned_until = clock_now() + (SHUN_TIME << min(file->refusals - REFUSALS_MAX,
+								      (unsigned)SHUN_DOUBLINGS));
 	if (has_right && mount_reaches_server(file->mount))
 		return 0;
 	file_unlock(file);

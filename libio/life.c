@@ -2,8 +2,9 @@
 
 #include <stdio.h>
 
+#include "core/guest.h"
 #include "libio/directories.h"
-#include "libio/files.h"
+#include "libio/loans.h"
 #include "libio/report.h"
 #include "libio/unmounted/unmounted.h"
 #include "libio/wrap/next.h"
@@ -25,6 +26,7 @@ static void start_in_child(void)
 		return;
 	life_forget_all();
 	report_clear();
+	guest_make_room();
 	calls_start();
 	unmounted_after_fork();
 }
@@ -35,6 +37,7 @@ static __attribute__((constructor)) void start(void)
 	report_start();
 	mounts_start();
 	stdio_take_over();
+	guest_make_room();
 	pthread_atfork(NULL, NULL, start_in_child);
 	calls_start();
 	unmounted_start();
@@ -52,6 +55,7 @@ void life_end(void)
 	if (!call.admitted || !call_is_in_own_process() || atomic_exchange(&has_ended, true))
 		return;
 	stages_flush_all(&call);
+	loans_end_all(&call);
 	report_write();
 }
 

@@ -1,7 +1,7 @@
 #include "core/pages.h"
 #include "libio/life.h"
+#include "libio/loans.h"
 #include "libio/report.h"
-#include "libio/transfer.h"
 
 /* Above this, the copy into a ring costs more than waiting for the server does. */
 #define STAGED_SIZE_MAX (256 * KIB)
@@ -134,10 +134,11 @@ static ssize_t append(struct call *call, struct sink *sink, const struct transfe
 
 /* Unlocks the file. */
 static ssize_t write_and_wait(struct call *call, struct file *file, struct sink *sink,
-			      const struct transfer *transfer, size_t size)
+			      const struct transfer *transfer, bool may_borrow)
 {
+	size_t size = transfer_size(transfer);
 	bool appends = file->appends;
-
+	struct loan_use use;
 	const _Atomic uint64_t *standing = &file->mount->board->epochs[file->slot];
 	int error = stage_flush(call, file);
 	off_t offset = error || appends ? 0 : transfer_reserve(transfer, size);
@@ -146,6 +147,8 @@ static ssize_t write_and_wait(struct call *call, struct file *file, struct sink 
 		file_unlock(file);
 		return error ? after_failure(error) : TO_KERNEL;
 	}
+	if (may_borrow && file_borrow(call, file, size, true, &use))
+		return transfer_by_loan(call, file, &use, transfer, offset);
 	file->writes_in_flight++;
 	file_unlock(file);
 
@@ -211,8 +214,11 @@ ssize_t transfer_write(const struct transfer *transfer)
 
 	lookahead_release(file);
 	file->next_read = NOWHERE;
-	if (!file->stage || !(file->rights & staging))
-		return write_and_wait(&call, file, &sink, transfer, size);
+
+	bool may_borrow = !file->appends && file_may_borrow(file, size);
+
+	if (may_borrow || !file->stage || !(file->rights & staging))
+		return write_and_wait(&call, file, &sink, transfer, may_borrow);
 	sink.stager = &file->stage->stager;
 
 	ssize_t result = write_staged(&call, &sink, transfer, size);

@@ -99,16 +99,24 @@ int bridge_call(struct bridge *bridge, const struct request *request, struct rep
 	return error == -EINTR && !wait.waiter.signalled ? -EIO : error;
 }
 
+static bool is_hadafs(const struct bridge *bridge)
+{
+	return bridge->service == hadafs_service(bridge->config);
+}
+
+static const char *daemon_of(const struct bridge *bridge)
+{
+	return is_hadafs(bridge) ? "hadafsd" : "lwfsd";
+}
+
 /* Whether server `index` gives tickets on this machine. If so, `address` is its socket's. */
 static bool answers_locally(const struct bridge *bridge, size_t index, struct address *address)
 {
 	struct waiter waiter = waiter_for(ONE_SERVER_LIMIT);
-	char path[PATH_MAX];
 	struct link *link;
 
-	snprintf(path, sizeof(path), "%s/%sd-%zu.sock", bridge->config->cluster.run_dir,
-		 bridge->section, index);
-	if (address_of_path(path, address))
+	if (address_of_path(server_socket_path(bridge->config, daemon_of(bridge), index).text,
+			    address))
 		return false;
 
 	int error = link_connect(address, false, &waiter, &link);
@@ -116,11 +124,6 @@ static bool answers_locally(const struct bridge *bridge, size_t index, struct ad
 	if (!error)
 		link->ops->close(link);
 	return !error || error == -EAGAIN;
-}
-
-static bool is_hadafs(const struct bridge *bridge)
-{
-	return bridge->service == hadafs_service(bridge->config);
 }
 
 /* Moves `*first` on to a server that runs on this machine, or else checks that the key will do. */
@@ -138,9 +141,9 @@ static int find_issuer(struct bridge *bridge, size_t *first, struct problem *pro
 	if (make_ticket(config->cluster.key, &ticket, &cause) == 0)
 		return 0;
 	return problem_set(problem, -ENOKEY,
-			   "no ticket for %s %s: no %sd on this node answers in %s, and %s",
+			   "no ticket for %s %s: no %s on this node answers in %s, and %s",
 			   is_hadafs(bridge) ? "group" : "export", bridge->settings.export,
-			   bridge->section, config->cluster.run_dir, cause.text);
+			   daemon_of(bridge), config->cluster.run_dir, cause.text);
 }
 
 static int explain(const struct bridge *bridge, const struct host *host, int error,
@@ -177,6 +180,8 @@ static int try_server(struct bridge *bridge, const struct host *host, bool by_so
 		return error;
 	if (by_socket)
 		bridge->settings.address = bridge->issuer;
+	bridge->may_borrow =
+		by_socket && is_hadafs(bridge) && bridge->config->hadafs.pass_descriptors;
 	bridge->last_outcome = 0;
 	error = client_keep_alive(&bridge->client, &waiter);
 	return error ? explain(bridge, host, bridge->last_outcome ?: error, problem) : 0;
@@ -222,7 +227,8 @@ static int open_session(struct bridge *bridge, const struct config *config, cons
 {
 	if (!bridge->service->servers.count || !export)
 		return problem_set(problem, -EINVAL, "%s: [%s] has no \"%s\"; add it", config->path,
-				   bridge->section, export ? "servers" : "export");
+				   is_hadafs(bridge) ? "hadafs" : "lwfs",
+				   export ? "servers" : "export");
 	if (sodium_init() < 0)
 		return problem_set(problem, -EIO, "libsodium cannot start; check /dev/urandom");
 	bridge->config = config;
@@ -245,7 +251,6 @@ static int open_session(struct bridge *bridge, const struct config *config, cons
 int bridge_open(struct bridge *bridge, const struct config *config, struct problem *problem)
 {
 	bridge->service = hadafs_service(config);
-	bridge->section = "hadafs";
 	bridge->patience = config->hadafs.patience;
 	return open_session(bridge, config, config->hadafs.group, problem);
 }
@@ -253,7 +258,6 @@ int bridge_open(struct bridge *bridge, const struct config *config, struct probl
 int bridge_open_lwfs(struct bridge *bridge, const struct config *config, struct problem *problem)
 {
 	bridge->service = lwfs_service(config);
-	bridge->section = "lwfs";
 	bridge->patience = 0;
 	return open_session(bridge, config, config->lwfs.export, problem);
 }

@@ -7,11 +7,11 @@
 struct bridge {
 	const struct config *config;
 	const struct service_config *service;
-	const char *section; /* "hadafs" or "lwfs" */
-	unsigned patience;   /* seconds; 0 for no end */
+	unsigned patience; /* seconds; 0 for no end */
 	struct client_settings settings;
 	struct client client;
 	struct address issuer;	     /* a server on this machine; of length 0 if none answered */
+	bool may_borrow;	     /* descriptors, as lwfs/client/loan.h describes */
 	atomic_int last_outcome;     /* of connecting */
 	_Atomic uint64_t away_since; /* 0 while it answers */
 };

@@ -4,6 +4,7 @@
 #include <sys/ioctl.h>
 
 #include "core/guest.h"
+#include "libio/loans.h"
 #include "libio/wrap/data.h"
 #include "libio/wrap/next.h"
 
@@ -63,6 +64,8 @@ int descriptor_leave(int fd)
 			lookahead_release(file);
 			file_unlock(file);
 		}
+		if (call.admitted)
+			file_end_loan(&call, file_last_seen(fd));
 	}
 	forget(fd);
 	return late_error;
