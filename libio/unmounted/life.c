@@ -76,6 +76,7 @@ void unmounted_start(void)
 
 void unmounted_forget(void)
 {
+	shadows_forget_loans();
 	volumes_forget();
 }
 

@@ -90,6 +90,7 @@ static void change_view(struct visit *visit, struct view *view, uint64_t inode,
 
 	if (volume) /* its descriptor was closed where no wrapper saw it */
 		visit_tell(visit, volume, &(struct request){.op = OP_CLOSE, .token = token}, true);
+	loan_end(&view->loan, NULL, NULL);
 	pages_free(view->record, sizeof(*view->record));
 	view->record = record;
 	view->inode = inode;
@@ -180,6 +181,14 @@ void shadows_visit(struct visit *visit, unsigned first, unsigned last, shadow_ac
 
 		if (views[fd].inode && shadow_find(visit, (int)fd, &shadow) == 0)
 			action(&shadow, context);
+	}
+}
+
+void shadows_forget_loans(void)
+{
+	for (unsigned fd = 0; fd < view_limit; fd++) {
+		views[fd].borrowing = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+		loan_end(&views[fd].loan, NULL, NULL);
 	}
 }
 

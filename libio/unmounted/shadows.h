@@ -9,6 +9,7 @@
 #pragma once
 
 #include "libio/unmounted/volumes.h"
+#include "lwfs/client/loan.h"
 
 /* How a shadow's link in /proc starts. */
 #define SHADOW_NAME "spillway-shadow"
@@ -62,6 +63,8 @@ struct view {
 	_Atomic uint64_t kept;	 /* the token that it has asked the server to keep... */
 	_Atomic uint64_t keeper; /* ...as this process_id() */
 	struct claimed claimed;
+	pthread_mutex_t borrowing; /* nobody waits for it */
+	struct loan loan;
 };
 
 /* A shadow, while a call uses it. */
@@ -104,6 +107,9 @@ void shadow_retire(struct shadow *shadow);
 
 /* Gives up this process's share of the description. Returns whether that was the last. */
 bool shadow_was_last(const struct shadow *shadow);
+
+/* Lets go of every borrowed descriptor, and tells nobody. No call is under way. */
+void shadows_forget_loans(void);
 
 /* In a forked child, whose parent's other threads are gone. */
 void shadows_reset(void);

@@ -22,6 +22,10 @@ int shadow_open_again(struct shadow *shadow, uint64_t *token);
 /* Sends KEEP for its tokens, so that they last as long as this process's session does. */
 void shadow_keep(struct shadow *shadow, bool briefly);
 
+/* Moves the bytes by a borrowed descriptor. Gives -EAGAIN if they must go to the server. */
+ssize_t shadow_move_by_loan(struct shadow *shadow, void *bytes, size_t length, uint64_t offset,
+			    bool writes);
+
 /* Lets other nodes see what was written. */
 int shadow_publish(struct shadow *shadow);
 

@@ -17,8 +17,11 @@ struct movement {
 
 static ssize_t read_range(struct shadow *shadow, char *place, size_t length, uint64_t offset)
 {
+	ssize_t got = shadow_move_by_loan(shadow, place, length, offset, false);
 	size_t done = 0;
 
+	if (got != -EAGAIN)
+		return got;
 	while (done < length) {
 		struct reply reply = {.data = place + done};
 		struct request request = {.op = OP_READ,
@@ -39,9 +42,15 @@ static ssize_t read_range(struct shadow *shadow, char *place, size_t length, uin
 static ssize_t write_range(struct shadow *shadow, const char *data, size_t length, uint64_t *offset)
 {
 	enum op op = *offset == NOWHERE ? OP_APPEND : OP_WRITE;
+	ssize_t put = op == OP_WRITE
+			      ? shadow_move_by_loan(shadow, (void *)data, length, *offset, true)
+			      : -EAGAIN;
 	size_t done = 0;
 
-	shadow->record->is_dirty = true;
+	if (put != -EAGAIN) {
+		*offset += (uint64_t)put;
+		return put;
+	}
 	while (done < length) {
 		struct reply reply = {0};
 		struct request request = {
@@ -57,7 +66,6 @@ static ssize_t write_range(struct shadow *shadow, const char *data, size_t lengt
 		done += min(reply.count, (uint64_t)request.data_length);
 		*offset = op == OP_APPEND ? reply.offset : *offset + reply.count;
 	}
-	shadow->record->is_dirty = true; /* again, in case another thread has just flushed */
 	return (ssize_t)done;
 }
 
@@ -114,6 +122,7 @@ static ssize_t write_whole(struct shadow *shadow, const char *data, size_t lengt
 	uint64_t reserved_end = offset + length;
 	ssize_t written = write_range(shadow, data, length, &offset);
 
+	shadow->record->is_dirty = true;
 	if (reserves && offset != reserved_end)
 		atomic_compare_exchange_strong(own, &reserved_end, offset);
 	if (appends && at == AT_OWN_OFFSET && written > 0)

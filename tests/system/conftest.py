@@ -14,7 +14,8 @@ from harness import commands, mounts
 from harness.cluster import Cluster, LocalDirectory
 from harness.gluster import gluster_mounts
 from harness.needs import need, need_modules, need_programs, need_root
-from harness.places import HADAFS_SHAPE, LAYOUTS, beyond_the_sample, places_for
+from harness.places import (HADAFS_SHAPE, LAYOUTS, UNMOUNTED, beyond_the_sample, places_for,
+                            without_a_way_in)
 from harness.product import Product
 from harness.users import ME, ORDINARY
 from harness.workdir import WAYS_IN, Report, Workdir
@@ -46,6 +47,7 @@ def pytest_collection_modifyitems(config, items):
         config.hook.pytest_deselected(items=[item for item in items if item in unwanted])
         items[:] = [item for item in items if item not in unwanted]
 
+    leave_out(without_a_way_in(items))
     if not config.getoption("--full"):
         leave_out({item for item in items if item.get_closest_marker("long")})
         leave_out(beyond_the_sample(items))
@@ -239,7 +241,9 @@ def shared_workdir(shared_cluster, workdir_on, place):
     made = []
 
     def make(way="fuse", user=ME, **shape):
-        layout = LAYOUTS.get(place)
+        layout = LAYOUTS.get(UNMOUNTED.get(place, place))
+        if place in UNMOUNTED:
+            shape["options"] = ("--no-mount",)
         if layout:
             shape = {"consistency": "close", **shape, **HADAFS_SHAPE}
         made.append(workdir_on(shared_cluster(**shape), way=way, user=user, layout=layout))

@@ -47,10 +47,14 @@ def everyday_case(body):
     return _in_child(body, "anyones_workdir")
 
 
-def needs(*, root=False, programs=(), modules=(), lwfs=False):
-    """Declares a test's prerequisites; `lwfs` keeps it off HADAFS. Goes above `case`."""
+def needs(*, root=False, programs=(), modules=(), lwfs=False, mount=None):
+    """
+    Declares a test's prerequisites, and goes above `case`. `lwfs` keeps it off HADAFS. `mount` keeps
+    it off clusters that mount nothing: it is True, or the one of their limits that the test meets.
+    """
     def declare(test):
-        test.needs = {"root": root, "programs": programs, "modules": modules, "lwfs": lwfs}
+        test.needs = {"root": root, "programs": programs, "modules": modules, "lwfs": lwfs,
+                      "mount": mount}
         return test
     return declare
 

@@ -31,6 +31,7 @@ class Cluster:
         self.export = export or directory / "global"
         self.owner = owner
         self.file_system = file_system
+        self.mounts_nothing = "--no-mount" in options
         self._options = ["--servers", servers, "--nodes", nodes, "--consistency", consistency,
                          *(["--export", export] if export else []), *options]
         directory.mkdir(exist_ok=True)
@@ -146,6 +147,7 @@ class LocalDirectory:
     """Stands in for a cluster under --reference, to show that a test asks only what POSIX does."""
 
     file_system = "lwfs"
+    mounts_nothing = False
 
     def __init__(self, directory, *, consistency="close", server_paths=(), owner=ME, **_):
         self._paths = server_paths or (directory,)

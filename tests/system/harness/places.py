@@ -12,27 +12,48 @@ HADAFS_SHAPE = {"file_system": "hadafs", "servers": 3, "nodes": 3}
 ALSO_ON_HADAFS = ("test_everyday_*", "test_operations", "test_one_node", "test_random_operations",
                   "test_races", "test_two_nodes*", "test_strict", "test_users", "test_lock_waits")
 
+# The same places on a cluster that mounts nothing, where only LIBIO leads in.
+UNMOUNTED = {f"unmounted-{place}": place for place in ("lwfs", *LAYOUTS)}
+ALSO_UNMOUNTED = ("test_everyday_*", "test_operations", "test_two_nodes*", "test_users",
+                  "test_lock_waits", "test_libio_safety", "test_strict", "test_races")
+
+
+def is_among(definition, patterns):
+    return any(fnmatch.fnmatch(definition.module.__name__, pattern) for pattern in patterns)
+
 
 def places_for(definition):
     places = ["lwfs"]
     if "two_nodes" in definition.fixturenames:
         places.append("gluster")
-    if (any(fnmatch.fnmatch(definition.module.__name__, pattern) for pattern in ALSO_ON_HADAFS)
-            and not getattr(definition.function, "needs", {}).get("lwfs")):
+    needs = getattr(definition.function, "needs", {})
+    if is_among(definition, ALSO_ON_HADAFS) and not needs.get("lwfs"):
         places += LAYOUTS
+    if is_among(definition, ALSO_UNMOUNTED) and not needs.get("mount"):
+        places += [name for name, place in UNMOUNTED.items() if place in places]
     return places
+
+
+def parameter(item, name):
+    return item.callspec.params.get(name) if hasattr(item, "callspec") else None
+
+
+def without_a_way_in(items):
+    return {item for item in items
+            if parameter(item, "place") in UNMOUNTED and parameter(item, "way") == "fuse"}
 
 
 def beyond_the_sample(items):
     """
-    The HADAFS variants that only --full runs. Each test keeps one in each layout, picked by its
-    name, so that the tests between them cover every way in, user and consistency.
+    The variants that only --full runs. Each test keeps one in each HADAFS layout and one with
+    nothing mounted, picked by its name, so that the tests between them cover every way in, user
+    and consistency.
     """
     variants = collections.defaultdict(list)
     for item in items:
-        place = item.callspec.params.get("place") if hasattr(item, "callspec") else None
-        if place in LAYOUTS:
-            variants[item.originalname, place].append(item)
+        place = parameter(item, "place")
+        if place in LAYOUTS or place in UNMOUNTED:
+            variants[item.originalname, place in LAYOUTS and place].append(item)
     for (name, place), group in variants.items():
         # The other layout takes the variant at the other end, which differs in every respect.
         pick = zlib.crc32(name.encode()) % len(group)

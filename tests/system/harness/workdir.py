@@ -34,7 +34,7 @@ class Workdir:
     """
     Programs start in this directory as `node` sees it, and reach it by `way`, as `user`. They get
     $TMPDIR, which is `scratch`: a local directory that every user may write. On HADAFS, the
-    directory is given `layout`.
+    directory is given `layout`. If the cluster mounts nothing, every way is LIBIO's.
     """
 
     def __init__(self, cluster, scratch, modules, *, way="fuse", user=ME, layout=None):
@@ -47,11 +47,15 @@ class Workdir:
         self._started = []
         self.is_on_hadafs = cluster.file_system == "hadafs"
         self.layout = layout if self.is_on_hadafs else None
-        commands.run(["mkdir", "-m", "777", self.path()], user=cluster.owner)
+        self._run_as_owner("mkdir", "-m", "777", self.path())
         if self.layout:
             script = "import os, sys; os.setxattr(*map(os.fsencode, sys.argv[1:]))"
-            commands.run([sys.executable, "-S", "-c", script, self.path(), LAYOUT_XATTR, layout],
-                         user=cluster.owner)
+            self._run_as_owner(sys.executable, "-S", "-c", script, self.path(), LAYOUT_XATTR,
+                               layout)
+
+    def _run_as_owner(self, *argv):
+        launcher, env = self.cluster.launcher("libio" if self.cluster.mounts_nothing else "fuse")
+        commands.run([*launcher, *argv], env=env, user=self.cluster.owner)
 
     def path(self, node=0):
         return self.cluster.mount(node) / self._name
@@ -73,9 +77,13 @@ class Workdir:
         return self.process(self.cluster.nodes - 1, way="fuse", user=self.cluster.owner)
 
     def _launch(self, node=0, way=None, user=None, env=None):
-        launcher, settings = self.cluster.launcher(way or self.way, node)
+        way = "libio" if self.cluster.mounts_nothing else way or self.way
+        launcher, settings = self.cluster.launcher(way, node)
         env = {**settings, "TMPDIR": str(self.scratch), "HOME": str(self.scratch), **(env or {})}
-        return launcher, {"env": env, "user": user or self.user, "cwd": self.path(node)}
+        options = {"env": env, "user": user or self.user}
+        if self.cluster.mounts_nothing:
+            return [*launcher, "env", f"--chdir={self.path(node)}"], options
+        return launcher, {**options, "cwd": self.path(node)}
 
     def process(self, node=0, **where):
         """Starts a Process, which is stopped when the test ends."""
@@ -101,4 +109,4 @@ class Workdir:
 
     def remove(self):
         """Whatever a test has made can be removed through the mount."""
-        commands.run(["rm", "-rf", self.path()], user=self.cluster.owner)
+        self._run_as_owner("rm", "-rf", self.path())
