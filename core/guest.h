@@ -12,6 +12,9 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+/* Above what shells and programs pick by hand, and low enough to keep the kernel's table small. */
+#define GUEST_HIGH_FD 768
+
 /*
  * Once a process has threads, the kernel pauses for milliseconds each time that its table of
  * descriptors grows. This has it grow now, to take in `number`: dup3 does so before it fails.

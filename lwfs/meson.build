@@ -5,6 +5,7 @@ lwfs_wire = static_library('lwfs-wire',
     'client/client.c',
     'client/dial.c',
     'client/loan.c',
+    'client/locking.c',
     'client/reader.c',
     'client/ring.c',
     'client/stager.c',
@@ -14,6 +15,8 @@ lwfs_wire = static_library('lwfs-wire',
   include_directories: top,
   link_with: core_wire,
 )
+
+lwfs_status_source = files('client/status.c')
 
 lwfs_client = declare_dependency(
   link_with: [

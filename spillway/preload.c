@@ -37,7 +37,6 @@ static char *append_entry(char *list, char *end, const char *entry)
 	return stpcpy(end == list ? end : stpcpy(end, ":"), entry);
 }
 
-/* NOLINTBEGIN(clang-analyzer-unix.Malloc): it does not know AUTO_FREE */
 /*
  * Makes `path`, or nothing, the only copy of `library` in LD_PRELOAD. A new one goes last:
  * sanitizers must come first, and a tracer should see calls before Spillway takes them.
@@ -64,7 +63,6 @@ static int set_preload(const struct library *library, const char *path)
 		append_entry(list, end, path);
 	return (*list ? setenv("LD_PRELOAD", list, true) : unsetenv("LD_PRELOAD")) ? -errno : 0;
 }
-/* NOLINTEND(clang-analyzer-unix.Malloc) */
 
 static int search_first(const char *directory)
 {
