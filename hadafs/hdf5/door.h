@@ -10,7 +10,10 @@ struct door {
 	const char *version; /* of Spillway; what follows changes with it */
 	const void *driver_class;
 
-	/* The driver in place of HDF5's default: a copy of `fapl`, or `fapl` if it has another. */
+	/* Puts the driver in the place of HDF5's default, if `fapl` has that. */
+	void (*take_over)(hid_t fapl);
+
+	/* The same on a copy. Gives that, or `fapl` if it has another driver. */
 	hid_t (*stand_in)(hid_t fapl);
 
 	/* Closes such a copy, and leaves the error stack as it is. */

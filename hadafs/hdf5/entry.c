@@ -42,22 +42,29 @@ herr_t H5Pset_fapl_hadafs(hid_t fapl)
 	return driver < 0 ? -1 : H5Pset_driver(fapl, driver, NULL);
 }
 
+/* HDF5 itself will complain of what is no access list. */
+static bool has_default_driver(hid_t fapl)
+{
+	return H5Iget_type(fapl) == H5I_GENPROP_LST && H5Pisa_class(fapl, H5P_FILE_ACCESS) > 0 &&
+	       H5Pget_driver(fapl) == H5FD_SEC2;
+}
+
+static void take_over(hid_t fapl)
+{
+	has_stood_in = true;
+	if (has_default_driver(fapl))
+		H5Pset_driver(fapl, driver_id(), NULL);
+}
+
 static hid_t stand_in(hid_t fapl)
 {
 	hid_t given = fapl == H5P_DEFAULT ? H5P_FILE_ACCESS_DEFAULT : fapl;
+	hid_t copy = has_default_driver(given) ? H5Pcopy(given) : H5I_INVALID_HID;
 
-	if (H5Iget_type(given) != H5I_GENPROP_LST || H5Pisa_class(given, H5P_FILE_ACCESS) <= 0 ||
-	    H5Pget_driver(given) != H5FD_SEC2)
+	if (copy < 0)
 		return fapl;
-
-	hid_t copy = H5Pcopy(given);
-
-	has_stood_in = true;
-	if (copy >= 0 && H5Pset_driver(copy, driver_id(), NULL) >= 0)
-		return copy;
-	if (copy >= 0)
-		H5Pclose(copy);
-	return fapl;
+	take_over(copy);
+	return copy;
 }
 
 static void release(hid_t copy)
@@ -111,6 +118,7 @@ static htri_t is_hdf5(const char *name)
 EXPORTED const struct door hadafs_hdf5_door = {
 	.version = SPILLWAY_VERSION,
 	.driver_class = &driver_class,
+	.take_over = take_over,
 	.stand_in = stand_in,
 	.release = release,
 	.conceal = conceal,

@@ -83,6 +83,31 @@ EXPORTED htri_t H5Fis_hdf5(const char *name)
 }
 #endif
 
+static herr_t before_link(const char *parent, const char *group UNUSED, const char *child,
+			  const char *object UNUSED, unsigned *flags UNUSED, hid_t fapl,
+			  void *caller)
+{
+	const struct door *door = door_for(child[0] == '/' ? child : parent, caller);
+
+	if (door)
+		door->take_over(fapl);
+	return 0;
+}
+
+/*
+ * An external link is followed with its parent's driver, unless the program sets a list for links,
+ * as h5py does. A file that was open by two drivers would be locked against itself.
+ */
+EXPORTED herr_t H5Pset_elink_fapl(hid_t lapl, hid_t fapl)
+{
+	H5L_elink_traverse_t callback = NULL;
+	herr_t result = PASS_ON(H5Pset_elink_fapl, lapl, fapl);
+
+	if (result >= 0 && PASS_ON(H5Pget_elink_cb, lapl, &callback, NULL) >= 0 && !callback)
+		PASS_ON(H5Pset_elink_cb, lapl, before_link, CALLER);
+	return result;
+}
+
 EXPORTED hid_t H5Fget_access_plist(hid_t file)
 {
 	const struct door *door = door_if_open(host_symbol, CALLER);

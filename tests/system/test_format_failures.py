@@ -51,7 +51,9 @@ class Writers:
 
     def __init__(self, site, program, hdf5, netcdf):
         self._hdf5, self._netcdf = hdf5, netcdf
-        self.h5py, self.classic, self.netcdf4 = map(site.process, ["shim", "run", "run"])
+        env = {"HADAFS_TRANSPORT": "tcp"}  # a borrowed descriptor works on for a moment
+        self.h5py, self.classic, self.netcdf4 = (site.process(way, env=env)
+                                                 for way in ("shim", "run", "run"))
         self.h5py.begin(hdf5.keep_open, site.path("f.h5"), "w")
         self.classic.begin(netcdf.keep_new, site.path("classic.nc"), "NETCDF3_CLASSIC")
         self.netcdf4.begin(netcdf.keep_new, site.path("f.nc"), "NETCDF4")
@@ -59,7 +61,7 @@ class Writers:
         self._signal, far_end = socket.socketpair()
         with far_end:
             self.closing, self.exiting = (
-                site.start("itself", linked, case, site.path(case), stdin=far_end)
+                site.start("itself", linked, case, site.path(case), stdin=far_end, env=env)
                 for case in ("close", "exit"))
         for process in self.h5py, self.classic, self.netcdf4:
             process.result()
@@ -93,6 +95,11 @@ def test_a_full_buffer(small_group, site_on, program, hdf5, netcdf):
     with pytest.raises((OSError, RuntimeError), match="No space left on device"):
         filler.call(hdf5.close)
     filler.exit()
+
+    # What is left might still take a few small writes, so the disk loses some of the reserve.
+    (small_group.directory / "ssd/0/ballast").write_bytes(bytes(4 << 20))
+    prober = site.process("libio")
+    wait_until(lambda: prober.os.statvfs(small_group.mount()).f_bavail == 0, "the server to see")
     writers.assert_all_fail_to_close("No space left on device")
 
 

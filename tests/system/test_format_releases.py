@@ -1,9 +1,9 @@
 """
-The plugins with conda-forge's current HDF5 and NetCDF. $SPILLWAY_CONDA may name an environment
-that has PACKAGES already; otherwise micromamba makes one.
+The plugins with conda-forge's current HDF5 and NetCDF, in the environment $SPILLWAY_CONDA:
+
+    micromamba create -p DIR -c conda-forge hdf5 libnetcdf h5py netcdf4 pytest
 """
 import os
-import shutil
 import sys
 from pathlib import Path
 
@@ -13,22 +13,17 @@ from harness import commands
 from harness.needs import need_programs
 
 SOURCE = Path(__file__).resolve().parents[2]
-PACKAGES = ("hdf5", "libnetcdf", "h5py", "netcdf4", "pytest")
 TESTS = ("test_hdf5.py", "test_netcdf.py", "test_format_failures.py")
 LONG = 900
 
 pytestmark = [pytest.mark.long, pytest.mark.unsanitized]
 
 
-@pytest.fixture(scope="module")
-def conda(top):
-    if "SPILLWAY_CONDA" in os.environ:
-        return Path(os.environ["SPILLWAY_CONDA"])
-    if not (micromamba := shutil.which("micromamba")):
-        pytest.skip("needs the program micromamba, or $SPILLWAY_CONDA")
-    commands.run([micromamba, "create", "-y", "-p", top / "conda", "-c", "conda-forge", *PACKAGES],
-                 env=os.environ, timeout=LONG)
-    return top / "conda"
+@pytest.fixture
+def conda():
+    if not os.environ.get("SPILLWAY_CONDA"):
+        pytest.skip(f"needs $SPILLWAY_CONDA; see {Path(__file__).name}")
+    return Path(os.environ["SPILLWAY_CONDA"])
 
 
 def test_the_plugins_pass_their_tests_when_built_for_them(conda, scratch):

@@ -89,6 +89,7 @@ def test_links_lead_in_and_out(site, way, work, scratch):
 
     (scratch / "alias.h5").symlink_to(site.path("inside.h5"))
     process.call(work.keep_open, "alias.h5", "r+")
+    assert process.call(work.read_item, site.path("f.h5"), "near/x") == 2, "while that is open"
     assert process.call(work.is_the_kept_file, os.path.relpath(site.path("inside.h5"), scratch))
 
 

@@ -27,17 +27,19 @@ def reference(writer, top):
     return top / "formats"
 
 
+@pytest.mark.parametrize("options", [(), ("--no-mount",)], ids=["mounted", "unmounted"])
 @pytest.mark.parametrize("layer", ["ompio", "romio321"])
 @pytest.mark.parametrize("file_system", ["lwfs", "hadafs"])
 def test_two_nodes_write_what_one_disk_would_hold(shared_cluster, workdir_on, report, scratch,
-                                                  writer, reference, file_system, layer):
-    cluster = shared_cluster(**{**HADAFS_SHAPE, "file_system": file_system}, consistency="close")
+                                                  writer, reference, file_system, layer, options):
+    shape = {**HADAFS_SHAPE, "file_system": file_system, "consistency": "close"}
+    cluster = shared_cluster(**shape, **({"options": options} if options else {}))
     workdir = workdir_on(cluster, way="libio", layout=LAYOUTS["hadafs-striped"])
 
     def ranks_on(node):
         launcher, env = cluster.launcher("libio", node)
-        return ["-np", 2, "-wdir", workdir.path(node),
-                "env", *(f"{name}={value}" for name, value in env.items()), *launcher, writer]
+        return ["-np", 2, "env", *(f"{name}={value}" for name, value in env.items()), *launcher,
+                "env", f"--chdir={workdir.path(node)}", writer]
 
     commands.run(["mpirun", "--mca", "io", layer, *ranks_on(0), ":", *ranks_on(1)], env=report.env)
 
