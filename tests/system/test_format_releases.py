@@ -1,7 +1,7 @@
 """
 The plugins with conda-forge's current HDF5 and NetCDF, in the environment $SPILLWAY_CONDA:
 
-    micromamba create -p DIR -c conda-forge hdf5 libnetcdf h5py netcdf4 pytest
+    micromamba create -p DIR -c conda-forge hdf5 libnetcdf h5py netcdf4
 """
 import os
 import sys
@@ -32,12 +32,13 @@ def test_the_plugins_pass_their_tests_when_built_for_them(conda, scratch):
     # The environment has its own copies of other libraries too, which must not be found.
     for name in "hdf5.pc", "netcdf.pc":
         (scratch / name).symlink_to(conda / "lib/pkgconfig" / name)
-    env = {**os.environ, "PKG_CONFIG_PATH": str(scratch), "SPILLWAY_BUILD": str(scratch / "build")}
+    env = {**os.environ, "PKG_CONFIG_PATH": str(scratch), "SPILLWAY_BUILD": str(scratch / "build"),
+           "SPILLWAY_FORMATS": str(conda)}
     commands.run(["meson", "setup", scratch / "build", SOURCE, "-Dwerror=true", "-Dtests=disabled",
                   "-Dmpi=disabled", "-Dhdf5=enabled", "-Dhdf5_package=hdf5", "-Dnetcdf=enabled"],
                  env=env)
     commands.run(["ninja", "-C", scratch / "build"], env=env, timeout=LONG)
-    result = commands.run([conda / "bin/python", "-B", "-m", "pytest", "-q", *TESTS],
+    result = commands.run([sys.executable, "-B", "-m", "pytest", "-q", *TESTS],
                           cwd=SOURCE / "tests/system", env=env, timeout=LONG)
     print(result.stdout)
     assert "skipped" not in result.stdout

@@ -1,6 +1,7 @@
 """The HDF5 driver. Nothing is mounted, and unless a test says so, LIBIO is not loaded."""
 import errno
 import os
+import re
 
 import pytest
 
@@ -17,10 +18,14 @@ def work():
     return hdf5_work
 
 
+def hdf5_version():
+    return commands.run([tool("h5ls"), "--version"]).stdout
+
+
 @pytest.fixture(params=["shim", "variable"])
-def way(request, work):
+def way(request):
     """The ways to the driver for a program that does not ask for it."""
-    if request.param == "variable" and work.h5py.version.hdf5_version_tuple < (1, 14):
+    if request.param == "variable" and re.search(r" 1\.1[0-3]\.", hdf5_version()):
         pytest.skip("HDF5_DRIVER needs HDF5 1.14")
     return request.param
 
@@ -31,9 +36,9 @@ def linked(product, program):
 
 
 def test_h5py_and_the_tools_make_the_files_that_a_local_disk_would_hold(site, way, work, scratch):
-    work.write_sample(scratch / "local.h5")
+    plain, writer, reader = site.process("itself"), site.process(way), site.process(way, node=1)
+    plain.call(work.write_sample, "local.h5")
     size = (scratch / "local.h5").stat().st_size
-    writer, reader = site.process(way), site.process(way, node=1)
     written, read = site.served("write_bytes"), site.served("read_bytes")
     writer.call(work.write_sample, site.path("f.h5"))
     assert site.served("write_bytes") - written > 0.9 * size
@@ -51,11 +56,11 @@ def test_h5py_and_the_tools_make_the_files_that_a_local_disk_would_hold(site, wa
     assert site.stage_out("f.h5").stat().st_size == size
 
 
-def test_a_program_can_link_the_driver_and_ask_for_it(site, work, linked, scratch):
+def test_a_program_can_link_the_driver_and_ask_for_it(site, work, linked):
+    reader = site.process("shim")
     for path in site.path("f.h5"), "local.h5":
         assert not site.run("itself", linked, "write", path).stderr
-    assert work.read_item(scratch / "local.h5", "number") == 42
-    assert site.process("shim").call(work.read_item, site.path("f.h5"), "number") == 42
+        assert reader.call(work.read_item, path, "number") == 42
 
 
 def test_small_writes_are_gathered(site, work):
@@ -115,18 +120,32 @@ def test_a_file_is_made_with_the_umask_of_the_moment(site, work):
 
 
 def test_a_flush_survives_the_writer(site, work):
-    writer = site.process("shim", env={"HADAFS_HDF5_SYNC": "Yes"})
+    writer, reader = site.process("shim"), site.process("itself")
     writer.call(work.keep_open, site.path("f.h5"), "w")
     writer.call(work.put, "x", [1, 2, 3])
     writer.call(work.flush)
     writer.kill()
-    assert work.read_item(site.stage_out("f.h5"), "x") == [1, 2, 3]
+    assert reader.call(work.read_item, site.stage_out("f.h5"), "x") == [1, 2, 3]
+
+
+def test_a_flush_waits_for_the_disks_only_if_asked(site, work):
+    process = site.process("shim")
+
+    def requests_for_idle_flushes(setting):
+        process.os.putenv("HADAFS_HDF5_SYNC", setting)
+        process.call(work.keep_open, site.path(setting), "w")
+        before = site.served("requests")
+        for _ in range(50):
+            process.call(work.flush)
+        return site.served("requests") - before
+
+    assert requests_for_idle_flushes("no") < 50 <= requests_for_idle_flushes("Yes")
 
 
 def test_replacing_a_file_leaves_nothing_of_it(site, work, scratch):
-    work.write_items(scratch / "local.h5", x=1)
     for locking in "TRUE", "FALSE":
         process = site.process("shim", env={"HDF5_USE_FILE_LOCKING": locking})
+        process.call(work.write_items, "local.h5", x=1)
         process.call(work.write_items, site.path("f.h5"), x=work.FIELD)
         process.call(work.write_items, site.path("f.h5"), x=1)
         assert site.stage_out("f.h5").read_bytes() == (scratch / "local.h5").read_bytes()
@@ -160,11 +179,6 @@ def test_a_second_writer_is_refused_and_harms_nothing(site, work):
     assert second.call(work.read_item, site.path("f.h5", node=1), "x") == work.FIELD.tolist()
 
 
-def write_or_follow(rank, rows):
-    from harness import hdf5_work
-    (hdf5_work.follow_series if rank else hdf5_work.extend_series)(rows)
-
-
 @pytest.mark.parametrize("layout, locking", [("local", "TRUE"), ("striped 4k", "FALSE")])
 def test_a_reader_on_another_node_follows_a_swmr_writer(site, work, full, layout, locking):
     setter = site.process("libio")
@@ -174,7 +188,7 @@ def test_a_reader_on_another_node_follows_a_swmr_writer(site, work, full, layout
     writer, reader = site.process("shim", env=env), site.process("shim", node=1, env=env)
     writer.call(work.start_series, site.path("d/f.h5"))
     reader.call(work.keep_open, site.path("d/f.h5", node=1), "r", swmr=True)
-    together([writer, reader], write_or_follow, 600 if full else 100)
+    together([writer, reader], work.extend_or_follow, 600 if full else 100)
 
 
 def test_nobody_can_empty_a_file_under_its_swmr_writer(site, work):

@@ -24,8 +24,8 @@ def linked(product, program):
 @pytest.mark.parametrize("kind", KINDS)
 def test_python_and_the_tools_make_the_files_that_a_local_disk_would_hold(site, work, report,
                                                                           scratch, kind):
-    work.write_sample(scratch / "local.nc", kind)
-    writer = site.process("run", env=report.env)
+    plain, writer = site.process("itself"), site.process("run", env=report.env)
+    plain.call(work.write_sample, "local.nc", kind)
     written, read = site.served("write_bytes"), site.served("read_bytes")
     writer.call(work.write_sample, site.path("f.nc"), kind)
     writer.call(work.check_sample, site.path("f.nc"), kind)

@@ -124,5 +124,9 @@ def follow_series(rows):
             return
 
 
+def extend_or_follow(rank, rows):
+    (follow_series if rank else extend_series)(rows)
+
+
 def is_hdf5(path):
     return h5py.h5f.is_hdf5(os.fsencode(path))

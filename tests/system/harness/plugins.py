@@ -1,7 +1,8 @@
 """
-Programs that use HDF5 or NetCDF on HADAFS. The libraries and their tools are those of the Python
-that runs the tests: Debian's, or a conda environment's.
+Programs that use HDF5 or NetCDF on HADAFS. The libraries, their tools and their Python are the
+system's, or those under $SPILLWAY_FORMATS.
 """
+import os
 import secrets
 import sys
 from pathlib import Path
@@ -11,7 +12,7 @@ from .needs import need
 from .process import Process
 from .product import SANITIZER_MARKS
 
-PREFIX = Path(sys.prefix)
+PREFIX = Path(os.environ.get("SPILLWAY_FORMATS", sys.prefix))
 SHAPE = {"file_system": "hadafs", "servers": 3, "nodes": 2, "options": ("--no-mount",)}
 
 
@@ -68,7 +69,7 @@ class Site:
 
     def process(self, way, **where):
         launcher, options = self._launch(way, **where)
-        self._started.append(Process(launcher, self._modules, **options))
+        self._started.append(Process(launcher, self._modules, tool("python3"), **options))
         return self._started[-1]
 
     def start(self, way, *argv, stdin, **where):

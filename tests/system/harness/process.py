@@ -33,14 +33,13 @@ class Process:
     raises its exception. `process.os.write(...)` is short for `process.call(os.write, ...)`.
     """
 
-    def __init__(self, launcher, modules, **options):
+    def __init__(self, launcher, modules, python=sys.executable, **options):
         self._channel, far_end = socket.socketpair()
         self._channel.settimeout(PATIENCE)
         program = (f"import sys; sys.path.insert(0, {str(modules)!r}); "
                    "from harness.worker import serve; serve()")
         with far_end:
-            self.command = Command([*launcher, sys.executable, "-IB", "-c", program],
-                                   stdin=far_end, **options)
+            self.command = Command([*launcher, python, "-IB", "-c", program], stdin=far_end, **options)
         self.os = _RemoteOs(self)
         self._calling = None
 
