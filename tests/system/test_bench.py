@@ -228,7 +228,8 @@ def test_hadafs_needs_no_mount(shared_cluster, product, command_line, scratch, w
 @pytest.mark.parametrize("api", ["HDF5", "NETCDF"])
 def test_formats_need_no_mount_and_check_what_they_read(site, command_line, api):
     def run(words, path, **options):
-        return site.run("run", *command_line(f"data -a {api} -t 4k -k -o {path} {words}"), **options)
+        argv = command_line(f"data -a {api} -t 4k -k -o {path} {words}")
+        return site.run("run", *argv, **options)
 
     run("-b 16k -s 3 -w -e", site.path("f"))
     run("-b 16k -s 3 -r -R", site.path("f", node=1), node=1)

@@ -32,7 +32,7 @@ static void the_mount_path_is_found_however_it_is_reached(void **state UNUSED)
 
 static void other_paths_stay_outside(void **state UNUSED)
 {
-	static const char *const paths[] = {NULL,     "",	"/",	 "/..",
+	static const char *const paths[] = {NULL,	  "",	    "/",      "/..",
 					    "real/bb2/f", "loop/f", "far/f/", "missing/../far/f"};
 	char endless[2 * PATH_MAX] = "far/";
 	struct path inside;

@@ -39,7 +39,8 @@ class Process:
         program = (f"import sys; sys.path.insert(0, {str(modules)!r}); "
                    "from harness.worker import serve; serve()")
         with far_end:
-            self.command = Command([*launcher, python, "-IB", "-c", program], stdin=far_end, **options)
+            self.command = Command([*launcher, python, "-IB", "-c", program], stdin=far_end,
+                                   **options)
         self.os = _RemoteOs(self)
         self._calling = None
 
