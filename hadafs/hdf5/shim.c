@@ -6,6 +6,9 @@
 #include "hadafs/plugin/host.h"
 #include "hadafs/plugin/route.h"
 
+/* H5F_ACC_TRUNC and H5F_ACC_EXCL, whose own macros would call HDF5. */
+#define CREATING_FLAGS 0x6U
+
 /* The access list for one call. */
 struct access {
 	const struct door *door;
@@ -84,11 +87,12 @@ EXPORTED htri_t H5Fis_hdf5(const char *name)
 #endif
 
 static herr_t before_link(const char *parent, const char *group UNUSED, const char *child,
-			  const char *object UNUSED, unsigned *flags UNUSED, hid_t fapl,
-			  void *caller)
+			  const char *object UNUSED, unsigned *flags, hid_t fapl, void *caller)
 {
 	const struct door *door = door_for(child[0] == '/' ? child : parent, caller);
 
+	/* They are the parent's. HDF5 drops them if there is no callback, and else refuses them. */
+	*flags &= ~CREATING_FLAGS;
 	if (door)
 		door->take_over(fapl);
 	return 0;

@@ -77,6 +77,7 @@ def test_a_path_outside_works_as_before(site, way, work, scratch):
     process.call(work.write_sample, "f.h5")
     commands.run([tool("h5diff"), scratch / "f.h5", scratch / "plain.h5"])
     assert ("libhadafs.so" in process.call(work.libraries)) == (way == "variable")
+    assert "field" in process.call(work.link, "links.h5", other="plain.h5")[0]
     process.call(work.keep_open, "f.h5", "r+")
     process.call(work.sync)
     with pytest.raises(BlockingIOError):

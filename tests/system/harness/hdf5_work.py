@@ -49,8 +49,10 @@ def write_items(path, **items):
 
 
 def link(path, **targets):
-    with h5py.File(path, "a") as file:
+    """Makes a file of external links, and gives the names behind each."""
+    with h5py.File(path, "w") as file:
         file.update({name: h5py.ExternalLink(target, "/") for name, target in targets.items()})
+        return [list(file[name]) for name in targets]
 
 
 def read_item(path, name, **options):
