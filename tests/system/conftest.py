@@ -271,11 +271,11 @@ def anyones_workdir(request, shared_workdir, way):
 
 
 @pytest.fixture
-def site_on(scratch, modules):
+def site_on(scratch, modules, program):
     """site_on(cluster) gives a plugins.Site. Ask for it after the fixture of the cluster."""
     with contextlib.ExitStack() as stack:
         def make(cluster):
-            site = plugins.Site(cluster, scratch, modules)
+            site = plugins.Site(cluster, scratch, modules, program)
             stack.callback(site.stop_processes)
             return site
         yield make

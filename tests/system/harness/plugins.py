@@ -43,11 +43,12 @@ class Site:
     itself    nothing but $SPILLWAY_CONF
     """
 
-    def __init__(self, cluster, scratch, modules):
+    def __init__(self, cluster, scratch, modules, program):
         self.cluster = cluster
         self.scratch = scratch
         self._libraries = cluster.product.libio.parent
         self._modules = modules
+        self._program = program
         self._prefix = secrets.token_hex(4)
         self._started = []
         need((self._libraries / "libhadafs_netcdf.so").exists(), "a build with HDF5 and NetCDF")
@@ -58,7 +59,10 @@ class Site:
     def _launch(self, way, node=0, env=None, preload=()):
         product = self.cluster.product
         settings = {**product.libio_env, "SPILLWAY_CONF": str(self.cluster.config(node))}
-        first = [settings["LD_PRELOAD"]] if product.sanitized else []
+        first = []
+        if product.sanitized:
+            first = [settings["LD_PRELOAD"],
+                     self._program("asan_first.c", "-shared", "-fPIC", "-Wl,-z,initfirst")]
         shim = [self._libraries / "libhadafs_hdf5_shim.so"] if way == "shim" else []
         settings["LD_PRELOAD"] = ":".join(map(str, [*first, *shim, *preload]))
         if way == "variable":
