@@ -31,10 +31,15 @@ static void start_in_child(void)
 	unmounted_after_fork();
 }
 
-static __attribute__((constructor)) void start(void)
+/*
+ * It is linked to run before every other library's constructor, since with nothing mounted their
+ * I/O needs LIBIO. That includes libc's, which sets `environ`.
+ */
+static __attribute__((constructor)) void start(int count, char **arguments, char **variables)
 {
+	environ = environ ?: variables;
 	next_find_all();
-	report_start();
+	report_start(count ? arguments[0] : "");
 	mounts_start();
 	stdio_take_over();
 	guest_make_room();

@@ -1,3 +1,6 @@
+libio_texts_source = files('unmounted/texts.c')
+libio_texts = declare_dependency(sources: libio_texts_source)
+
 # It exports its wrappers and libio.h, and needs nothing but libc at run time.
 libio = shared_library('io',
   files(
@@ -43,6 +46,7 @@ libio = shared_library('io',
     'wrap/trees.c',
     'writes.c',
   ),
+  libio_texts_source,
   bridge_source,
   lwfs_status_source,
   include_directories: top,
@@ -50,7 +54,7 @@ libio = shared_library('io',
   c_args: ['-U_FORTIFY_SOURCE', '-U_FILE_OFFSET_BITS', '-ftls-model=initial-exec',
            '-fno-delete-null-pointer-checks'],
   link_args: ['-Wl,--exclude-libs,ALL,--gc-sections,-Bsymbolic-functions',
-              '-Wl,-z,now,-z,nodelete',
+              '-Wl,-z,now,-z,nodelete,-z,initfirst',
               '-Wl,--version-script=' + meson.current_source_dir() / 'libio.map'],
   link_depends: 'libio.map',
   link_with: [lwfs_wire, core_setup],

@@ -51,10 +51,10 @@ __attribute__((visibility("default"))) int64_t libio_counter(const char *name)
 }
 
 /* By the end, the program may have changed its directory, its environment and its name. */
-void report_start(void)
+void report_start(const char *command)
 {
 	const char *path = secure_getenv("LIBIO_REPORT");
-	const char *name = program_invocation_short_name;
+	const char *name = basename(command);
 
 	if (!path || !*path || (*path != '/' && !getcwd(report_path, sizeof(report_path))))
 		return;

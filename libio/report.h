@@ -28,7 +28,7 @@ void tally(enum tally what, uint64_t amount);
 /* Counts it, and returns TO_KERNEL. */
 int fall_back(enum tally reason);
 
-void report_start(void);
+void report_start(const char *command);
 void report_clear(void);
 bool report_is_wanted(void);
 void report_write(void);

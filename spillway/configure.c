@@ -31,6 +31,8 @@ static const char model[] =
 	"# error, warning, info or debug.\n"
 	"#log_level = info\n"
 	"transport = tcp\n"
+	"# With no, this node mounts nothing, and LIBIO serves the mount paths by itself.\n"
+	"#fuse = yes\n"
 	"# Node K starts on server K mod N. Without this, the host name decides.\n"
 	"node = 0\n"
 	"# Seconds that a client's open files and locks outlive its last connection.\n"

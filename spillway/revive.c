@@ -1,5 +1,9 @@
 #include "spillway/revive.h"
 
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/syscall.h>
+
 #include "core/clock.h"
 #include "core/setup/daemon.h"
 #include "spillway/launch.h"
@@ -52,7 +56,9 @@ static int make_way(struct member *member, struct problem *problem)
 
 	if (!error)
 		error = stop(member, problem);
-	if (!error && member->mount_path)
+	/* LIBIO, if this command has it, may take the mount path for one that exists. */
+	if (!error && member->mount_path &&
+	    syscall(SYS_mkdirat, AT_FDCWD, member->mount_path, 0777) && errno != EEXIST)
 		error = make_directories(member->mount_path, problem);
 	member->started = !error;
 	return error;

@@ -18,7 +18,9 @@ static const struct syntax run_syntax = {
 		"mounts\n"
 		"goes straight to the servers. The exit status is PROGRAM's.\n"
 		"\n"
-		"  -c, --config FILE  pass FILE on as $SPILLWAY_CONF; LIBIO itself needs none\n",
+		"  -c, --config FILE  pass FILE on as $SPILLWAY_CONF, which LIBIO needs if "
+		"nothing\n"
+		"                     is mounted\n",
 	.options = (const struct option[]){COMMON_OPTIONS},
 	.operands = OPERANDS_COMMAND,
 };

@@ -8,8 +8,8 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
-#include <sys/xattr.h>
 
 #include "core/clock.h"
 #include "spillway/process.h"
@@ -72,8 +72,10 @@ static _Noreturn void ask_mount(const struct member *member, int pipe)
 
 	dup2(pipe, STDIN_FILENO);
 	closefrom(STDIN_FILENO + 1);
-	answer.length = getxattr(member->mount_path, member->part->status_attribute, answer.json,
-				 sizeof(answer.json));
+
+	/* LIBIO, if this command has it, must not answer for a mount that is not there. */
+	answer.length = syscall(SYS_getxattr, member->mount_path, member->part->status_attribute,
+				answer.json, sizeof(answer.json));
 	if (answer.length < 0)
 		answer.length = -errno;
 	_exit(write(STDIN_FILENO, &answer, sizeof(answer)) != sizeof(answer));

@@ -51,7 +51,7 @@ static const char help[] =
 	"  --export PATH       serve this directory (default DIR/global)\n"
 	"  --transport NAME    tcp (default)\n"
 	"  --address IP        where the servers listen (default 127.0.0.1)\n"
-	"  --no-mount          start only the servers\n";
+	"  --no-mount          start only the servers, for programs that have LIBIO\n";
 
 struct request {
 	struct wishes wishes;
@@ -273,7 +273,7 @@ int command_up(int argc, char **argv, const char *config)
 	if (!error)
 		error = prepare(&cluster, &request, &problem);
 	if (!error)
-		error = start(&cluster, request.no_mount, &problem);
+		error = start(&cluster, request.no_mount || !cluster.nodes->cluster.fuse, &problem);
 	cluster_close(&cluster);
 	return error ? command_fail(&problem) : command_finish(EXIT_SUCCESS);
 }

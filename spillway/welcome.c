@@ -46,6 +46,16 @@ static void suggest_io(const char *spillway, const char *mount_path)
 	print_line("  %s run dd if=/dev/zero of=%s bs=4k count=25k", spillway, file);
 }
 
+static void suggest_libio(const char *spillway, const char *config, const char *mount_path)
+{
+	AUTO_FREE char *file = shell_quote(path_format("%s/zeros", mount_path).text);
+
+	if (!file)
+		return;
+	puts("\nNothing is mounted, so a program needs LIBIO to reach the mount paths:");
+	print_line("  %s run -c %s dd if=/dev/zero of=%s bs=1M count=100", spillway, config, file);
+}
+
 void welcome(const char *directory, const struct roster *roster, size_t count)
 {
 	AUTO_FREE char *spillway = shell_quote(program_invocation_name);
@@ -60,6 +70,8 @@ void welcome(const char *directory, const struct roster *roster, size_t count)
 		return;
 	if (count > roster->server_count)
 		suggest_io(spillway, roster->members[roster->server_count].mount_path);
+	else if (roster->count > count)
+		suggest_libio(spillway, config, roster->members[count].mount_path);
 	puts("\nSee how it is, and stop it:");
 	print_line("  %s status -c %s", spillway, config);
 	print_line("  %s down %s", spillway, quoted);

@@ -5,10 +5,7 @@
 
 #include "core/random.h"
 #include "core/setup/path.h"
-
-/* The path is TOP/RANDOM/LABEL VOLUME.INODE.STAMP/PATH, and the label ends in the version. */
-#define LABEL "/spillway-cwd-1."
-#define DELETED " (deleted)"
+#include "libio/unmounted/texts.h"
 
 /* It is odd while the working directory is known to be local, and grows at each change. */
 static atomic_uint changes;
@@ -48,22 +45,13 @@ bool cwd_may_be_on_volume(const struct visit *visit)
 
 bool cwd_decode(struct spot *spot)
 {
-	char *at = strstr(spot->path, LABEL);
-	size_t length = strlen(spot->path);
-	uint64_t numbers[3];
+	struct cwd_label label;
 
-	if (!at || strcmp(spot->path + length - strlen(DELETED), DELETED) != 0)
-		return false;
-	at += strlen(LABEL) - 1;
-	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
-		numbers[i] = *at == '.' ? strtoull(at + 1, &at, 16) : 0;
-	spot->volume = volume_marked(numbers[0]);
+	spot->volume = cwd_label_read(spot->path, &label) ? volume_marked(label.volume) : NULL;
 	if (!spot->volume)
 		return false;
-	spot->id = (struct file_id){numbers[1], numbers[2]};
-	spot->path[length - strlen(DELETED)] = '\0';
-	at += *at == '/';
-	memmove(spot->path, at, strlen(at) + 1);
+	spot->id = label.id;
+	memmove(spot->path, label.path, strlen(label.path) + 1);
 	return true;
 }
 
@@ -75,7 +63,6 @@ int cwd_find(struct spot *spot)
 	if (length < 0)
 		return TO_KERNEL;
 	spot->path[length] = '\0';
-	spot->volume = NULL;
 	cwd_decode(spot);
 	return 0;
 }
@@ -108,16 +95,16 @@ static int open_deleted(char *path, size_t kept)
 int cwd_enter(const struct volume *volume, struct file_id id, const char *path)
 {
 	const char *const tops[] = {"/dev/shm", "/tmp", getenv("TMPDIR") ?: "/var/tmp"};
-	char text[PATH_MAX - sizeof(DELETED)];
+	char text[PATH_MAX];
 	int fd = -1;
 
 	for (size_t i = 0; fd < 0 && i < ARRAY_SIZE(tops); i++) {
-		int length = snprintf(
-			text, sizeof(text),
-			"%s/.%" PRIx64 LABEL "%" PRIx64 ".%" PRIx64 ".%" PRIx64 "%s%s", tops[i],
-			random_id(), volume->mark, id.ino, id.stamp, *path ? "/" : "", path);
+		size_t length =
+			(size_t)snprintf(text, sizeof(text), "%s/.%" PRIx64, tops[i], random_id());
 
-		if ((size_t)length >= sizeof(text))
+		if (length >= sizeof(text) ||
+		    !cwd_label_write(&(struct cwd_label){volume->mark, id, path}, text + length,
+				     sizeof(text) - length))
 			return -ENAMETOOLONG;
 		fd = open_deleted(text, strlen(tops[i]));
 	}

@@ -73,11 +73,14 @@ void volumes_start(void)
 		add_volume(lwfs_service(&config));
 		add_volume(hadafs_service(&config));
 	}
-	if (volume_count)
-		spin_set_limit(config.cluster.spin_us * NS_PER_US);
-	else
-		config_free(&config);
 	has_volumes = volume_count;
+	if (!has_volumes) {
+		config_free(&config);
+		return;
+	}
+	spin_set_limit(config.cluster.spin_us * NS_PER_US);
+	if (*path != '/') /* a child may start in another directory */
+		setenv("SPILLWAY_CONF", config.path, true);
 }
 
 static void bridge_free(struct bridge *bridge)
@@ -160,7 +163,21 @@ struct bridge *visit_bridge(struct visit *visit, struct volume *volume)
 		return *passing = *passing ?: bridge_new(volume);
 
 	LOCKED(&volume->opening);
-	return volume->bridge = volume->bridge ?: bridge_new(volume);
+	if (!volume->bridge) {
+		volume->uid = geteuid();
+		volume->gid = getegid();
+		volume->bridge = bridge_new(volume);
+	}
+	return volume->bridge;
+}
+
+/* No ticket can say what setfsuid does, and no wrapper sees a raw setuid. */
+static bool has_other_rights(const struct volume *volume, const struct bridge *bridge)
+{
+	bool is_shared = bridge == volume->bridge;
+
+	return (uid_t)syscall(SYS_setfsuid, -1) != (is_shared ? volume->uid : geteuid()) ||
+	       (gid_t)syscall(SYS_setfsgid, -1) != (is_shared ? volume->gid : getegid());
 }
 
 int visit_ask(struct visit *visit, struct volume *volume, const struct request *request,
@@ -168,6 +185,8 @@ int visit_ask(struct visit *visit, struct volume *volume, const struct request *
 {
 	struct bridge *bridge = visit_bridge(visit, volume);
 
+	if (bridge && !op_takes_token(request->op) && has_other_rights(volume, bridge))
+		return -EPERM;
 	return bridge ? bridge_call(bridge, request, reply ?: &(struct reply){0}) : -EIO;
 }
 

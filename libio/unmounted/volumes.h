@@ -15,6 +15,8 @@ struct volume {
 
 	pthread_mutex_t opening;
 	struct bridge *_Atomic bridge;
+	uid_t uid; /* that the bridge acts as */
+	gid_t gid;
 	atomic_bool has_complained;
 };
 

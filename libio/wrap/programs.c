@@ -3,18 +3,16 @@
  * its interpreter by name, and any other program is refused. This runs in vfork children too, so it
  * has only the stack.
  */
-#include <elf.h>
 #include <spawn.h>
 #include <stdarg.h>
 
+#include "libio/unmounted/texts.h"
 #include "libio/wrap/routes.h"
 #include "libio/wrap/spawning.h"
 
 /* As the kernel has them. */
 #define FIRST_LINE_MAX 256
 #define INTERPRETERS_MAX 4
-
-#define BLANKS " \t"
 
 struct spawn {
 	pid_t *pid;
@@ -45,18 +43,13 @@ static int read_first_line(struct route *route, char line[FIRST_LINE_MAX])
 	if (size < 0)
 		return size == -EISDIR ? -EACCES : (int)size;
 	line[size] = '\0';
-	if (strncmp(line, "#!", 2) != 0)
-		return strncmp(line, ELFMAG, SELFMAG) == 0 ? -EOPNOTSUPP : -ENOEXEC;
-	for (char *end = strchrnul(line, '\n'); *end = '\0', strchr(BLANKS, *--end);)
-		;
 	return 0;
 }
 
 static int launch_file(const struct launch *launch, const char *path, char *const arguments[],
 		       int depth);
 
-/* `line` is what follows "#!". */
-static int interpret(const struct launch *launch, char *line, const char *path,
+static int interpret(const struct launch *launch, const struct shebang *shebang, const char *path,
 		     char *const arguments[], int depth)
 {
 	char *const *rest = arguments && *arguments ? arguments + 1 : (char *[]){NULL};
@@ -66,20 +59,15 @@ static int interpret(const struct launch *launch, char *line, const char *path,
 		count++;
 
 	char *longer[count + 4];
-	char *interpreter = line + strspn(line, BLANKS);
-	char *option = interpreter + strcspn(interpreter, BLANKS);
 	struct launch exact = {launch->environment, false, launch->spawn};
 
-	longer[used++] = interpreter;
-	if (*option) {
-		*option++ = '\0';
-		longer[used++] = option + strspn(option, BLANKS);
-	}
+	longer[used++] = shebang->interpreter;
+	if (shebang->option)
+		longer[used++] = shebang->option;
 	longer[used++] = (char *)path;
 	memcpy(longer + used, rest, (count + 1) * sizeof(*rest));
-	if (!*interpreter || depth == INTERPRETERS_MAX)
-		return *interpreter ? -ELOOP : -ENOEXEC;
-	return launch_file(&exact, interpreter, longer, depth + 1);
+	return depth == INTERPRETERS_MAX ? -ELOOP
+					 : launch_file(&exact, longer[0], longer, depth + 1);
 }
 
 static int launch_file(const struct launch *launch, const char *path, char *const arguments[],
@@ -87,13 +75,16 @@ static int launch_file(const struct launch *launch, const char *path, char *cons
 {
 	ROUTE(route, AT_FDCWD, path);
 	char line[FIRST_LINE_MAX];
+	struct shebang shebang;
 	int error = read_first_line(&route, line);
 
 	if (error == TO_KERNEL)
 		return run(launch, route.path, arguments);
+	error = error ?: shebang_read(line, &shebang);
 	if (error == -ENOEXEC && launch->searches && !launch->spawn)
-		return interpret(launch, (char[]){"/bin/sh"}, path, arguments, depth);
-	return error ?: interpret(launch, line + 2, path, arguments, depth);
+		return interpret(launch, &(struct shebang){"/bin/sh", NULL}, path, arguments,
+				 depth);
+	return error ?: interpret(launch, &shebang, path, arguments, depth);
 }
 
 /* Fills in `found` if the first program of that name in $PATH needs LIBIO to be reached. */

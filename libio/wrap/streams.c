@@ -5,40 +5,23 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "libio/unmounted/texts.h"
 #include "libio/wrap/data.h"
 #include "libio/wrap/routes.h"
 
 #define NOTHING "/dev/null"
 
-struct mode {
-	int flags;
-	char text[64]; /* without "x", which /dev/null would refuse, and "m" */
-};
+/* libc would take 8 KiB, whatever st_blksize says, and each buffer costs a round trip. */
+#define BUFFER_SIZE (64 * KIB)
 
-static struct mode read_mode(const char *text)
-{
-	struct mode mode = {.flags = *text == 'r' ? O_RDONLY
-						  : O_WRONLY | O_CREAT |
-							    (*text == 'a' ? O_APPEND : O_TRUNC)};
-	bool has_charset = false;
+/* In _flags: the buffer is the program's, so libc must not free it. */
+#define STREAM_HAS_USERS_BUFFER 1
 
-	for (size_t used = 0; *text && used < sizeof(mode.text) - 1; text++) {
-		has_charset |= *text == ',';
-		if (has_charset || !strchr("xm", *text))
-			mode.text[used++] = *text;
-		if (!has_charset && *text == '+')
-			mode.flags = (mode.flags & ~O_ACCMODE) | O_RDWR;
-		if (!has_charset)
-			mode.flags |= *text == 'x' ? O_EXCL : *text == 'e' ? O_CLOEXEC : 0;
-	}
-	return mode;
-}
-
-static int open_for_stream(struct route *route, const char *text, struct mode *mode)
+static int open_for_stream(struct route *route, const char *text, struct stream_mode *mode)
 {
 	if (!*text || !strchr("rwa", *text))
 		return TO_KERNEL;
-	*mode = read_mode(text);
+	*mode = stream_mode_read(text);
 
 	int fd = unmounted_open(route, mode->flags, 0666);
 
@@ -50,10 +33,17 @@ static int open_for_stream(struct route *route, const char *text, struct mode *m
 /* `stream` is on /dev/null, or NULL. */
 static FILE *move_to(FILE *stream, int fd)
 {
-	if (stream) {
-		close(stream->_fileno);
-		stream->_fileno = fd;
-	}
+	if (!stream)
+		return NULL;
+
+	char *buffer = malloc(BUFFER_SIZE);
+
+	if (buffer && setvbuf(stream, buffer, _IOFBF, BUFFER_SIZE) == 0)
+		stream->_flags &= ~STREAM_HAS_USERS_BUFFER;
+	else
+		free(buffer);
+	close(stream->_fileno);
+	stream->_fileno = fd;
 	return stream;
 }
 
@@ -68,7 +58,7 @@ static void close_keeping_errno(int fd)
 static FILE *opened(FILE *stream, const char *mode)
 {
 	if (stream)
-		descriptor_opened(stream->_fileno, read_mode(mode).flags);
+		descriptor_opened(stream->_fileno, stream_mode_read(mode).flags);
 	return stream;
 }
 
@@ -76,7 +66,7 @@ static FILE *open_stream(FILE *(*real)(const char *, const char *), const char *
 			 const char *text)
 {
 	ROUTE(route, AT_FDCWD, path);
-	struct mode mode;
+	struct stream_mode mode;
 	int fd = UNMOUNTED(open_for_stream(&route, text, &mode));
 
 	if (fd < 0)
@@ -98,7 +88,7 @@ static FILE *reopen_stream(FILE *(*real)(const char *, const char *, FILE *), co
 
 	struct fd_link link = fd_link(max(stream->_fileno, 0));
 	ROUTE(route, AT_FDCWD, !path && unmounted_owns(stream->_fileno) ? link.text : path);
-	struct mode mode;
+	struct stream_mode mode;
 
 	fflush(stream);
 
@@ -131,7 +121,7 @@ STREAM_OPENERS(64)
 
 static FILE *stream_on_shadow(int fd, const char *text, int flags)
 {
-	struct mode mode = read_mode(text);
+	struct stream_mode mode = stream_mode_read(text);
 	int access = flags & O_ACCMODE;
 
 	if (access != O_RDWR && access != (mode.flags & O_ACCMODE))

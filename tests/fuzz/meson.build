@@ -9,6 +9,7 @@ fuzz_targets = {
   'hadafs_format': hadafs_server,
   'handshake': lwfs_client,
   'hostlist': [],
+  'libio_texts': libio_texts,
   'mount_options': lwfs_fuse,
   'reply': lwfs_client,
   'request': lwfs_client,

@@ -270,6 +270,16 @@ def anyones_workdir(request, shared_workdir, way):
     return shared_workdir(way, ME if request.param == "root" else ORDINARY)
 
 
+@pytest.fixture(params=["lwfs", "hadafs"])
+def unmounted(request, shared_cluster, workdir_on):
+    """A new directory on a shared cluster that mounts nothing, on each file system."""
+    shape = {"consistency": "close", **HADAFS_SHAPE} if request.param == "hadafs" else {}
+    workdir = workdir_on(shared_cluster(options=("--no-mount",), **shape), way="libio")
+    yield workdir
+    workdir.stop_processes()
+    workdir.remove()
+
+
 @pytest.fixture
 def report(scratch):
     return Report(scratch)

@@ -66,7 +66,7 @@ def test_netcdf_files_take_new_records():
             same(f.history, "h" * 5000, f"{kind} attribute")
 
 
-@needs(programs=["gcc", "make"])
+@needs(programs=["gcc", "make"], mount=True)
 @everyday_case
 def test_program_built_in_place_runs_at_once():
     """A program linked in place runs at once; make rebuilds after an edit, and only then."""
@@ -79,7 +79,7 @@ def test_program_built_in_place_runs_at_once():
         time.sleep(0.03)  # the next edit needs a later tick of the file system's clock
 
 
-@needs(programs=["gcc"])
+@needs(programs=["gcc"], mount=True)
 @everyday_case
 def test_library_finds_its_dependency_by_origin():
     """Python imports a package whose library finds its own dependency through $ORIGIN."""

@@ -5,8 +5,8 @@ import mmap
 import os
 import time
 
-from harness.cases import (MIB, PAGE, blob, create, everyday_case, fork, get, put, ranks, refused,
-                           same)
+from harness.cases import (MIB, PAGE, blob, create, everyday_case, fork, get, needs, put, ranks,
+                           refused, same)
 
 
 @everyday_case
@@ -28,6 +28,7 @@ def test_locked_counter_loses_no_update():
         same(get("count"), b"100", f"counter under {lock.__name__}")
 
 
+@needs(mount=True)
 @everyday_case
 def test_shared_mapping_agrees_with_read_and_write():
     """
@@ -50,6 +51,7 @@ def test_shared_mapping_agrees_with_read_and_write():
     same(get("f"), want, "read after munmap")
 
 
+@needs(mount=True)
 @everyday_case
 def test_sqlite_writers_keep_every_row():
     """Three SQLite writers keep every row and a sound database, in rollback and in WAL mode."""
@@ -105,6 +107,7 @@ def test_record_lock_survives_io_and_ends_at_any_close():
     fork(try_lock)()
 
 
+@needs(mount=True)
 @everyday_case
 def test_mapping_reaches_bytes_that_were_just_written():
     fd = create("f")

@@ -54,6 +54,8 @@ COPIERS = [
     mpi("ompio", "independent"),
     mpi("ompio", "collective"),
     mpi("romio321", "collective"),
+    mpi("ompio", "nonblocking"),
+    mpi("romio321", "nonblocking"),
 ]
 
 
@@ -84,6 +86,15 @@ def test_file_bytes_take_the_way_they_were_given(workdir, scratch, program, repo
     put(workdir.backing / "in", DATA)
     assert_route(workdir, report, "read_bytes",
                  *copier(program, workdir.path() / "in", scratch / "out"))
+    same(get(scratch / "out"), DATA, "what was read")
+
+
+def test_aio_behaves_and_takes_the_way_it_was_given(workdir, scratch, program, report):
+    put(scratch / "in", DATA)
+    command = [program("aio_copy.c"), scratch / "in", workdir.path() / "out"]
+    assert_route(workdir, report, "write_bytes", *command)
+    same(get(workdir.backing / "out"), DATA, "what was written")
+    assert_route(workdir, report, "read_bytes", command[0], command[2], scratch / "out")
     same(get(scratch / "out"), DATA, "what was read")
 
 

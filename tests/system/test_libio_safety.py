@@ -8,8 +8,8 @@ import shlex
 import pytest
 
 from harness import commands
-from harness.cases import (KIB, MIB, become, blob, create, get, libc, make_tree, put, refused, same,
-                           snapshot)
+from harness.cases import (KIB, MIB, become, blob, create, get, libc, make_tree, needs, put,
+                           refused, same, snapshot)
 from harness.needs import need, need_programs, need_root
 from harness.users import ALICE, BOB
 
@@ -95,6 +95,7 @@ def test_setuid_drops_rights_and_keeps_open_files(workdir):
     assert (workdir.backing / "alices").stat().st_uid == ALICE.uid
 
 
+@needs(mount=True)
 @pytest.mark.parametrize("switch", ["seteuid", "setfsuid"])
 def test_each_change_of_identity_applies_at_once(workdir, switch):
     need_root()
@@ -157,6 +158,7 @@ def test_path_that_only_looks_like_the_mounts_is_local(cluster, workdir_on):
     assert len(os.listdir(cluster.export)) == 1
 
 
+@needs(mount=True)
 def test_file_system_mounted_inside_the_mount_is_its_own(workdir, private_mounts):
     need(private_mounts, "root, and a private mount namespace")
     inner, process = workdir.path() / "inner", workdir.process()

@@ -45,6 +45,7 @@ def test_hard_links_cross_directories_and_spare_directories():
     same(os.stat("f").st_nlink, 2, "links after a rename onto the same file")
 
 
+@needs(mount=True)
 @case
 def test_fifos_and_sockets_carry_data():
     os.mkfifo("fifo", 0o640)
@@ -267,6 +268,7 @@ def test_times_are_kept_to_the_nanosecond():
     same((os.stat("f").st_atime_ns, os.stat("f").st_mtime_ns), (5 * 10**9 + 6, times[1]), "times")
 
 
+@needs(mount=True)
 @case
 def test_paths_may_be_deeper_than_path_max():
     top, name, depth = os.getcwd(), "d" * 200, 60
@@ -340,6 +342,7 @@ def test_copy_file_range_moves_no_data_over_the_wire(cluster, workdir_on, way):
     assert bytes_on_the_wire(cluster) >= size, "a plain read does not show in the count either"
 
 
+@needs(mount=True)
 def test_server_lets_go_of_closed_files(product, workdir):
     def open_files():
         return workdir.cluster.server_status()["open_files"]

@@ -10,7 +10,7 @@ import signal
 import threading
 import time
 
-from harness.cases import KIB, PAGE, case, create, get, put, ranks, same
+from harness.cases import KIB, PAGE, case, create, get, needs, put, ranks, same
 from harness.places import HADAFS_SHAPE, LAYOUTS
 from harness.process import together
 
@@ -145,6 +145,7 @@ def fill_next_range(numbers, _rank):
                     os.pwrite(file.fileno(), b"w" * 100, start + part * 100)
 
 
+@needs(mount=True)
 @case
 def test_mapping_never_undoes_a_write_to_other_bytes_of_its_page(full):
     count = 9000 if full else 400

@@ -107,7 +107,14 @@ def contents(top):
 def test_random_operations_agree_with_a_local_directory(shared_workdir, scratch, report, full, mix,
                                                         seed):
     ways, with_mappings = MIXES[mix]
-    workdir = shared_workdir()
+    compare(shared_workdir(), ways, with_mappings, scratch, report, 10_000 if full else 2000, seed)
+
+
+def test_random_operations_agree_with_nothing_mounted(unmounted, scratch, report, full):
+    compare(unmounted, ["libio"] * 3, False, scratch, report, 10_000 if full else 1000, 1)
+
+
+def compare(workdir, ways, with_mappings, scratch, report, steps, seed):
     processes = [workdir.process(way=way, env=report.env) for way in ways]
     reference = workdir.process(way="fuse")
     (scratch / "reference").mkdir()
@@ -116,7 +123,7 @@ def test_random_operations_agree_with_a_local_directory(shared_workdir, scratch,
     script = Script(seed, with_mappings, reference)
     recent = collections.deque(maxlen=40)
     try:
-        for step in range(10_000 if full else 2000):
+        for step in range(steps):
             who, operation = script.next(len(processes))
             recent.append(f"step {step}: process {who} ({ways[who]}): {operation}")
             want = reference.call(perform, *operation)

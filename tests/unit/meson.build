@@ -14,6 +14,7 @@ unit_tests = {
   'handshake': lwfs_client,
   'hostlist': [],
   'keyfile': [],
+  'libio_texts': libio_texts,
   'log': [],
   'mount_options': lwfs_fuse,
   'nearest': [],

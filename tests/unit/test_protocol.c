@@ -16,7 +16,7 @@ static enum op any_op(struct dice *dice)
 
 	do
 		op = OP_LOOKUP + dice_throw(dice, OP_LIMIT - OP_LOOKUP);
-	while (op > OP_REMOVEXATTR && op < OP_OPEN);
+	while (op > OP_REMOVEXATTR && op < OP_KEEP);
 	return op;
 }
 

@@ -128,6 +128,12 @@ static void token_runs_as_its_opener(void **state)
 	assert_int_equal(status_of(EXPORT "/f").st_mode, S_IFREG | 0755);
 }
 
+static void end_leases_at_once(struct rig *rig)
+{
+	rig->settings.lease = 0;
+	server_reconfigure(rig->server, &rig->settings);
+}
+
 static void files_and_locks_outlive_their_connection_by_the_lease(void **state)
 {
 	struct user *other = rig_add_user(RIG);
@@ -140,11 +146,45 @@ static void files_and_locks_outlive_their_connection_by_the_lease(void **state)
 	assert_int_equal(rig_await(RIG, 2, 1).open_files, 2);
 	refused(EAGAIN, ME, OP_FLOCK, .token = mine, .lock.type = LOCK_TYPE_EXCLUSIVE);
 
-	RIG->settings.lease = 0;
-	server_reconfigure(RIG->server, &RIG->settings);
+	end_leases_at_once(RIG);
 	assert_int_equal(rig_await(RIG, 1, 1).open_files, 1);
 	must(ME, OP_FLOCK, .token = mine, .lock.type = LOCK_TYPE_EXCLUSIVE);
 	refused(ENOTOKEN, other, OP_FSTAT, .token = theirs);
+}
+
+static void kept_open_lasts_until_its_last_keeper_has_gone(void **state)
+{
+	struct user *opener = rig_add_user(RIG), *child = rig_add_user(RIG);
+	uint64_t token = user_create(opener, "f");
+
+	end_leases_at_once(RIG);
+	must(child, OP_KEEP, .token = token);
+	must(ME, OP_KEEP, .token = token);
+	channel_drop(opener->client.channels[0]);
+	assert_int_equal(rig_await(RIG, 2, 2).open_files, 1);
+	must(child, OP_WRITE, .token = token, TEXT("kept"));
+
+	must(ME, OP_KEEP, .token = token, .flags = KEEP_NO_LONGER);
+	server_tidy(RIG->server);
+	must(child, OP_FSTAT, .token = token);
+	channel_drop(child->client.channels[0]);
+	assert_int_equal(rig_await(RIG, 1, 1).open_files, 0);
+	refused(ENOTOKEN, ME, OP_KEEP, .token = token);
+	assert_holds(EXPORT "/f", "kept");
+}
+
+static void opener_keeps_an_open_that_another_has_let_go(void **state)
+{
+	struct user *child = rig_add_user(RIG);
+	uint64_t token = user_create(ME, "f");
+
+	end_leases_at_once(RIG);
+	must(child, OP_KEEP, .token = token, .flags = KEEP_NO_LONGER | KEEP_BRIEFLY);
+	assert_int_equal(rig_await(RIG, 2, 2).open_files, 1);
+	server_tidy(RIG->server);
+	must(ME, OP_FSTAT, .token = token);
+	must(child, OP_CLOSE, .token = token);
+	refused(ENOTOKEN, ME, OP_FSTAT, .token = token);
 }
 
 static void staged_bytes_that_come_twice_are_written_once(void **state)
@@ -274,6 +314,8 @@ int main(void)
 		rig_test(token_serves_another_session_until_it_is_closed),
 		rig_test(token_runs_as_its_opener),
 		rig_test(files_and_locks_outlive_their_connection_by_the_lease),
+		rig_test(kept_open_lasts_until_its_last_keeper_has_gone),
+		rig_test(opener_keeps_an_open_that_another_has_let_go),
 		rig_test(staged_bytes_that_come_twice_are_written_once),
 		rig_test(staged_write_after_a_gap_is_refused_until_the_floor_closes_it),
 		rig_test(large_staged_writes_may_overlap_at_any_byte),

@@ -47,10 +47,10 @@ def everyday_case(body):
     return _in_child(body, "anyones_workdir")
 
 
-def needs(*, root=False, programs=(), modules=(), lwfs=False, mount=None):
+def needs(*, root=False, programs=(), modules=(), lwfs=False, mount=False):
     """
-    Declares a test's prerequisites, and goes above `case`. `lwfs` keeps it off HADAFS. `mount` keeps
-    it off clusters that mount nothing: it is True, or the one of their limits that the test meets.
+    Declares a test's prerequisites, and goes above `case`. `lwfs` keeps it off HADAFS, and `mount`
+    off clusters that mount nothing.
     """
     def declare(test):
         test.needs = {"root": root, "programs": programs, "modules": modules, "lwfs": lwfs,

@@ -14,8 +14,9 @@ ALSO_ON_HADAFS = ("test_everyday_*", "test_operations", "test_one_node", "test_r
 
 # The same places on a cluster that mounts nothing, where only LIBIO leads in.
 UNMOUNTED = {f"unmounted-{place}": place for place in ("lwfs", *LAYOUTS)}
-ALSO_UNMOUNTED = ("test_everyday_*", "test_operations", "test_two_nodes*", "test_users",
-                  "test_lock_waits", "test_libio_safety", "test_strict", "test_races")
+OFTEN_UNMOUNTED = ("test_everyday_*", "test_libio_safety")
+ALSO_UNMOUNTED = (*OFTEN_UNMOUNTED, "test_operations", "test_two_nodes*", "test_users",
+                  "test_lock_waits", "test_strict", "test_races")
 
 
 def is_among(definition, patterns):
@@ -45,9 +46,9 @@ def without_a_way_in(items):
 
 def beyond_the_sample(items):
     """
-    The variants that only --full runs. Each test keeps one in each HADAFS layout and one with
-    nothing mounted, picked by its name, so that the tests between them cover every way in, user
-    and consistency.
+    The variants that only --full runs. Each test keeps one in each HADAFS layout, and those of
+    OFTEN_UNMOUNTED one with nothing mounted. It is picked by its name, so that the tests between
+    them cover every way in, user and consistency.
     """
     variants = collections.defaultdict(list)
     for item in items:
@@ -55,6 +56,8 @@ def beyond_the_sample(items):
         if place in LAYOUTS or place in UNMOUNTED:
             variants[item.originalname, place in LAYOUTS and place].append(item)
     for (name, place), group in variants.items():
+        if not place and not is_among(group[0], OFTEN_UNMOUNTED):
+            continue
         # The other layout takes the variant at the other end, which differs in every respect.
         pick = zlib.crc32(name.encode()) % len(group)
         del group[pick if place == "hadafs-local" else -1 - pick]

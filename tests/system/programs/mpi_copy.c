@@ -1,10 +1,9 @@
 /*
- * mpi_copy independent|collective SOURCE TARGET
+ * mpi_copy independent|collective|nonblocking SOURCE TARGET
  *
  * The ranks share both files and take blocks in turn. SOURCE is a whole number of rounds long.
  */
 #include <mpi.h>
-#include <stdbool.h>
 #include <string.h>
 
 #include "must.h"
@@ -15,11 +14,17 @@ enum {
 	BLOCK = 256 * 1024
 };
 
-static void copy_block(MPI_File source, MPI_File target, MPI_Offset at, bool collective)
+static void copy_block(MPI_File source, MPI_File target, MPI_Offset at, const char *style)
 {
 	static char block[BLOCK];
+	MPI_Request request;
 
-	if (collective) {
+	if (strcmp(style, "nonblocking") == 0) {
+		OK(MPI_File_iread_at(source, at, block, BLOCK, MPI_BYTE, &request));
+		OK(MPI_Wait(&request, MPI_STATUS_IGNORE));
+		OK(MPI_File_iwrite_at(target, at, block, BLOCK, MPI_BYTE, &request));
+		OK(MPI_Wait(&request, MPI_STATUS_IGNORE));
+	} else if (strcmp(style, "collective") == 0) {
 		OK(MPI_File_read_at_all(source, at, block, BLOCK, MPI_BYTE, MPI_STATUS_IGNORE));
 		OK(MPI_File_write_at_all(target, at, block, BLOCK, MPI_BYTE, MPI_STATUS_IGNORE));
 	} else {
@@ -43,7 +48,7 @@ int main(int argc, char **argv)
 			 &target));
 	OK(MPI_File_get_size(source, &size));
 	for (MPI_Offset block = rank; block < size / BLOCK; block += ranks)
-		copy_block(source, target, block * BLOCK, strcmp(argv[1], "collective") == 0);
+		copy_block(source, target, block * BLOCK, argv[1]);
 	OK(MPI_File_close(&source));
 	OK(MPI_File_close(&target));
 	return MPI_Finalize();
