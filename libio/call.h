@@ -1,7 +1,7 @@
 /*
  * One call of the program's, while LIBIO works on it. LIBIO lives in other people's processes, so
- * it has no thread, never calls malloc, and leaves errno as it found it. Whenever it can't or may
- * not do something, the call goes to the kernel, which is always right.
+ * it has no thread and leaves errno as it found it. On a mount it never calls malloc, and whenever
+ * it can't or may not do something, the call goes to the kernel, which is always right.
  */
 #pragma once
 

@@ -1,5 +1,5 @@
 /*
- * The Spillway mounts that this process has met. LIBIO reads no config: it knows a mount by its
+ * The Spillway mounts that this process has met. LIBIO needs no config: it knows a mount by its
  * door, and learns the rest over the control socket. See lwfs/bypass.h.
  */
 #pragma once

@@ -111,6 +111,21 @@ class Preloaded(Local):
         return cluster_on(self.testbed).command(node, "run", "--")
 
 
+class PreloadedUnmounted(Local):
+    """The same on a node that mounts nothing, where LIBIO must look at every path."""
+
+    name = "preloaded-unmounted"
+    title = "local disk, LIBIO loaded, nothing mounted"
+
+    def __init__(self, testbed: Testbed) -> None:
+        super().__init__(testbed)
+        self._top = testbed.directory("unmounted")
+        testbed.run(testbed.spillway, "up", self._top, "--no-mount")
+
+    def launcher(self, node: int) -> list[Word]:
+        return [self.testbed.spillway, "-c", self._top / "spillway.conf", "run", "--"]
+
+
 class Sshfs(System):
     """
     Without ssh: a bare sftp-server on the socket, so that it pays for no encryption. buflimit
@@ -157,4 +172,5 @@ class Glusterfs(System):
 SYSTEMS: dict[str, type[System]] = {
     system.name: system for system in (Local, Preloaded, Limit, Fuse, Libio, Sshfs, Glusterfs)
 }
+SYSTEMS[PreloadedUnmounted.name] = PreloadedUnmounted
 SYSTEMS.update((system.name, system) for system in BURST_SYSTEMS)

@@ -22,20 +22,38 @@ files are left alone.
 These go around the kernel:
 
 - *read*, *write*, and their *p* and *v* forms;
-- C stdio, C++ streams, Fortran units and blocking MPI-IO, which are built on them;
+- C stdio, C++ streams, Fortran units and MPI-IO, which are built on them;
+- POSIX aio, whose requests are done before the call that submits them returns;
 - *sendfile*, and *copy_file_range* to or from another file system; within a mount,
   the server does the copying;
 - *stat*, *lstat*, *statx*, *unlink*, *mkdir*, and their *at* forms.
 
 Everything else goes through the mount, as does all I/O of a static program, and
-that of *io_uring* and POSIX aio.
+that of *io_uring*.
 
 LIBIO starts no thread. It opens sockets only once the program touches a mount, on
 numbers from 768 up, and the program may close them. It reads ahead on up to 32 files
 of a mount at a time, and gathers small writes on up to 8. That bounds its memory;
 further files wait for the server at each call.
 
+# WITH NOTHING MOUNTED
+
+If the config has *fuse = no*, or after *spillway up --no-mount*, LIBIO makes every
+call on the config's mount paths itself. These can't work then:
+
+- a shared *mmap* of a descriptor that can write: ENODEV;
+- running a binary that is stored there: EOPNOTSUPP; or loading a library: ENOENT;
+- static programs and raw system calls: ENOENT for a path, and EBADF or EPERM for an
+  inherited descriptor.
+
+_docs/unmounted.md_ in Spillway's source has the rarer ones, and what else differs.
+
 # ENVIRONMENT
+
+*SPILLWAY_CONF*
+	The config, in place of _/etc/spillway.conf_. LIBIO reads it as the program
+	starts, to learn whether the node mounts nothing. It ignores a bad one, which
+	*spillway run -c* would report.
 
 *LIBIO_REPORT*
 	A file, to which each process appends one line of JSON when it exits. One that

@@ -63,7 +63,8 @@ running. It keeps all data, and your changes to the configs.
 	Where the servers listen. The default is 127.0.0.1. Traffic is not encrypted.
 
 *--no-mount*
-	Start only the servers. *status* then does not count absent mounts as down.
+	Start only the servers. Programs that have *libio*(7) and the config still reach
+	the mount paths, and *status* does not count absent mounts as down.
 
 An option that is left out keeps the cluster's present setting, except
 *--no-mount*. *--nodes* can be raised at any time, and not lowered. Any other
@@ -154,7 +155,7 @@ A mount's totals leave out what LIBIO sends straight to the server.
 
 *run* becomes _PROGRAM_, with _libio.so_ added at the end of *$LD_PRELOAD*, or in
 the place of a _libio.so_ that is there already. LIBIO finds the mounts by itself,
-so no config is needed. One given with *-c* is checked, and passed on as
+and needs a config only if nothing is mounted. One given with *-c* is checked, and passed on as
 *$SPILLWAY_CONF*.
 
 *env* prints the same variables as commands for a POSIX shell, or with *--json* as

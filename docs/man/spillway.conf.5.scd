@@ -75,6 +75,10 @@ yes|no
 	How long a client's session, with its open files and locks, outlives its last
 	connection: 1 to 86,400. The default is 60.
 
+*fuse* = yes|no
+	Whether this node mounts the file systems. With no, *libio*(7) serves the mount
+	paths by itself, and *spillway up* mounts nothing. The default is yes.
+
 *spin_us* = _MICROSECONDS_
 	How long a thread polls for the next message before it sleeps: 0 to 1,000,000.
 	The default is 100.

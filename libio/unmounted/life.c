@@ -94,7 +94,8 @@ void unmounted_reconnect(void)
 
 	VISIT(visit);
 
-	if (visit.is_at_home)
+	/* A session for this call alone would keep nothing. */
+	if (visit.is_at_home && visit.call.admitted)
 		shadows_visit(&visit, 0, UINT_MAX, keep_if_locked, &(bool){true});
 }
 

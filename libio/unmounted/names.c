@@ -103,10 +103,14 @@ static ssize_t rename_shadow(struct shadow *shadow, void *context)
 }
 
 /* The paths of open files matter after a restart, and that of the working directory for "..". */
-static void note_rename(struct pair *pair)
+static void note_rename(struct pair *pair, const struct attr *moved)
 {
 	struct spot cwd;
 
+	if (S_ISREG(moved->mode) && !(pair->flags & RENAME_EXCHANGE)) {
+		shadows_visit_file(pair->from.visit, moved->id.ino, rename_shadow, pair);
+		return;
+	}
 	shadows_visit(pair->from.visit, 0, UINT_MAX, rename_shadow, pair);
 	if (cwd_find(&cwd) == 0 && cwd.volume == pair->from.base.volume &&
 	    apply_rename(pair, cwd.path))
@@ -121,6 +125,7 @@ static int rename_pair(struct pair *pair)
 		.other_file = site_base(&pair->to),
 		.other_name = site_name(&pair->to),
 	};
+	struct reply reply = {0};
 	bool swaps = pair->flags & RENAME_EXCHANGE;
 
 	if (!pair->from.is_entry || !pair->to.is_entry)
@@ -129,9 +134,9 @@ static int rename_pair(struct pair *pair)
 
 	int error = swaps ? check_final_slash(&pair->to) : 0;
 
-	error = error ?: check_final_slash(&pair->from) ?: site_ask(&pair->from, &request, NULL);
+	error = error ?: check_final_slash(&pair->from) ?: site_ask(&pair->from, &request, &reply);
 	if (!error)
-		note_rename(pair);
+		note_rename(pair, &reply.attr);
 	return error;
 }
 

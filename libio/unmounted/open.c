@@ -49,8 +49,10 @@ static int create(struct site *site, const struct opening *opening, struct reply
 	};
 	long mask = read_umask();
 
-	if (site->wants_directory || mask < 0)
-		return mask < 0 ? -EMFILE : -EISDIR;
+	if (site->wants_directory) /* but an error on the way there comes first */
+		return site->is_careful ? -EISDIR : -ELOOP;
+	if (mask < 0)
+		return -EMFILE;
 	request.umask = (uint32_t)mask;
 
 	int error = site_ask(site, &request, reply);
@@ -83,8 +85,13 @@ int unmounted_open(struct route *route, int flags, mode_t mode)
 
 	if ((opening.flags & O_CREAT) && (flags & O_DIRECTORY))
 		return TO_KERNEL; /* which refuses it */
-	return (int)route_act(route, is_exclusive || (flags & O_NOFOLLOW) ? AT_SYMLINK_NOFOLLOW : 0,
-			      open_at, &opening);
+
+	int walking = is_exclusive || (flags & O_NOFOLLOW) ? AT_SYMLINK_NOFOLLOW : 0;
+	const char *slash = route->path ? strrchr(route->path, '/') : NULL;
+
+	if ((opening.flags & O_CREAT) && slash && !slash[1])
+		walking = AT_ENTRY;
+	return (int)route_act(route, walking, open_at, &opening);
 }
 
 static ssize_t get_flags(struct shadow *shadow, UNUSED void *context)

@@ -94,6 +94,7 @@ static void change_view(struct visit *visit, struct view *view, uint64_t inode,
 	pages_free(view->record, sizeof(*view->record));
 	view->record = record;
 	view->inode = inode;
+	view->file = record ? record->id.ino : 0;
 	view->kept = view->claimed.span.end = 0;
 }
 
@@ -182,6 +183,13 @@ void shadows_visit(struct visit *visit, unsigned first, unsigned last, shadow_ac
 		if (views[fd].inode && shadow_find(visit, (int)fd, &shadow) == 0)
 			action(&shadow, context);
 	}
+}
+
+void shadows_visit_file(struct visit *visit, uint64_t file, shadow_action *action, void *context)
+{
+	for (unsigned fd = 0; fd < view_limit; fd++)
+		if (views[fd].file == file)
+			shadows_visit(visit, fd, fd, action, context);
 }
 
 void shadows_forget_loans(void)

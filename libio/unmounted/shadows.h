@@ -59,6 +59,7 @@ struct record {
 struct view {
 	atomic_uint users;
 	_Atomic uint64_t inode;
+	_Atomic uint64_t file; /* the inode number in the record */
 	struct record *record;
 	_Atomic uint64_t kept;	 /* the token that it has asked the server to keep... */
 	_Atomic uint64_t keeper; /* ...as this process_id() */
@@ -97,6 +98,9 @@ ssize_t shadow_act(int fd, bool any, shadow_action *action, void *context);
 /* Runs `action` on each shadow that this process has used, with a number in the range. */
 void shadows_visit(struct visit *visit, unsigned first, unsigned last, shadow_action *action,
 		   void *context);
+
+/* The same for those of the file with that inode number, on any volume. */
+void shadows_visit_file(struct visit *visit, uint64_t file, shadow_action *action, void *context);
 
 /* Returns a new descriptor for what `opened` describes, and takes over its token. */
 int shadow_create(struct visit *visit, struct volume *volume, const char *path, int flags,

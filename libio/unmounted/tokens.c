@@ -215,7 +215,7 @@ ssize_t shadow_leave(struct shadow *shadow, UNUSED void *unused)
 
 	/* Looking at every other descriptor is worth it only if there may be something to find. */
 	if (record->token && (process_lock_owner || !is_last))
-		shadows_visit(shadow->visit, 0, UINT_MAX, part_from, &leaving);
+		shadows_visit_file(shadow->visit, record->id.ino, part_from, &leaving);
 	if (is_last)
 		tell(shadow, OP_CLOSE, 0, record->token, record_has_locks(record));
 	else if (!leaving.has_twin && is_kept(shadow))

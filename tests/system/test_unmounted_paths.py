@@ -74,9 +74,10 @@ def wander(top, outside, seed, steps):
 
 @pytest.mark.parametrize("seed", [1, *(pytest.param(n, marks=pytest.mark.long)
                                        for n in range(2, 12))])
-def test_random_paths_end_where_the_kernels_do(unmounted, scratch, seed):
-    got = unmounted.process().call(wander, str(unmounted.path()), f"{scratch}/out", seed, 3000)
-    want = unmounted.process().call(wander, f"{scratch}/local", f"{scratch}/local-out", seed, 3000)
+def test_random_paths_end_where_the_kernels_do(unmounted, scratch, full, seed):
+    steps = 3000 if full else 600
+    got = unmounted.process().call(wander, str(unmounted.path()), f"{scratch}/out", seed, steps)
+    want = unmounted.process().call(wander, f"{scratch}/local", f"{scratch}/beside", seed, steps)
     for step, (ours, kernels) in enumerate(zip(got, want)):
         same(ours, kernels, f"step {step}")
     assert len({step[-1] for step in got}) > 10

@@ -12,6 +12,7 @@ PROBES = Path(__file__).parents[1] / "probes.py"
 START = "start and exit of true(1), µs"
 READ = "4 KiB local read, ns"
 MEMORY = "peak resident memory with 4,000 files open, MiB"
+UNMOUNTED = "preloaded-unmounted"
 
 
 def probe(system: System, *words: Word) -> list[float]:
@@ -40,8 +41,8 @@ def added(figures: Figures, row: str, with_libio: str, without: str) -> float:
 COMPARISON = Comparison(
     "The cost of LIBIO",
     cases=[
-        Case("cost-start", [START], ["local", "preloaded"], measure_start),
-        Case("cost-read", [READ], ["local", "preloaded"], measure_read),
+        Case("cost-start", [START], ["local", "preloaded", UNMOUNTED], measure_start),
+        Case("cost-read", [READ], ["local", "preloaded", UNMOUNTED], measure_read),
         Case("cost-memory", [MEMORY], ["fuse", "libio"], measure_memory),
     ],
     targets=[
@@ -50,6 +51,12 @@ COMPARISON = Comparison(
                1, "{:.2f} ms", is_ceiling=True),
         Target("LIBIO adds to a 4 KiB local read",
                lambda figures: figures.ratio(READ, "preloaded", "local") - 1,
+               0.05, "{:.1%}", is_ceiling=True),
+        Target("With nothing mounted, LIBIO adds to a program's start",
+               lambda figures: added(figures, START, UNMOUNTED, "local") / 1000,
+               1, "{:.2f} ms", is_ceiling=True),
+        Target("With nothing mounted, LIBIO adds to a 4 KiB local read",
+               lambda figures: figures.ratio(READ, UNMOUNTED, "local") - 1,
                0.05, "{:.1%}", is_ceiling=True),
         Target("LIBIO adds to resident memory",
                lambda figures: added(figures, MEMORY, "libio", "fuse"),
