@@ -236,6 +236,16 @@ static int follow_magic_link(struct walk *walk)
 	return 0;
 }
 
+/* Only dots could lead on from a local file that is no directory. */
+static bool may_go_on(const struct walk *walk)
+{
+	struct statx status;
+
+	return *skip_slashes(walk->rest) != '.' ||
+	       (kernel_glance(AT_FDCWD, walk->site->path, &status) == 0 &&
+		S_ISDIR(status.stx_mode));
+}
+
 static int examine_local(struct walk *walk, bool follows)
 {
 	struct site *site = walk->site;
@@ -251,7 +261,7 @@ static int examine_local(struct walk *walk, bool follows)
 	int error = follows ? read_local_link(site->path, &walk->link) : -EINVAL;
 
 	if (error)
-		return error == -EINVAL ? 0 : REST_IS_LOCAL;
+		return error == -EINVAL && may_go_on(walk) ? 0 : REST_IS_LOCAL;
 	return path_is_within(site->path, "/proc") ? follow_magic_link(walk) : follow_link(walk);
 }
 

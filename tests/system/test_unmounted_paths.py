@@ -9,7 +9,9 @@ import pytest
 from harness.cases import get, put, run, same
 from harness.mounts import mounts_under
 
-NAMES = ["d", "d", "e", "f", "new", ".", "..", "to-d", "to-f", "to-none", "loop", "absolute", "out"]
+# A loop is rare, since it takes 80 requests to find.
+NAMES = ["d", "d", "e", "f", "new", ".", "..", "to-d", "to-f", "to-none", "absolute", "out"] * 8
+NAMES.append("loop")
 
 
 def plant(top, outside):
@@ -65,6 +67,8 @@ def wander(top, outside, seed, steps):
         path = dice.choice(["/", "/", "//"]).join(dice.choices(NAMES, k=dice.randint(1, 4)))
         if operation in ("rmdir", "unlink") and dice.random() < 0.97:
             path = os.path.join(os.path.dirname(path), "new")
+        if operation == "rmdir" and path.endswith(".."):
+            continue  # it is refused with EINVAL, as POSIX has it, where Linux gives ENOTEMPTY
         path += dice.choice(["", "", "", "/"])
         prefix, start = dice.choice(["", "", f"{top}/", f"{outside}/"]), dice.choice(starts)
         found.append((operation, bool(prefix), path,
