@@ -63,8 +63,13 @@ static off_t find_data_or_hole(struct shadow *shadow, const struct seeking *seek
 
 	if (seeking->offset < 0)
 		return -ENXIO;
-	return shadow_ask(shadow, &request, &reply)
-		       ?: (off_t)(shadow->record->offset = reply.offset);
+
+	int error = shadow_ask(shadow, &request, &reply);
+
+	if (error)
+		return error;
+	shadow->record->offset = reply.offset;
+	return (off_t)reply.offset;
 }
 
 static ssize_t seek(struct shadow *shadow, void *context)
