@@ -37,7 +37,9 @@ static const struct syntax run_syntax = {
 		"mounts\n"
 		"goes straight to the servers. The exit status is PROGRAM's.\n"
 		"\n"
-		"  -c, --config FILE  pass FILE on as $SPILLWAY_CONF; LIBIO itself needs none\n"
+		"  -c, --config FILE  pass FILE on as $SPILLWAY_CONF, which LIBIO needs if "
+		"nothing\n"
+		"                     is mounted\n"
 		"      --plugins      also take HDF5 and NetCDF files on HADAFS through its "
 		"plugins\n",
 	.options = (const struct option[]){{"plugins", no_argument, NULL, OPTION_PLUGINS},

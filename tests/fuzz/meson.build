@@ -9,6 +9,7 @@ fuzz_targets = {
   'hadafs_format': hadafs_server,
   'handshake': lwfs_client,
   'hostlist': [],
+  'libio_texts': libio_texts,
   'mount_options': lwfs_fuse,
   'plugin_route': plugin_support,
   'reply': lwfs_client,

@@ -15,6 +15,7 @@ unit_tests = {
   'hdf5_cache': declare_dependency(sources: files('../../hadafs/hdf5/cache.c')),
   'hostlist': [],
   'keyfile': [],
+  'libio_texts': libio_texts,
   'log': [],
   'mount_options': lwfs_fuse,
   'nearest': [],
