@@ -52,4 +52,4 @@ def test_plugins_for_older_libraries_refuse_them_and_lose_nothing(conda, site):
     assert not site.run("run", sys.executable, "-c", script, site.path("f.nc")).stderr
 
     result = site.run("variable", conda / "bin/h5ls", site.path("f.nc"), check=False)
-    assert result.returncode > 0 and "it was built for HDF5 1." in result.stderr
+    assert result.returncode != 0 and "it was built for HDF5 1." in result.stderr
