@@ -64,7 +64,7 @@ def test_a_program_can_link_the_driver_and_ask_for_it(site, work, linked):
 
 
 def test_small_writes_are_gathered(site, work):
-    writer = site.process("shim")
+    writer = site.process("shim", env={"HADAFS_TRANSPORT": "tcp"})  # else nothing is a request
     writer.call(work.write_small_datasets, site.path("warm.h5"), 1)
     before = site.served("requests")
     writer.call(work.write_small_datasets, site.path("f.h5"), 1000)
