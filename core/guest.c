@@ -7,9 +7,6 @@
 
 #include "core/util.h"
 
-/* Above what shells and programs pick by hand, and low enough to keep the kernel's table small. */
-#define HIGH_FD 768
-
 static uint64_t cookie_of(int fd)
 {
 	uint64_t cookie = 0;
@@ -23,7 +20,7 @@ static int first_number(void)
 	struct rlimit limit = {.rlim_cur = RLIM_INFINITY};
 
 	getrlimit(RLIMIT_NOFILE, &limit);
-	return (int)min((rlim_t)HIGH_FD, limit.rlim_cur / 4 * 3);
+	return (int)min((rlim_t)GUEST_HIGH_FD, limit.rlim_cur / 4 * 3);
 }
 
 void guest_make_room(void)

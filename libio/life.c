@@ -6,6 +6,7 @@
 #include "libio/directories.h"
 #include "libio/loans.h"
 #include "libio/report.h"
+#include "libio/unmounted/unmounted.h"
 #include "libio/wrap/next.h"
 #include "libio/wrap/stdio.h"
 
@@ -16,6 +17,7 @@ void life_forget_all(void)
 	descriptors_forget(0, UINT_MAX);
 	directories_forget();
 	mounts_forget();
+	unmounted_forget();
 }
 
 static void start_in_child(void)
@@ -26,17 +28,24 @@ static void start_in_child(void)
 	report_clear();
 	guest_make_room();
 	calls_start();
+	unmounted_after_fork();
 }
 
-static __attribute__((constructor)) void start(void)
+/*
+ * It is linked to run before every other library's constructor, since with nothing mounted their
+ * I/O needs LIBIO. That includes libc's, which sets `environ`.
+ */
+static __attribute__((constructor)) void start(int count, char **arguments, char **variables)
 {
+	environ = environ ?: variables;
 	next_find_all();
-	report_start();
+	report_start(count ? arguments[0] : "");
 	mounts_start();
 	stdio_take_over();
 	guest_make_room();
 	pthread_atfork(NULL, NULL, start_in_child);
 	calls_start();
+	unmounted_start();
 }
 
 bool life_has_ended(void)

@@ -74,7 +74,7 @@ static bool is_out_of_patience(struct waiter *waiter)
 	const struct bridge *bridge = container_of(waiter, struct bridge_waiter, waiter)->bridge;
 	uint64_t since = bridge->away_since;
 
-	return since && clock_now() - since >= bridge->config->hadafs.patience * NS_PER_SECOND;
+	return since && bridge->patience && clock_now() - since >= bridge->patience * NS_PER_SECOND;
 }
 
 struct bridge_waiter bridge_waiter(struct bridge *bridge, bool heeds_signals)
@@ -99,13 +99,24 @@ int bridge_call(struct bridge *bridge, const struct request *request, struct rep
 	return error == -EINTR && !wait.waiter.signalled ? -EIO : error;
 }
 
+static bool is_hadafs(const struct bridge *bridge)
+{
+	return bridge->service == hadafs_service(bridge->config);
+}
+
+static const char *daemon_of(const struct bridge *bridge)
+{
+	return is_hadafs(bridge) ? "hadafsd" : "lwfsd";
+}
+
 /* Whether server `index` gives tickets on this machine. If so, `address` is its socket's. */
-static bool answers_locally(const struct config *config, size_t index, struct address *address)
+static bool answers_locally(const struct bridge *bridge, size_t index, struct address *address)
 {
 	struct waiter waiter = waiter_for(ONE_SERVER_LIMIT);
 	struct link *link;
 
-	if (address_of_path(server_socket_path(config, "hadafsd", index).text, address))
+	if (address_of_path(server_socket_path(bridge->config, daemon_of(bridge), index).text,
+			    address))
 		return false;
 
 	int error = link_connect(address, false, &waiter, &link);
@@ -119,19 +130,20 @@ static bool answers_locally(const struct config *config, size_t index, struct ad
 static int find_issuer(struct bridge *bridge, size_t *first, struct problem *problem)
 {
 	const struct config *config = bridge->config;
-	size_t count = hadafs_service(config)->servers.count;
+	size_t count = bridge->service->servers.count;
 	struct problem cause = {""};
 	struct ticket ticket;
 
 	for (size_t i = 0; i < count; i++, *first = (*first + 1) % count)
-		if (answers_locally(config, *first, &bridge->issuer))
+		if (answers_locally(bridge, *first, &bridge->issuer))
 			return 0;
 	bridge->issuer.length = 0;
 	if (make_ticket(config->cluster.key, &ticket, &cause) == 0)
 		return 0;
 	return problem_set(problem, -ENOKEY,
-			   "no ticket for group %s: no hadafsd on this node answers in %s, and %s",
-			   config->hadafs.group, config->cluster.run_dir, cause.text);
+			   "no ticket for %s %s: no %s on this node answers in %s, and %s",
+			   is_hadafs(bridge) ? "group" : "export", bridge->settings.export,
+			   daemon_of(bridge), config->cluster.run_dir, cause.text);
 }
 
 static int explain(const struct bridge *bridge, const struct host *host, int error,
@@ -143,6 +155,10 @@ static int explain(const struct bridge *bridge, const struct host *host, int err
 		return problem_set(problem, error,
 				   "%s refused the key in %s; copy the server's key to this node",
 				   host_label(host).text, config->cluster.key);
+	if (error == -ENOENT && !is_hadafs(bridge))
+		return problem_set(problem, -ENODEV,
+				   "%s does not export %s; check [lwfs] export and servers in %s",
+				   host_label(host).text, config->lwfs.export, config->path);
 	if (error == -ENOENT)
 		return problem_set(problem, -ENODEV,
 				   "%s is not in group %s; check [hadafs] group and servers in %s",
@@ -164,7 +180,8 @@ static int try_server(struct bridge *bridge, const struct host *host, bool by_so
 		return error;
 	if (by_socket)
 		bridge->settings.address = bridge->issuer;
-	bridge->may_borrow = by_socket && bridge->config->hadafs.pass_descriptors;
+	bridge->may_borrow =
+		by_socket && is_hadafs(bridge) && bridge->config->hadafs.pass_descriptors;
 	bridge->last_outcome = 0;
 	error = client_keep_alive(&bridge->client, &waiter);
 	if (error && bridge->last_outcome == -ENOENT)
@@ -185,7 +202,7 @@ static int choose_transport(bool *by_socket, struct problem *problem)
 
 static int connect_nearest(struct bridge *bridge, struct problem *problem)
 {
-	const struct hostlist *servers = &hadafs_service(bridge->config)->servers;
+	const struct hostlist *servers = &bridge->service->servers;
 	size_t first = server_nearest(servers, bridge->config->cluster.node);
 	uint64_t deadline = clock_now() + ALL_SERVERS_LIMIT;
 	bool by_socket;
@@ -208,16 +225,18 @@ static const char *own_job(void)
 	return name && *name ? name : getenv("SLURM_JOB_ID") ?: "";
 }
 
-static int prepare(struct bridge *bridge, const struct config *config, struct problem *problem)
+static int prepare(struct bridge *bridge, const struct config *config, const char *export,
+		   struct problem *problem)
 {
-	if (!hadafs_service(config)->servers.count)
-		return problem_set(problem, -EINVAL, "%s: [hadafs] has no \"servers\"; add it",
-				   config->path);
+	if (!bridge->service->servers.count || !export)
+		return problem_set(problem, -EINVAL, "%s: [%s] has no \"%s\"; add it", config->path,
+				   is_hadafs(bridge) ? "hadafs" : "lwfs",
+				   export ? "servers" : "export");
 	if (sodium_init() < 0)
 		return problem_set(problem, -EIO, "libsodium cannot start; check /dev/urandom");
 	bridge->config = config;
 	bridge->settings = (struct client_settings){
-		.export = config->hadafs.group,
+		.export = export,
 		.guest = true,
 		.patient = true,
 		.get_ticket = get_ticket,
@@ -227,13 +246,26 @@ static int prepare(struct bridge *bridge, const struct config *config, struct pr
 	return 0;
 }
 
-int bridge_open(struct bridge *bridge, const struct config *config, struct problem *problem)
+static int prepare_hadafs(struct bridge *bridge, const struct config *config,
+			  struct problem *problem)
 {
-	int error = prepare(bridge, config, problem);
+	bridge->service = hadafs_service(config);
+	bridge->patience = config->hadafs.patience;
+	return prepare(bridge, config, config->hadafs.group, problem);
+}
 
-	if (!error && (error = connect_nearest(bridge, problem)))
+static int connect_or_close(struct bridge *bridge, struct problem *problem)
+{
+	int error = connect_nearest(bridge, problem);
+
+	if (error)
 		bridge_close(bridge);
 	return error;
+}
+
+int bridge_open(struct bridge *bridge, const struct config *config, struct problem *problem)
+{
+	return prepare_hadafs(bridge, config, problem) ?: connect_or_close(bridge, problem);
 }
 
 int bridge_open_at(struct bridge *bridge, const struct config *config, size_t index,
@@ -246,11 +278,20 @@ int bridge_open_at(struct bridge *bridge, const struct config *config, size_t in
 		return problem_set(problem, -ENXIO, "%s lacks it; copy the servers' list there",
 				   config->path);
 
-	int error = prepare(bridge, config, problem) ?: find_issuer(bridge, &issuer, problem);
+	int error =
+		prepare_hadafs(bridge, config, problem) ?: find_issuer(bridge, &issuer, problem);
 
 	if (!error && (error = try_server(bridge, &servers->hosts[index], false, problem)))
 		bridge_close(bridge);
 	return error;
+}
+
+int bridge_open_lwfs(struct bridge *bridge, const struct config *config, struct problem *problem)
+{
+	bridge->service = lwfs_service(config);
+	bridge->patience = 0;
+	return prepare(bridge, config, config->lwfs.export, problem)
+		       ?: connect_or_close(bridge, problem);
 }
 
 void bridge_close(struct bridge *bridge)

@@ -6,6 +6,8 @@
 
 struct bridge {
 	const struct config *config;
+	const struct service_config *service;
+	unsigned patience; /* seconds; 0 for no end */
 	struct client_settings settings;
 	struct client client;
 	struct address issuer;	     /* a server on this machine; of length 0 if none answered */
@@ -21,6 +23,9 @@ int bridge_open(struct bridge *bridge, const struct config *config, struct probl
 /* The same, to hadafsd-`index` and no other. */
 int bridge_open_at(struct bridge *bridge, const struct config *config, size_t index,
 		   struct problem *problem);
+
+/* The same with a forwarding server of LWFS, which is waited for as its mount would. */
+int bridge_open_lwfs(struct bridge *bridge, const struct config *config, struct problem *problem);
 void bridge_close(struct bridge *bridge);
 
 /* For a forked child: leaves the session and its connections to the parent, and starts another. */

@@ -10,11 +10,12 @@ from pathlib import Path
 
 import pytest
 
-from harness import commands, mounts
+from harness import commands, mounts, plugins
 from harness.cluster import Cluster, LocalDirectory
 from harness.gluster import gluster_mounts
 from harness.needs import need, need_modules, need_programs, need_root
-from harness.places import HADAFS_SHAPE, LAYOUTS, beyond_the_sample, places_for
+from harness.places import (HADAFS_SHAPE, LAYOUTS, UNMOUNTED, beyond_the_sample, places_for,
+                            without_a_way_in)
 from harness.product import Product
 from harness.users import ME, ORDINARY
 from harness.workdir import WAYS_IN, Report, Workdir
@@ -46,6 +47,7 @@ def pytest_collection_modifyitems(config, items):
         config.hook.pytest_deselected(items=[item for item in items if item in unwanted])
         items[:] = [item for item in items if item not in unwanted]
 
+    leave_out(without_a_way_in(items))
     if not config.getoption("--full"):
         leave_out({item for item in items if item.get_closest_marker("long")})
         leave_out(beyond_the_sample(items))
@@ -239,7 +241,9 @@ def shared_workdir(shared_cluster, workdir_on, place):
     made = []
 
     def make(way="fuse", user=ME, **shape):
-        layout = LAYOUTS.get(place)
+        layout = LAYOUTS.get(UNMOUNTED.get(place, place))
+        if place in UNMOUNTED:
+            shape["options"] = ("--no-mount",)
         if layout:
             shape = {"consistency": "close", **shape, **HADAFS_SHAPE}
         made.append(workdir_on(shared_cluster(**shape), way=way, user=user, layout=layout))
@@ -264,6 +268,33 @@ def anyones_workdir(request, shared_workdir, way):
         return shared_workdir(way, ORDINARY, owner=ORDINARY)
     need_root()
     return shared_workdir(way, ME if request.param == "root" else ORDINARY)
+
+
+@pytest.fixture(params=["lwfs", "hadafs"])
+def unmounted(request, shared_cluster, workdir_on):
+    """A new directory on a shared cluster that mounts nothing, on each file system."""
+    shape = {"consistency": "close", **HADAFS_SHAPE} if request.param == "hadafs" else {}
+    workdir = workdir_on(shared_cluster(options=("--no-mount",), **shape), way="libio")
+    yield workdir
+    workdir.stop_processes()
+    workdir.remove()
+
+
+@pytest.fixture
+def site_on(scratch, modules, program):
+    """site_on(cluster) gives a plugins.Site. Ask for it after the fixture of the cluster."""
+    with contextlib.ExitStack() as stack:
+        def make(cluster):
+            site = plugins.Site(cluster, scratch, modules, program)
+            stack.callback(site.stop_processes)
+            return site
+        yield make
+
+
+@pytest.fixture
+def site(shared_cluster, site_on):
+    """For HDF5 and NetCDF programs: a shared HADAFS group and two nodes, with nothing mounted."""
+    return site_on(shared_cluster(**plugins.SHAPE))
 
 
 @pytest.fixture

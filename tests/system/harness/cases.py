@@ -47,10 +47,14 @@ def everyday_case(body):
     return _in_child(body, "anyones_workdir")
 
 
-def needs(*, root=False, programs=(), modules=(), lwfs=False):
-    """Declares a test's prerequisites; `lwfs` keeps it off HADAFS. Goes above `case`."""
+def needs(*, root=False, programs=(), modules=(), lwfs=False, mount=False):
+    """
+    Declares a test's prerequisites, and goes above `case`. `lwfs` keeps it off HADAFS, and `mount`
+    off clusters that mount nothing.
+    """
     def declare(test):
-        test.needs = {"root": root, "programs": programs, "modules": modules, "lwfs": lwfs}
+        test.needs = {"root": root, "programs": programs, "modules": modules, "lwfs": lwfs,
+                      "mount": mount}
         return test
     return declare
 
