@@ -29,6 +29,7 @@ static int note_directory(struct tree *tree, const struct stat *status)
 	uint64_t key[] = {status->st_dev, status->st_ino};
 	struct seen *seen;
 
+	/* NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): the key is set */
 	HASH_FIND(hh, tree->seen, key, sizeof(key), seen);
 	if (seen)
 		return 0;
