@@ -174,7 +174,8 @@ nobody has it open. Nothing survives *exec*(3). *system*(3) and
 
 At *exit*(3) the library waits for its writes, reports on standard error any
 that failed, and closes its files. A process that ends in any other way keeps
-its locks and open files until the config's *lease* has passed.
+its locks and open files until the config's *lease* has passed, or if its bridge is
+on its own node, its locks for about a second.
 
 # WHEN A SERVER IS AWAY
 

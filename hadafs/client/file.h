@@ -25,6 +25,7 @@ struct hadafs_file {
 
 	pthread_mutex_t reopening; /* also held while a lock is tried */
 	_Atomic uint64_t token;	   /* 0 in a forked child */
+	uint64_t tied;		   /* the token that ends soon after the connection does */
 	uint64_t lock_owner;
 	bool has_flock;
 	struct ranges locked;

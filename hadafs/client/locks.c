@@ -18,6 +18,15 @@ static void record(struct hadafs_file *file, const struct request *request, int 
 		file->lost_lock = false;
 }
 
+/* A Unix socket breaks only with its process, whose locks need not then last out the lease. */
+static void tie_to_connection(struct hadafs_file *file)
+{
+	struct request request = {.op = OP_KEEP, .flags = KEEP_BRIEFLY};
+
+	if (file->fs->bridge.settings.address.socket.ss_family == AF_UNIX)
+		file_call_locked(file, &request, &(struct reply){0});
+}
+
 static int ask_as_owner(struct hadafs_file *file, struct request *request, struct reply *reply)
 {
 	LOCKED(&file->reopening);
@@ -28,6 +37,10 @@ static int ask_as_owner(struct hadafs_file *file, struct request *request, struc
 	if (error == -ESTALE && request->lock.type == LOCK_TYPE_NONE)
 		error = 0;
 	record(file, request, error);
+	if (file_holds_locks(file) && file->tied != file->token) {
+		tie_to_connection(file);
+		file->tied = file->token;
+	}
 	return error;
 }
 

@@ -105,6 +105,14 @@ def test_a_late_error_comes_back(group, start_case):
     must_pass(start_case(group, "sharing", "a_late_error_comes_back", HADAFS_TRANSPORT="tcp"))
 
 
+def test_locks_of_a_killed_process_do_not_last_out_the_lease(start_cluster, start_case):
+    cluster = start_cluster(**{**SHAPE, "servers": 1})
+    cluster.configure("cluster", lease=86400)
+    cluster.kill("hadafsd-0", signal.SIGTERM)
+    cluster.up()
+    must_pass(start_case(cluster, "sharing", "a_killed_process_soon_loses_its_locks"))
+
+
 def pass_after(command, action):
     with command:
         wait_until(lambda: any(command.output()), "the case to wait")

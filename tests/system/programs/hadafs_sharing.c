@@ -155,6 +155,17 @@ static void exit_releases_locks_after_the_writes(void)
 	check_pages(file, 0, PAGES);
 }
 
+static void a_killed_process_soon_loses_its_locks(void)
+{
+	struct hadafs_file *file = create("f");
+	pid_t child = fork();
+
+	if (child == 0 && hadafs_flock(file, LOCK_EX) == 0)
+		raise(SIGKILL);
+	MUST(waitpid(child, NULL, 0) == child);
+	MUST(hadafs_flock(file, LOCK_EX) == 0);
+}
+
 static void ignore(int signal)
 {
 	(void)signal;
@@ -253,6 +264,7 @@ int main(int argc, char **argv)
 		CASE(a_killed_writer_loses_nothing),
 		CASE(exit_releases_locks_after_the_writes),
 		CASE(a_signal_ends_the_wait_for_a_lock),
+		CASE(a_killed_process_soon_loses_its_locks),
 		CASE(a_late_error_comes_back),
 		CASE(across_a_restart),
 		CASE(without_the_bridge),
