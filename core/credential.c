@@ -9,12 +9,27 @@
 #include "core/pages.h"
 #include "core/util.h"
 
+#define NOBODY 65534
 #define ALL_GROUPS_SIZE (NGROUPS_MAX * sizeof(gid_t))
 
 bool credential_equal(const struct credential *a, const struct credential *b)
 {
 	return a->uid == b->uid && a->gid == b->gid && a->group_count == b->group_count &&
 	       memcmp(a->groups, b->groups, a->group_count * sizeof(gid_t)) == 0;
+}
+
+void credential_squash_root(struct credential *credential)
+{
+	if (credential->uid == 0) {
+		credential->uid = NOBODY;
+		credential->gid = NOBODY;
+		credential->group_count = 0;
+	}
+	if (credential->gid == 0)
+		credential->gid = NOBODY;
+	for (uint32_t i = 0; i < credential->group_count; i++)
+		if (credential->groups[i] == 0)
+			credential->groups[i] = NOBODY;
 }
 
 /* The groups of the socket's peer, or with -1 of this thread. Returns their number. */

@@ -17,6 +17,9 @@ struct credential {
 
 bool credential_equal(const struct credential *a, const struct credential *b);
 
+/* Puts nobody in the place of root, as user and as group. */
+void credential_squash_root(struct credential *credential);
+
 /* This thread's effective ids. */
 int credential_of_self(struct credential *credential);
 

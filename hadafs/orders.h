@@ -13,6 +13,8 @@
 enum order {
 	ORDER_MEMBERS = 1, /* answers the numbers of the group's servers, as u32 */
 
+	ORDER_STAGE = 32, /* see server/mover/messages.h */
+
 	ORDER_LIMIT = 64
 };
 

@@ -93,6 +93,7 @@ static const struct shape {
 	[OP_MANAGE] = {LENGTH | DATA, GIVES_DATA, UINT8_MAX},
 	[OP_START] = {DATA, GIVES_TOKEN, UINT8_MAX},
 	[OP_NEXT] = {TOKEN | OFFSET | LENGTH, GIVES_DATA, 0},
+	[OP_MOVE] = {OFFSET | LENGTH | POSITION | DATA, GIVES_DATA, UINT8_MAX},
 };
 
 bool op_takes_token(enum op op)

@@ -68,6 +68,9 @@ enum op {
 	OP_START = 57,
 	OP_NEXT = 58,
 
+	/* Between the movers of a HADAFS group; see docs/staging.md. */
+	OP_MOVE = 60,
+
 	OP_LIMIT
 };
 

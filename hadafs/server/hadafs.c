@@ -7,6 +7,7 @@
 #include "hadafs/server/bridge/bridge.h"
 #include "hadafs/server/mesh/answers.h"
 #include "hadafs/server/mesh/upkeep.h"
+#include "hadafs/server/mover/mover.h"
 #include "hadafs/server/store/identity.h"
 #include "lwfs/server/server.h"
 
@@ -70,12 +71,14 @@ int hadafs_open(const struct hadafs_settings *settings, struct backend **backend
 	group_join(&bridge->group, settings);
 	answers_start(&bridge->group);
 	bridge_start(bridge);
-	error = join_mesh(settings, bridge, problem);
-	if (error)
+	error = mover_open(bridge, settings, problem) ?: join_mesh(settings, bridge, problem);
+	if (error) {
 		hadafs_close(&bridge->backend);
-	else
-		*backend = &bridge->backend;
-	return error;
+		return error;
+	}
+	mover_resume(bridge->group.mover);
+	*backend = &bridge->backend;
+	return 0;
 }
 
 void hadafs_interrupt(struct backend *backend)
@@ -89,11 +92,13 @@ void hadafs_close(struct backend *backend)
 	struct group *group = &bridge->group;
 
 	hadafs_interrupt(backend);
+	mover_stop(group->mover);
 	upkeep_stop(group);
 	if (bridge->mesh && server_stop(bridge->mesh)) {
 		log_error("stopping, though a request of another server is stuck in the store");
 		_exit(EXIT_FAILURE);
 	}
+	mover_close(group->mover);
 	transactions_free(group);
 	group_leave(group);
 	store_close(&group->store);

@@ -17,6 +17,8 @@ struct hadafs_settings {
 	struct key key;
 	unsigned patience; /* seconds to wait for a member that is away */
 	unsigned threads;
+	const char *global; /* where files are staged to and from, or NULL */
+	bool global_squashes_root;
 };
 
 /* Says whether hadafs_open() would take the store. It changes nothing, and heeds no lock. */

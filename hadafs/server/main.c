@@ -40,6 +40,8 @@ static int describe(const struct server_role *role, struct hadafs_settings *sett
 		.key = role->key,
 		.patience = hadafs->patience,
 		.threads = hadafs->service.threads,
+		.global = role->config.lwfs.export,
+		.global_squashes_root = role->config.lwfs.service.root_squash,
 	};
 	if (!settings->store)
 		return problem_set(problem, -EINVAL, "%s: [hadafs] has no \"store\"; add it",

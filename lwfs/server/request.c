@@ -200,6 +200,7 @@ static int dispatch(struct exchange *exchange)
 	case OP_ASK:
 	case OP_CHANGE:
 	case OP_MANAGE:
+	case OP_MOVE:
 		return run_with_data(exchange);
 	case OP_FENCE:
 		return raise_fence(exchange->open, exchange->request.epoch);

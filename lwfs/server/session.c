@@ -8,8 +8,6 @@
 /* How long a login waits for the request that its channel's last connection is still running. */
 #define EVICTION_PATIENCE 2 /* seconds */
 
-#define NOBODY 65534
-
 void sessions_init(struct sessions *sessions, struct backend *backend)
 {
 	*sessions = (struct sessions){
@@ -38,20 +36,6 @@ static void session_put(struct session *session)
 	free(session);
 }
 
-static void squash_root(struct credential *credential)
-{
-	if (credential->uid == 0) {
-		credential->uid = NOBODY;
-		credential->gid = NOBODY;
-		credential->group_count = 0;
-	}
-	if (credential->gid == 0)
-		credential->gid = NOBODY;
-	for (uint32_t i = 0; i < credential->group_count; i++)
-		if (credential->groups[i] == 0)
-			credential->groups[i] = NOBODY;
-}
-
 static struct session *find_session(struct sessions *sessions, const struct login *login,
 				    const struct credential *credential)
 {
@@ -65,7 +49,7 @@ static struct session *find_session(struct sessions *sessions, const struct logi
 		return NULL;
 	session->id = login->session;
 	session->credential = session->squashed = *credential;
-	squash_root(&session->squashed);
+	credential_squash_root(&session->squashed);
 	session->references = 1;
 	memcpy(session->job, login->job, strlen(login->job));
 	HASH_ADD(hh, sessions->by_id, id, sizeof(session->id), session);

@@ -4,6 +4,7 @@
 
 #include "hadafs/server/mesh/directories.h"
 #include "hadafs/server/mesh/transactions.h"
+#include "hadafs/server/mover/mover.h"
 #include "hadafs/server/store/ledger.h"
 #include "hadafs/server/store/locks.h"
 #include "hadafs/server/store/pieces.h"
@@ -287,9 +288,8 @@ static int open_file(struct store *store, struct call *call)
 {
 	struct file_id id = call->request->file.id;
 	struct holder *holder = NULL;
-	int error = id.stamp == PIECE_STAMP
-			    ? piece_open(store, id.ino, call->request->flags & OPEN_WRITE, &holder)
-			    : holder_open(store, id.ino, &holder);
+	int error = (id.stamp == PIECE_STAMP ? piece_open : holder_open)(
+		store, id.ino, call->request->flags & OPEN_WRITE, &holder);
 
 	call->open = holder;
 	return error;
@@ -307,6 +307,8 @@ static int run(struct backend *backend, struct call *call)
 		return answer(group, call);
 	case OP_CHANGE:
 		return change(&group->store, call->request);
+	case OP_MOVE:
+		return mover_answer(group->mover, call);
 	case OP_OPEN:
 		return open_file(&group->store, call);
 	case OP_READLINK:

@@ -123,8 +123,23 @@ struct patience patience_of(struct group *group)
 	return patience_for(group, group->patience);
 }
 
+static __thread bool is_impatient;
+
+void patience_forgo(void)
+{
+	is_impatient = true;
+}
+
+static bool is_away(const struct member *member)
+{
+	return member->away_until && member->away_until > clock_now();
+}
+
 int patience_pause(struct patience *patience)
 {
+	for (unsigned i = 0; is_impatient && i < patience->group->count; i++)
+		if (is_away(&patience->group->members[i]))
+			return -EIO;
 	patience->pause = min(max(2 * patience->pause, FIRST_PAUSE), LONGEST_PAUSE);
 
 	/* Two that keep barring each other must not wake together. */
@@ -154,11 +169,6 @@ static int call_self(struct group *group, const struct request *request, struct 
 	}
 	reply->count = request->data_length - payload.length;
 	return reply->count ? 0 : error;
-}
-
-static bool is_away(const struct member *member)
-{
-	return member->away_until && member->away_until > clock_now();
 }
 
 /* Notes how a call went, and gives -ENOTCONN for any way of not being there. */

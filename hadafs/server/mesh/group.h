@@ -66,6 +66,7 @@ struct group {
 	struct directories *directories;
 	struct transactions *transactions;
 	struct upkeep *upkeep;
+	struct mover *mover;
 };
 
 void group_join(struct group *group, const struct hadafs_settings *settings);
@@ -85,6 +86,9 @@ struct patience {
 };
 
 struct patience patience_of(struct group *group);
+
+/* From now on, this thread has no patience while any member is away. */
+void patience_forgo(void);
 
 /* Sleeps a little longer each time. Gives -EIO when it has run out. */
 int patience_pause(struct patience *patience);

@@ -1,5 +1,7 @@
 #include "hadafs/server/query/orders.h"
 
+#include "hadafs/server/mover/mover.h"
+
 static int tell_members(struct task *task, UNUSED struct wire given, struct wire *answer)
 {
 	for (unsigned member = 0; member < task->group->count; member++)
@@ -12,6 +14,7 @@ static const struct {
 	order_starter *start;
 } orders[ORDER_LIMIT] = {
 	[ORDER_MEMBERS] = {.answer = tell_members},
+	[ORDER_STAGE] = {.answer = mover_serve},
 };
 
 /* A copy, since the request's data lies in the memory that the answer goes to. */

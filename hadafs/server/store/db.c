@@ -191,6 +191,11 @@ void db_sync(struct db *db)
 	db->synced = covered;
 }
 
+uint64_t db_changes(struct db *db)
+{
+	return db->written;
+}
+
 uint64_t db_size(struct db *db)
 {
 	uint64_t size = 0;

@@ -43,6 +43,9 @@ void db_write(struct db *db);
 /* Costs nothing if nothing was written since the last. */
 void db_sync(struct db *db);
 
+/* A number that grows with every batch, for as long as it is open. */
+uint64_t db_changes(struct db *db);
+
 /* The bytes of its sorted files. */
 uint64_t db_size(struct db *db);
 

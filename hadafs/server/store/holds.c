@@ -26,7 +26,7 @@ static void free_if_unused(struct store *store, struct hold *hold)
 	free(hold);
 }
 
-int holder_open(struct store *store, uint64_t file, struct holder **holder)
+int holder_open(struct store *store, uint64_t file, bool may_write, struct holder **holder)
 {
 	struct summary summary;
 
@@ -42,8 +42,9 @@ int holder_open(struct store *store, uint64_t file, struct holder **holder)
 		HASH_ADD(hh, store->holds, file, sizeof(hold->file), hold);
 	}
 	hold->holders++;
+	hold->may_write += may_write;
 	*holder = must_realloc(NULL, sizeof(**holder));
-	**holder = (struct holder){.hold = hold};
+	**holder = (struct holder){.hold = hold, .may_write = may_write};
 	return 0;
 }
 
@@ -74,6 +75,7 @@ void holder_close(struct store *store, struct holder *holder)
 	LOCKED(&store->mutex);
 	locks_release(holder);
 	hold->holders--;
+	hold->may_write -= holder->may_write;
 	hold->writers -= holder->writes;
 	if (holder->writes && !hold->writers && hold->may_publish && !hold->is_unpublished) {
 		hold->is_unpublished = true;
@@ -81,6 +83,14 @@ void holder_close(struct store *store, struct holder *holder)
 	}
 	free_if_unused(store, hold);
 	free(holder);
+}
+
+bool hold_is_for_writing(struct store *store, uint64_t file)
+{
+	LOCKED(&store->mutex);
+	const struct hold *hold = find(store, file);
+
+	return hold && hold->may_write;
 }
 
 static void unlist(struct store *store, struct hold *hold)

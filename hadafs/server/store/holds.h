@@ -12,6 +12,7 @@
 struct hold {
 	uint64_t file;
 	unsigned holders;
+	unsigned may_write; /* those of them that are open for writing */
 	unsigned writers;
 	uint64_t marks;	  /* how many there have been */
 	bool may_publish; /* it was not live before, so every writer is known here */
@@ -24,12 +25,13 @@ struct hold {
 /* What a token of the mesh stands for: this, or a piece. */
 struct holder {
 	struct hold *hold; /* NULL for a piece */
-	bool writes;
+	bool may_write, writes;
 };
 
-int holder_open(struct store *store, uint64_t file, struct holder **holder);
+int holder_open(struct store *store, uint64_t file, bool may_write, struct holder **holder);
 int holder_mark(struct store *store, struct holder *holder, bool clears_set_id);
 void holder_close(struct store *store, struct holder *holder);
+bool hold_is_for_writing(struct store *store, uint64_t file);
 
 /* Gives a file that has no writer left, and the count of its marks. Publishing ends its turn. */
 bool holds_next_unpublished(struct store *store, uint64_t *file, uint64_t *marks);

@@ -145,3 +145,8 @@ void posix_backend_close(struct backend *backend)
 	files_close(&posix_of(backend)->files);
 	free(posix_of(backend));
 }
+
+int posix_descriptor(const void *open)
+{
+	return ((const struct posix_open *)open)->fd;
+}

@@ -8,3 +8,6 @@
 int posix_backend_open(const char *path, const struct key *cluster_key, size_t file_limit,
 		       struct backend **backend);
 void posix_backend_close(struct backend *backend);
+
+/* The descriptor behind one of its opens, for what the protocol has no request for. */
+int posix_descriptor(const void *open);

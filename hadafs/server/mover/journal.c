@@ -1,0 +1,152 @@
+/*
+ * A detached task's file is written when it starts, and again when it ends. Nothing is needed in
+ * between: a task that is run again copies only what is missing.
+ */
+#include <dirent.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <utlist.h>
+#include <xxhash.h>
+
+#include "core/setup/log.h"
+#include "core/setup/path.h"
+#include "hadafs/server/mover/batch.h"
+#include "hadafs/server/mover/stages.h"
+
+#define JOURNAL "tasks"
+#define JOURNAL_FORMAT 1
+#define JOURNAL_SIZE_MAX (2 * MIB)
+
+struct journal {
+	uint32_t format;
+	uint64_t began;
+	struct credential user;
+	struct progress progress;
+	struct wire staging, notes;
+};
+
+static void code_run(struct codec codec, struct wire *run)
+{
+	uint32_t size = (uint32_t)wire_left(run);
+
+	code32(codec, &size);
+	if (codec.reading) {
+		const void *bytes = wire_take(codec.wire, size);
+
+		*run = wire_over(bytes, bytes ? size : 0);
+	} else {
+		wire_put(codec.wire, run->at, size);
+	}
+}
+
+static void code_journal(struct codec codec, struct journal *journal)
+{
+	code32(codec, &journal->format);
+	code64(codec, &journal->began);
+	code_credential(codec, &journal->user);
+	code_progress(codec, &journal->progress);
+	code_run(codec, &journal->staging);
+	code_run(codec, &journal->notes);
+
+	uint64_t sum = XXH3_64bits(codec.wire->start, wire_used(codec.wire)), stored = sum;
+
+	code64(codec, &stored);
+	codec.wire->failed |= stored != sum || journal->format != JOURNAL_FORMAT;
+}
+
+static struct path name_of(const struct stage *stage, const char *suffix)
+{
+	return path_format("%0*" PRIx64 "%s", TASK_ID_DIGITS, stage->progress.id, suffix);
+}
+
+static int open_journal(const struct mover *mover)
+{
+	return openat(mover->group->store.directory, JOURNAL, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+}
+
+int journal_write(struct stage *stage, struct progress *progress)
+{
+	struct journal journal = {JOURNAL_FORMAT, stage->began, stage->user, *progress,
+				  bytes_wire(&stage->encoded), bytes_wire(&stage->notes)};
+	int store = stage->mover->group->store.directory;
+	struct path draft = name_of(stage, ".new");
+	AUTO_BYTES(bytes);
+
+	if (!stage_has(stage, STAGING_DETACH))
+		return 0;
+	if (mkdirat(store, JOURNAL, 0700) == 0 && fsync(store) < 0)
+		return -errno;
+	BYTES_CODE(&bytes, JOURNAL_SIZE_MAX, code_journal, &journal);
+
+	AUTO_CLOSE int directory = open_journal(stage->mover);
+	AUTO_CLOSE int fd =
+		openat(directory, draft.text, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+
+	errno = fd < 0 ? errno : ENOSPC; /* of a short write */
+	if (fd < 0 || write(fd, bytes.data, bytes.size) != (ssize_t)bytes.size || fsync(fd) < 0 ||
+	    renameat(directory, draft.text, directory, name_of(stage, "").text) < 0 ||
+	    fsync(directory) < 0)
+		return -errno;
+	return 0;
+}
+
+void journal_remove(const struct stage *stage)
+{
+	AUTO_CLOSE int directory = stage_has(stage, STAGING_DETACH) ? open_journal(stage->mover) : -1;
+
+	if (directory >= 0)
+		unlinkat(directory, name_of(stage, "").text, 0);
+}
+
+static int newest_first(const struct stage *a, const struct stage *b)
+{
+	return (a->began < b->began) - (a->began > b->began);
+}
+
+static bool load(struct mover *mover, int directory, const char *name)
+{
+	AUTO_CLOSE int fd = openat(directory, name, O_RDONLY | O_CLOEXEC);
+	AUTO_FREE void *bytes = must_realloc(NULL, JOURNAL_SIZE_MAX);
+	ssize_t size = fd < 0 ? -1 : read(fd, bytes, JOURNAL_SIZE_MAX);
+	struct wire wire = wire_over(bytes, (size_t)max(size, (ssize_t)0));
+	struct journal journal = {0};
+
+	code_journal((struct codec){&wire, true}, &journal);
+
+	struct stage *stage = wire_finished(&wire) ? stage_create(mover, journal.progress.id,
+								  &journal.user, journal.staging)
+						   : NULL;
+
+	if (!stage)
+		return false;
+	journal.progress.source = stage->progress.source;
+	journal.progress.destination = stage->progress.destination;
+	stage->progress = journal.progress;
+	stage->began = journal.began;
+	bytes_add(&stage->notes, journal.notes.at, wire_left(&journal.notes));
+	DL_INSERT_INORDER(mover->stages, stage, newest_first);
+	return true;
+}
+
+int journal_load(struct mover *mover)
+{
+	int fd = open_journal(mover);
+	DIR *listing = fd < 0 ? NULL : fdopendir(fd);
+
+	if (!listing) {
+		int error = errno == ENOENT ? 0 : -errno;
+
+		close_at_exit(&fd);
+		return error;
+	}
+	for (struct dirent *entry; (entry = readdir(listing));) {
+		if (strlen(entry->d_name) != TASK_ID_DIGITS)
+			unlinkat(fd, entry->d_name, 0); /* a draft */
+		else if (!load(mover, fd, entry->d_name))
+			log_error("%s/" JOURNAL "/%s is damaged, or of a later format; start that "
+				  "task again, and remove the file",
+				  mover->settings->store, entry->d_name);
+	}
+	closedir(listing);
+	return 0;
+}

@@ -1,0 +1,18 @@
+/* A progress bar on stderr, if that is a terminal. */
+#pragma once
+
+#include "hadafs/server/mover/messages.h"
+
+/* It starts zeroed. */
+struct bar {
+	bool is_shown;
+	uint64_t first_time, last_time;
+	uint64_t last_copied;
+	double first_share, rate;
+};
+
+/* From 0 to 1. */
+double progress_share(const struct progress *progress);
+
+void bar_draw(struct bar *bar, const struct progress *progress);
+void bar_clear(struct bar *bar);
