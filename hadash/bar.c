@@ -68,8 +68,8 @@ void bar_draw(struct bar *bar, const struct progress *progress)
 	measure(bar, progress, now);
 	tell_time_left(bar, progress, now, left, sizeof(left));
 	memset(filled, '#', (size_t)(share * BAR_WIDTH));
-	snprintf(line, sizeof(line), "[%-*s] %3d%%  %s/s  %s  %s of %s  %ju of %ju files", BAR_WIDTH,
-		 filled, (int)(share * 100), size_label((uint64_t)bar->rate).text, left,
+	snprintf(line, sizeof(line), "[%-*s] %3d%%  %s/s  %s  %s of %s  %ju of %ju files",
+		 BAR_WIDTH, filled, (int)(share * 100), size_label((uint64_t)bar->rate).text, left,
 		 size_label(progress->bytes_done).text, size_label(progress->bytes).text,
 		 (uintmax_t)progress->files_done, (uintmax_t)progress->files);
 	fflush(stdout);

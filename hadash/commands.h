@@ -4,3 +4,10 @@
 #include "hadash/arguments.h"
 
 int command_stat(int argc, char **argv, struct options *options);
+
+int command_stage_in(int argc, char **argv, struct options *options);
+int command_stage_out(int argc, char **argv, struct options *options);
+int command_drain(int argc, char **argv, struct options *options);
+int command_tasks(int argc, char **argv, struct options *options);
+int command_wait(int argc, char **argv, struct options *options);
+int command_cancel(int argc, char **argv, struct options *options);

@@ -52,11 +52,13 @@ int stage_complain(uint64_t task, int error)
 	struct task_id id = task_id(task);
 
 	if (error == -ESRCH)
-		log_error("task %s is unknown, another user's, or ended with its server; see 'hadash "
-			  "tasks'",
-			  id.text);
+		log_error(
+			"task %s is unknown, another user's, or ended with its server; see 'hadash "
+			"tasks'",
+			id.text);
 	else if (error == -EHOSTDOWN)
-		log_error("task %s may be with a server that is down; see 'spillway status'", id.text);
+		log_error("task %s may be with a server that is down; see 'spillway status'",
+			  id.text);
 	else if (error == -EIO)
 		log_error("the server does not answer; see 'spillway status', and run this again");
 	else if (error == -EUSERS)
@@ -207,13 +209,15 @@ static int follow(struct follower *follower)
 		struct stage_request request = follower->request;
 		uint64_t asked = clock_now();
 		struct wire answer;
-		bool cancels = follower->how == FOLLOW_CANCELLING || (was_signalled && !has_cancelled);
+		bool cancels =
+			follower->how == FOLLOW_CANCELLING || (was_signalled && !has_cancelled);
 
 		request.verb = cancels ? STAGE_CANCEL : request.verb;
 
 		int error = stage_ask(follower->site, request, NULL, &answer);
 
-		if (error && error != -EINTR && (error != -EHOSTDOWN || asked > last_heard + patience))
+		if (error && error != -EINTR &&
+		    (error != -EHOSTDOWN || asked > last_heard + patience))
 			return error;
 		if (!error) {
 			last_heard = asked;
@@ -223,7 +227,8 @@ static int follow(struct follower *follower)
 				return -EPROTO;
 
 			/* Only an answer to ATTEND has all the notes. */
-			if ((!cancels || follower->how == FOLLOW_CANCELLING) && take(follower, answer))
+			if ((!cancels || follower->how == FOLLOW_CANCELLING) &&
+			    take(follower, answer))
 				return 0;
 		}
 		if (clock_now() < asked + ASKING_PAUSE / 10)
@@ -240,7 +245,8 @@ static void note_signal(UNUSED int number)
 static void catch_signals(void)
 {
 	static const int numbers[] = {SIGINT, SIGTERM, SIGHUP};
-	struct sigaction action = {.sa_handler = note_signal, .sa_flags = SA_RESTART | SA_RESETHAND};
+	struct sigaction action = {.sa_handler = note_signal,
+				   .sa_flags = SA_RESTART | SA_RESETHAND};
 
 	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
 		if (signal(numbers[i], SIG_IGN) != SIG_IGN)
@@ -257,7 +263,8 @@ static void print_outcome(struct follower *follower)
 		json_t *object = progress_json(progress);
 		bool has_names = progress->flags & (STAGING_DRY_RUN | STAGING_VERBOSE);
 
-		for (unsigned kind = NOTE_FAILURE; kind <= (has_names ? NOTE_DELETE : NOTE_FAILURE); kind++)
+		for (unsigned kind = NOTE_FAILURE; kind <= (has_names ? NOTE_DELETE : NOTE_FAILURE);
+		     kind++)
 			json_object_set(object, keys[kind], follower->lists[kind]);
 		json_print(object);
 	} else if (follower->how == FOLLOW_DETACHING) {
@@ -287,7 +294,8 @@ static int judge(const struct follower *follower)
 		log_error("task %s was cancelled; run it again to copy the rest", id.text);
 	else if (progress->failures > follower->failures_shown)
 		log_error("task %s had %ju more failures; see the log of hadafsd-%u", id.text,
-			  (uintmax_t)(progress->failures - follower->failures_shown), progress->server);
+			  (uintmax_t)(progress->failures - follower->failures_shown),
+			  progress->server);
 	return progress->failures || progress->state > TASK_DONE ? EXIT_FAILURE : 0;
 }
 
@@ -296,7 +304,8 @@ int task_follow(struct site *site, uint64_t id, enum following how)
 	struct follower follower = {
 		.site = site,
 		.how = how,
-		.request = {.verb = how == FOLLOW_ATTENDING ? STAGE_ATTEND : STAGE_WATCH, .task = id},
+		.request = {.verb = how == FOLLOW_ATTENDING ? STAGE_ATTEND : STAGE_WATCH,
+			    .task = id},
 		.first_round = UINT64_MAX - 2,
 	};
 

@@ -12,6 +12,12 @@ static const struct command {
 	const char *summary;
 } commands[] = {
 	{"stat", command_stat, "show all that is known of a file"},
+	{"stage-in", command_stage_in, "copy from the global file system into HADAFS"},
+	{"stage-out", command_stage_out, "copy from HADAFS to the global file system"},
+	{"drain", command_drain, "copy a directory's files out as they are closed"},
+	{"tasks", command_tasks, "list copies and drains"},
+	{"wait", command_wait, "wait for a task"},
+	{"cancel", command_cancel, "end a task"},
 };
 
 static int dispatch(int argc, char **argv, struct options *options)

@@ -1,13 +1,18 @@
 # It has libhadafs built in, since it uses more of that than hadafs.h gives.
 executable('hadash',
   files(
+    '../hadafs/server/mover/messages.c',
     'arguments.c',
+    'bar.c',
+    'follow.c',
     'location.c',
     'main.c',
     'orders.c',
     'output.c',
     'site.c',
+    'staging.c',
     'stat.c',
+    'tasks.c',
   ),
   objects: libhadafs.extract_all_objects(recursive: false),
   c_args: '-D_FILE_OFFSET_BITS=64',

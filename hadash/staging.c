@@ -77,10 +77,11 @@ static int take_rate(struct wish *wish, const char *typed)
 	if (length > 2 && strcasecmp(size.text + length - 2, "/s") == 0)
 		size.text[length - 2] = '\0';
 	if (size_parse(size.text, rate) || (*rate && *rate < RATE_MIN))
-		return command_bad_usage(wish->command,
-					 "--bwlimit takes bytes a second, from 16k up, as 200M; not "
-					 "\"%s\"",
-					 text_excerpt(typed, strlen(typed)).text);
+		return command_bad_usage(
+			wish->command,
+			"--bwlimit takes bytes a second, from 16k up, as 200M; not "
+			"\"%s\"",
+			text_excerpt(typed, strlen(typed)).text);
 	return 0;
 }
 
@@ -132,7 +133,8 @@ static const char *in_hadafs(struct wish *wish, const char *typed, bool is_conte
 	struct path root = path_format("%.*s", (int)location.mount_length, location.path.text);
 
 	if (*wish->hadafs_root.text && strcmp(wish->group, location.group) != 0) {
-		log_error("%s is in another group than the path before it; copy each by itself", typed);
+		log_error("%s is in another group than the path before it; copy each by itself",
+			  typed);
 		return NULL;
 	}
 	wish->hadafs_root = root;
@@ -157,7 +159,8 @@ static bool find_global(struct wish *wish, const char *typed, struct location *l
 	return true;
 }
 
-/* The last part of a path is left to the servers, since a link there may be what is to be copied. */
+/* The last part of a path is left to the servers, since a link there may be what is to be copied.
+ */
 static const char *in_global(struct wish *wish, const char *typed, bool is_contents)
 {
 	const struct config *config = &wish->site.config;
@@ -171,10 +174,11 @@ static const char *in_global(struct wish *wish, const char *typed, bool is_conte
 		const char *root = config->lwfs.export ?: config->lwfs.service.mount;
 
 		if (root)
-			log_error("%s is not on the global file system; give a path under %s", typed,
-				  root);
+			log_error("%s is not on the global file system; give a path under %s",
+				  typed, root);
 		else
-			log_error("%s names no global file system; set [lwfs] export", config->path);
+			log_error("%s names no global file system; set [lwfs] export",
+				  config->path);
 		return NULL;
 	}
 	if (strlen(location.path.text) >= PATH_MAX - 1) {
@@ -221,7 +225,8 @@ static uint64_t find_same_drain(struct wish *wish)
 static int start(struct wish *wish)
 {
 	struct staging *staging = &wish->staging;
-	struct stage_request request = {.verb = STAGE_START, .task = (random_id() & TASK_ID_MAX) ?: 1};
+	struct stage_request request = {.verb = STAGE_START,
+					.task = (random_id() & TASK_ID_MAX) ?: 1};
 	uint64_t same = staging->kind == STAGING_DRAIN ? find_same_drain(wish) : 0;
 	struct wire answer;
 
@@ -256,11 +261,14 @@ static int carry_out(struct wish *wish, const struct arguments *arguments)
 		else
 			status = EXIT_FAILURE;
 	}
-	if (status && sources->count) {
+	if (status)
 		staging->flags |= STAGING_LACKS_SOURCE;
-		status = site_enter(&wish->site, wish->hadafs_root.text, &(struct location){0}) ? -1 : status;
-	}
-	status = sources->count && status >= 0 ? start(wish) | status : EXIT_FAILURE;
+
+	/* The last of them may have been in another group. */
+	if (!sources->count || site_enter(&wish->site, staging->hadafs_root, &(struct location){0}))
+		status = EXIT_FAILURE;
+	else
+		status |= start(wish);
 	while (sources->count)
 		free((char *)sources->each[--sources->count]);
 	free(sources->each);
@@ -285,7 +293,8 @@ static int run(const struct syntax *syntax, enum staging_kind kind, int argc, ch
 	if (!arguments_parse(syntax, argc, argv, &wish, options, &arguments))
 		return arguments.status;
 	if (staging_conflict(wish.staging.flags))
-		return command_bad_usage(syntax->command, "%s", staging_conflict(wish.staging.flags));
+		return command_bad_usage(syntax->command, "%s",
+					 staging_conflict(wish.staging.flags));
 	if (site_open(&wish.site, options))
 		return EXIT_FAILURE;
 	return site_close(&wish.site, carry_out(&wish, &arguments));
@@ -297,7 +306,11 @@ int command_stage_in(int argc, char **argv, struct options *options)
 		"hadash stage-in",
 		"Usage: hadash stage-in [OPTION]... SRC... DEST\n"
 		"Has the servers copy from the global file system into HADAFS.\n" STAGE_HELP,
-		"nv", stage_options, 2, ANY_NUMBER, take_option};
+		"nv",
+		stage_options,
+		2,
+		ANY_NUMBER,
+		take_option};
 
 	return run(&syntax, STAGING_IN, argc, argv, options);
 }
@@ -308,7 +321,11 @@ int command_stage_out(int argc, char **argv, struct options *options)
 		"hadash stage-out",
 		"Usage: hadash stage-out [OPTION]... SRC... DEST\n"
 		"Has the servers copy from HADAFS to the global file system.\n" STAGE_HELP,
-		"nv", stage_options, 2, ANY_NUMBER, take_option};
+		"nv",
+		stage_options,
+		2,
+		ANY_NUMBER,
+		take_option};
 
 	return run(&syntax, STAGING_OUT, argc, argv, options);
 }
@@ -320,7 +337,11 @@ int command_drain(int argc, char **argv, struct options *options)
 		"Usage: hadash drain [OPTION]... DIR DEST\n"
 		"From now on, has each file under DIR copied to its place under DEST once it is\n"
 		"closed. Prints the task's id; 'hadash cancel' ends it.\n\n" FILTER_HELP,
-		NULL, DRAIN_OPTIONS, 2, 2, take_option};
+		NULL,
+		DRAIN_OPTIONS,
+		2,
+		2,
+		take_option};
 
 	return run(&syntax, STAGING_DRAIN, argc, argv, options);
 }

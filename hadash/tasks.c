@@ -89,7 +89,8 @@ static bool parse_id(const char *typed, uint64_t *id)
 	typed += strspn(typed, " \t");
 	digits = strspn(typed, "0123456789abcdefABCDEF");
 	*id = strtoull(typed, NULL, 16);
-	return digits && digits <= TASK_ID_DIGITS && !typed[digits + strspn(typed + digits, " \t\r\n")];
+	return digits && digits <= TASK_ID_DIGITS &&
+	       !typed[digits + strspn(typed + digits, " \t\r\n")];
 }
 
 static int follow_each(const struct syntax *syntax, int argc, char **argv, struct options *options,
@@ -103,9 +104,10 @@ static int follow_each(const struct syntax *syntax, int argc, char **argv, struc
 		return arguments.status;
 	for (char **typed = arguments.operands; *typed; typed++)
 		if (!parse_id(*typed, &id))
-			return command_bad_usage(syntax->command,
-						 "\"%s\" is no task's id; 'hadash tasks' lists them",
-						 text_excerpt(*typed, strlen(*typed)).text);
+			return command_bad_usage(
+				syntax->command,
+				"\"%s\" is no task's id; 'hadash tasks' lists them",
+				text_excerpt(*typed, strlen(*typed)).text);
 	if (site_open(&site, options))
 		return EXIT_FAILURE;
 
@@ -121,7 +123,8 @@ int command_wait(int argc, char **argv, struct options *options)
 	static const struct syntax syntax = {
 		.command = "hadash wait",
 		.help = "Usage: hadash wait ID...\n"
-			"Waits for each task to end, prints its failures, and exits as it would have.\n"
+			"Waits for each task to end, prints its failures, and exits as it would "
+			"have.\n"
 			"For a drain, it waits until all files are closed and copied.\n",
 		.fewest = 1,
 		.most = ANY_NUMBER,

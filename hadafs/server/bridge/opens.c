@@ -18,7 +18,8 @@ int open_file(struct task *task, const struct found *file, uint32_t flags, struc
 	for (uint32_t i = 0; i < summary->stripe_count; i++)
 		open->pieces[i].member = summary->stripes[i];
 
-	int error = handle_open(task->group, &open->hold, summary->attr.id, flags & OPEN_WRITE, &task->patience);
+	int error = handle_open(task->group, &open->hold, summary->attr.id, flags & OPEN_WRITE,
+				&task->patience);
 
 	if (error)
 		free(open);
@@ -60,7 +61,8 @@ int hold_call(struct task *task, struct open *open, struct request *request, str
 		if (open->has_locked && !handle_is_open(&open->hold))
 			return -ENOTOKEN;
 
-		int error = reach(task, open, &open->hold, open->file.summary.attr.id.stamp, open->flags & OPEN_WRITE);
+		int error = reach(task, open, &open->hold, open->file.summary.attr.id.stamp,
+				  open->flags & OPEN_WRITE);
 
 		error = error
 				?: handle_call(task->group, &open->hold, request, reply,

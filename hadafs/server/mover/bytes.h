@@ -7,7 +7,8 @@
 #define APPEND(array, count)                                                                       \
 	({                                                                                         \
 		if (!((count) & ((count)-1)))                                                      \
-			(array) = must_realloc(array, (2 * (size_t)(count) + 1) * sizeof(*(array))); \
+			(array) =                                                                  \
+				must_realloc(array, (2 * (size_t)(count) + 1) * sizeof(*(array))); \
 		(__typeof__(array))memset(&(array)[(count)++], 0, sizeof(*(array)));               \
 	})
 

@@ -241,6 +241,7 @@ int content_copy(struct errand *errand, struct opened *from, struct opened *to, 
 
 	if (layout && layout->stripe_count > 1 && layout->stripe_size >= SHARED_STRIPE_MIN &&
 	    size / layout->stripe_size >= SHARED_STRIPES_MIN)
-		return set_size(to, size) ?: share_out(errand, to->side->pair, layout, whole, digest);
+		return set_size(to, size)
+			       ?: share_out(errand, to->side->pair, layout, whole, digest);
 	return copy_and_check(errand, from, to, (struct part){.size = size, .count = 1}, digest);
 }

@@ -56,9 +56,9 @@ static void fail(struct work *work, struct copy *copy, int error)
 {
 	if (!error)
 		return;
-	copy->result = (struct result){
-		work->sides.source_failed ? VERDICT_SOURCE_FAILED : VERDICT_DESTINATION_FAILED,
-		(uint32_t)-error, 0};
+	copy->result = (struct result){work->sides.source_failed ? VERDICT_SOURCE_FAILED
+								 : VERDICT_DESTINATION_FAILED,
+				       (uint32_t)-error, 0};
 	work->has_seen_no_room |= error == -ENOSPC;
 	if (copy->temporary.text[0])
 		side_remove(&work->sides.to, copy->job.to, copy->temporary.text, S_IFREG);
@@ -101,7 +101,8 @@ static int can_stay(struct work *work, struct copy *copy, struct ends *ends,
 
 	if ((wanted->mode ^ present->mode) & S_IFMT)
 		return false;
-	if (xattrs_read(&work->sides.to, ends->to, &xattrs) || xattrs_differ(&ends->xattrs, &xattrs))
+	if (xattrs_read(&work->sides.to, ends->to, &xattrs) ||
+	    xattrs_differ(&ends->xattrs, &xattrs))
 		return false;
 	if (S_ISLNK(wanted->mode))
 		return has_same_target(&work->sides, ends);
@@ -256,8 +257,8 @@ static int prepare(struct work *work, struct copy *copy)
 	copy->result.verdict = VERDICT_COPIED;
 	if (work->is_dry)
 		return 0;
-	copy->temporary = temporary_for(&sides->to, work->errand->head.run, copy->job.to,
-					copy->job.new_name);
+	copy->temporary =
+		temporary_for(&sides->to, work->errand->head.run, copy->job.to, copy->job.new_name);
 	aim(&ends, copy, copy->temporary.text);
 	return (S_ISREG(copy->source.mode) ? copy_plain : copy_special)(work, copy, &ends);
 }
@@ -341,7 +342,8 @@ static int sync_names(struct work *work)
 	uint64_t last = 0;
 	int error = 0;
 
-	for (struct copy *copy = work->copies; !error && copy < work->copies + work->count; copy++) {
+	for (struct copy *copy = work->copies; !error && copy < work->copies + work->count;
+	     copy++) {
 		bool matters = copy->result.verdict == VERDICT_COPIED || is_pending(work, copy);
 
 		if (!matters || copy->job.to.id.ino == last)
@@ -399,7 +401,8 @@ static void copy_files(struct work *work)
 
 static void take_jobs(struct work *work)
 {
-	for (struct job job = {0}; work->count < BATCH_JOBS_MAX && job_next(&work->errand->jobs, &job);)
+	for (struct job job = {0};
+	     work->count < BATCH_JOBS_MAX && job_next(&work->errand->jobs, &job);)
 		APPEND(work->copies, work->count)->job = job;
 	work->subjects = must_realloc(NULL, (work->count + 1) * sizeof(*work->subjects));
 	for (size_t i = 0; i < work->count; i++) {
@@ -431,8 +434,9 @@ void errand_work(struct errand *errand)
 	for (struct copy *copy = work.copies; copy < work.copies + work.count; copy++) {
 		if (error || has_parts)
 			fail(&work, copy,
-			     error ?: content_copy_part(errand, &work.sides, &copy->job,
-							&copy->result.digest));
+			     error
+				     ?: content_copy_part(errand, &work.sides, &copy->job,
+							  &copy->result.digest));
 		BYTES_CODE(&errand->results, RESULT_SIZE, code_result, &copy->result);
 	}
 	sides_close(&work.sides);

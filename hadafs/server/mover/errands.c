@@ -88,7 +88,8 @@ static int on_offer(struct mover *mover, const struct request *request)
 	errand->jobs = bytes_wire(&errand->batch);
 	code_batch_head((struct codec){&errand->jobs, true}, &errand->head);
 
-	int error = errand->jobs.failed ? -EPROTONOSUPPORT : mover_thread_start(mover, work, errand);
+	int error =
+		errand->jobs.failed ? -EPROTONOSUPPORT : mover_thread_start(mover, work, errand);
 
 	if (error)
 		forget(mover, errand);

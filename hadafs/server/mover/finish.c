@@ -18,8 +18,9 @@ static bool delete_contents(struct run *run, const struct subject *entry, const 
 	AUTO_FREE char *path = path_join(entry->directory.path, entry->name);
 	AUTO_LISTING(inside);
 	struct attr attr;
-	int error = strlen(path) >= PATH_MAX ? -ENAMETOOLONG
-					     : side_look_up(to, entry->directory, entry->name, &attr);
+	int error = strlen(path) >= PATH_MAX
+			    ? -ENAMETOOLONG
+			    : side_look_up(to, entry->directory, entry->name, &attr);
 	bool is_empty = true;
 
 	if (destination_fails(run, path, "", error))
@@ -69,7 +70,8 @@ static int make_link(struct run *run, struct file_ref file, const struct transfe
 	struct side *to = &run->sides.to;
 	struct file_ref directory = link->folder->to;
 	const char *name = link->subject.name;
-	struct request request = {OP_LINK, .file = file, .other_file = directory, .other_name = name};
+	struct request request = {OP_LINK, .file = file, .other_file = directory,
+				  .other_name = name};
 	struct attr present = {0};
 	int error = directory.id.ino ? side_look_up(to, directory, name, &present) : -ENOENT;
 
@@ -123,7 +125,8 @@ static void remove_names(struct run *run, struct transfers *names, const struct 
 	for (size_t i = 0; i < names->count; i++) {
 		struct subject *source = &names->each[i].subject;
 
-		source_fails(run, source->directory.path, source->name, remove_name(run, source, copy));
+		source_fails(run, source->directory.path, source->name,
+			     remove_name(run, source, copy));
 	}
 }
 
@@ -134,8 +137,9 @@ static void link_names(struct run *run, struct linked *linked)
 	AUTO_FREE char *path = path_join(first->folder->to.path, name);
 	bool is_dry = stage_has(run->stage, STAGING_DRY_RUN);
 	struct attr copy = {0};
-	int lack = linked->has_arrived ? side_look_up(&run->sides.to, first->folder->to, name, &copy)
-				       : -ELINK_FAILED;
+	int lack = linked->has_arrived
+			   ? side_look_up(&run->sides.to, first->folder->to, name, &copy)
+			   : -ELINK_FAILED;
 	bool is_whole = !lack;
 
 	if (lack == -ELINK_FAILED && run->staging->kind == STAGING_DRAIN)
@@ -145,7 +149,8 @@ static void link_names(struct run *run, struct linked *linked)
 	for (struct transfer *link = first + 1; link < first + linked->names.count; link++) {
 		int error = lack ?: make_link(run, (struct file_ref){copy.id, path}, link);
 
-		is_whole &= !destination_fails(run, link->folder->to.path, link->subject.name, error);
+		is_whole &=
+			!destination_fails(run, link->folder->to.path, link->subject.name, error);
 		count(run, &run->stage->progress.files_done);
 	}
 	if (is_whole && !is_dry && stage_has(run->stage, STAGING_MOVE))

@@ -6,8 +6,8 @@
 
 #include "hadafs/server/mesh/group.h"
 #include "hadafs/server/mover/bytes.h"
-#include "hadafs/server/mover/mover.h"
 #include "hadafs/server/mover/messages.h"
+#include "hadafs/server/mover/mover.h"
 
 /* Causes that no errno has. */
 enum {

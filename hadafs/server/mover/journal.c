@@ -66,8 +66,12 @@ static int open_journal(const struct mover *mover)
 
 int journal_write(struct stage *stage, struct progress *progress)
 {
-	struct journal journal = {JOURNAL_FORMAT, stage->began, stage->user, *progress,
-				  bytes_wire(&stage->encoded), bytes_wire(&stage->notes)};
+	struct journal journal = {JOURNAL_FORMAT,
+				  stage->began,
+				  stage->user,
+				  *progress,
+				  bytes_wire(&stage->encoded),
+				  bytes_wire(&stage->notes)};
 	int store = stage->mover->group->store.directory;
 	struct path draft = name_of(stage, ".new");
 	AUTO_BYTES(bytes);
@@ -92,7 +96,8 @@ int journal_write(struct stage *stage, struct progress *progress)
 
 void journal_remove(const struct stage *stage)
 {
-	AUTO_CLOSE int directory = stage_has(stage, STAGING_DETACH) ? open_journal(stage->mover) : -1;
+	AUTO_CLOSE int directory =
+		stage_has(stage, STAGING_DETACH) ? open_journal(stage->mover) : -1;
 
 	if (directory >= 0)
 		unlinkat(directory, name_of(stage, "").text, 0);

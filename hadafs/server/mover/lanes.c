@@ -1,4 +1,5 @@
-/* Files gather in a parcel for each member. A lane is a thread that sees one parcel at a time done. */
+/* Files gather in a parcel for each member. A lane is a thread that sees one parcel at a time done.
+ */
 #include <utlist.h>
 
 #include "hadafs/server/mover/errands.h"
@@ -195,7 +196,8 @@ static unsigned choose_member(struct run *run, const struct folder *folder,
 	if (run->staging->kind != STAGING_IN)
 		return subject->holder % GROUP_MEMBERS_MAX;
 
-	unsigned best = keeper_of(group, (struct name){folder->to.id.ino, new_name_of(run, subject)});
+	unsigned best =
+		keeper_of(group, (struct name){folder->to.id.ino, new_name_of(run, subject)});
 
 	for (size_t i = subject->attr.size < LARGE_FILE ? 0 : group_list_open(group, members); i--;)
 		if (given[members[i]] < given[best])
@@ -211,9 +213,13 @@ void lanes_add(struct run *run, const struct folder *folder, const struct subjec
 	struct parcel *parcel = lanes->filling[member];
 	uint64_t size = S_ISREG(subject->attr.mode) ? subject->attr.size : 0;
 	struct job directory = {JOB_DIRECTORY, .from = subject->directory, .to = folder->to};
-	struct job file = {JOB_FILE, .from.path = "", .name = subject->name,
-			   .new_name = new_name_of(run, subject), .id = subject->attr.id,
-			   .home = subject->home, .flags = flags};
+	struct job file = {JOB_FILE,
+			   .from.path = "",
+			   .name = subject->name,
+			   .new_name = new_name_of(run, subject),
+			   .id = subject->attr.id,
+			   .home = subject->home,
+			   .flags = flags};
 
 	if (!parcel) {
 		parcel = lanes->filling[member] = must_realloc(NULL, sizeof(*parcel));
@@ -250,7 +256,8 @@ void lanes_open(struct run *run)
 {
 	const struct stage *stage = run->stage;
 	const struct staging *staging = run->staging;
-	struct lanes *lanes = run->lanes = memset(must_realloc(NULL, sizeof(*lanes)), 0, sizeof(*lanes));
+	struct lanes *lanes = run->lanes =
+		memset(must_realloc(NULL, sizeof(*lanes)), 0, sizeof(*lanes));
 	uint16_t members[GROUP_MEMBERS_MAX];
 
 	lanes->wanted = min(max(2 * mover_members(stage->mover, members), LANES_MIN), LANES_MAX);

@@ -98,7 +98,8 @@ static void remember(struct lead *lead, struct run *run, time_t start)
 	lead->memory.since = run->failures ? 0 : start - CLOCK_SLACK;
 	run->next_memory = old;
 	if (lead->memory.open_count)
-		qsort(lead->memory.open, lead->memory.open_count, sizeof(uint64_t), compare_numbers);
+		qsort(lead->memory.open, lead->memory.open_count, sizeof(uint64_t),
+		      compare_numbers);
 }
 
 static void run_once(struct lead *lead)
@@ -115,8 +116,9 @@ static void run_once(struct lead *lead)
 	struct problem absence;
 
 	lead->was_idle = stage->progress.files_copied == copied;
-	lead->was_disturbed = stage_has(stage, STAGING_DETACH) && run.failures &&
-			      (run.lost_a_server || roll.absent || roll.all.boot != lead->roll.all.boot);
+	lead->was_disturbed =
+		stage_has(stage, STAGING_DETACH) && run.failures &&
+		(run.lost_a_server || roll.absent || roll.all.boot != lead->roll.all.boot);
 	if (run.failures && roll.absent) {
 		problem_set(&absence, 0, "hadafsd-%u is down%s; see 'spillway status'",
 			    roll.first_absent, roll.absent > 1 ? ", and others too" : "");
@@ -132,13 +134,15 @@ static void run_once(struct lead *lead)
 static void await_change(struct lead *lead, uint64_t run_time)
 {
 	struct stage *stage = lead->stage;
-	uint64_t pause = lead->was_idle ? max(DRAIN_REST_FACTOR * run_time, DRAIN_PAUSE) : DRAIN_PAUSE;
+	uint64_t pause =
+		lead->was_idle ? max(DRAIN_REST_FACTOR * run_time, DRAIN_PAUSE) : DRAIN_PAUSE;
 
 	rest(stage, stage->progress.failures ? max(pause, DRAIN_RETRY) : pause);
 	while (!stage_must_end(stage) && lead->memory.since && !lead->memory.open_count) {
 		struct roll roll = roll_call(stage->mover, stage->key, 0);
 
-		if (roll.all.boot != lead->roll.all.boot || roll.all.changes != lead->roll.all.changes)
+		if (roll.all.boot != lead->roll.all.boot ||
+		    roll.all.changes != lead->roll.all.changes)
 			return;
 		pthread_mutex_lock(&stage->mover->mutex);
 		stage->progress.rounds++;

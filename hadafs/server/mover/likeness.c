@@ -75,8 +75,9 @@ static bool has(const struct bytes *xattrs, const struct xattr *wanted, bool wit
 
 	for (struct xattr each; xattr_next(&all, &each);)
 		if (strcmp(each.name, wanted->name) == 0)
-			return !with_its_value || (each.size == wanted->size &&
-						   memcmp(each.value, wanted->value, each.size) == 0);
+			return !with_its_value ||
+			       (each.size == wanted->size &&
+				memcmp(each.value, wanted->value, each.size) == 0);
 	return false;
 }
 

@@ -1,6 +1,6 @@
 #include "hadafs/server/mover/messages.h"
 
-#define STAGING_FLAGS (2 * STAGING_VERBOSE - 1)
+#define STAGING_FLAGS (2 * STAGING_LACKS_SOURCE - 1)
 
 void code_stage_request(struct codec codec, struct stage_request *request)
 {
@@ -51,8 +51,9 @@ static bool is_sound(const struct staging *staging)
 {
 	if (staging->kind == STAGING_DRAIN)
 		return staging->flags == STAGING_DETACH && staging->sources.count == 1;
-	return (staging->kind == STAGING_IN || staging->kind == STAGING_OUT) && staging->sources.count &&
-	       !(staging->flags & ~(uint32_t)STAGING_FLAGS) && !staging_conflict(staging->flags);
+	return (staging->kind == STAGING_IN || staging->kind == STAGING_OUT) &&
+	       staging->sources.count && !(staging->flags & ~(uint32_t)STAGING_FLAGS) &&
+	       !staging_conflict(staging->flags);
 }
 
 void code_staging(struct codec codec, struct staging *staging)
@@ -79,14 +80,15 @@ void staging_free(struct staging *staging)
 
 void code_progress(struct codec codec, struct progress *progress)
 {
-	uint32_t *const shorts[] = {&progress->uid,	  &progress->kind,   &progress->flags,
-				    &progress->state,	  &progress->server, &progress->phase,
+	uint32_t *const shorts[] = {&progress->uid,	    &progress->kind,   &progress->flags,
+				    &progress->state,	    &progress->server, &progress->phase,
 				    &progress->source_count};
 	uint64_t *const longs[] = {
-		&progress->id,	       	      &progress->started, &progress->ended,
-		&progress->files,	       &progress->files_done,   &progress->bytes,	&progress->bytes_done,
-		&progress->files_copied, &progress->bytes_copied, &progress->deleted, &progress->failures,
-		&progress->rounds,       &progress->open_files};
+		&progress->id,	       &progress->started,	&progress->ended,
+		&progress->files,      &progress->files_done,	&progress->bytes,
+		&progress->bytes_done, &progress->files_copied, &progress->bytes_copied,
+		&progress->deleted,    &progress->failures,	&progress->rounds,
+		&progress->open_files};
 
 	for (size_t i = 0; i < ARRAY_SIZE(shorts); i++)
 		code32(codec, shorts[i]);

@@ -52,6 +52,7 @@ enum {
 	STAGING_MOVE = 1 << 3,
 	STAGING_DETACH = 1 << 4,
 	STAGING_VERBOSE = 1 << 5,
+	STAGING_LACKS_SOURCE = 1 << 6, /* the user named one more, which hadash could not place */
 };
 
 struct texts {
@@ -64,7 +65,7 @@ struct staging {
 	uint32_t kind;
 	uint32_t flags;
 	uint32_t umask; /* for a destination that stands for no directory of the source */
-	uint64_t rate; /* bytes a second; 0 for no limit */
+	uint64_t rate;	/* bytes a second; 0 for no limit */
 
 	/* Where the user has the two roots, for messages and for links that are absolute. */
 	const char *hadafs_root, *global_root;
@@ -112,7 +113,7 @@ struct progress {
 	const char *source, *destination;
 };
 
-#define PROGRESS_SIZE_MAX (256 + 4 * PATH_MAX)
+#define PROGRESS_SIZE_MIN 128
 
 void code_progress(struct codec codec, struct progress *progress);
 

@@ -16,7 +16,8 @@ const char *cause_of(int error)
 	case ESOURCE_CHANGED:
 		return "it changed while it was copied; run this again";
 	case ESTALE:
-		return "it, or its directory, was moved or removed meanwhile, or is not the same on "
+		return "it, or its directory, was moved or removed meanwhile, or is not the same "
+		       "on "
 		       "every server";
 	case ECOPY_DIFFERS:
 		return "the copy's checksum is not the source's; have its storage checked";
@@ -58,7 +59,8 @@ int mover_thread_start(struct mover *mover, void *(*run)(void *), void *argument
 
 	*start = (struct start){run, argument};
 
-	int error = mover->group->stopping ? ESHUTDOWN : pthread_create(&thread, NULL, begin, start);
+	int error =
+		mover->group->stopping ? ESHUTDOWN : pthread_create(&thread, NULL, begin, start);
 
 	if (error) {
 		free(start);
@@ -243,9 +245,9 @@ int mover_serve(struct task *task, struct wire given, struct wire *answer)
 	if (asked.verb == STAGE_START)
 		return stages_start(task->group->mover, asked.task, task->caller, given);
 
-	struct request request = {OP_MOVE, asked.verb, .offset = asked.task,
-				  .position = asked.position,
-				  .floor = task->call->is_administrator ? ANY_USER : task->caller->uid};
+	struct request request = {
+		OP_MOVE, asked.verb, .offset = asked.task, .position = asked.position,
+		.floor = task->call->is_administrator ? ANY_USER : task->caller->uid};
 
 	return asked.verb == STAGE_LIST ? list_all(task, request, answer)
 					: find_leader(task, asked.server, request, answer);

@@ -107,13 +107,14 @@ static void delete_if_safe(struct run *run)
 	struct stage *stage = run->stage;
 	bool is_whole = !roll_call(stage->mover, stage->key, 0).absent && !run->lost_a_server;
 
-	if (is_whole && !run->source_failed)
+	if (is_whole && !run->source_failed && !stage_has(stage, STAGING_LACKS_SOURCE))
 		delete_extraneous(run);
 	else if (!stage_must_end(stage))
 		run_complain(run, false, run->staging->destination, "",
-			     is_whole ? "nothing was deleted, since part of the source could not be "
-					"read"
-				      : "nothing was deleted, since a server is down");
+			     is_whole
+				     ? "nothing was deleted, since part of the source could not be "
+				       "read"
+				     : "nothing was deleted, since a server is down");
 	for (size_t i = 0; i < run->blocked.count; i++)
 		walk_send(run, run->blocked.each[i].folder, &run->blocked.each[i].subject, 0);
 	lanes_flush(run);

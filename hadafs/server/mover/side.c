@@ -155,8 +155,8 @@ int side_create(struct side *side, struct file_ref directory, const char *name, 
 int side_open_piece(struct side *side, uint64_t ino, struct opened *file)
 {
 	*file = (struct opened){side, &side->mover->group->answers, NULL};
-	return opened_call(file, (struct request){OP_OPEN, OPEN_READ, .file.id = {ino, PIECE_STAMP}},
-			   NULL);
+	return opened_call(
+		file, (struct request){OP_OPEN, OPEN_READ, .file.id = {ino, PIECE_STAMP}}, NULL);
 }
 
 void opened_close(struct opened *file)

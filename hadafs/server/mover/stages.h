@@ -8,8 +8,8 @@ struct stage {
 	struct credential user;
 	struct bytes encoded; /* `staging` points into it */
 	struct staging staging;
-	uint64_t key;	/* the same for tasks in which one user copies the same paths */
-	uint64_t began; /* nanoseconds since the epoch */
+	uint64_t key;	 /* the same for tasks in which one user copies the same paths */
+	uint64_t began;	 /* nanoseconds since the epoch */
 	bool is_resumed; /* after a restart */
 
 	struct progress progress;

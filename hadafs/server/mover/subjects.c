@@ -61,7 +61,8 @@ int facts_answer(struct store *store, struct wire asked, struct wire *answer)
 
 static void take_summary(struct subject *subject, const struct summary *summary, uint32_t facts)
 {
-	bool is_one_piece = summary->stripe_count == 1 || summary->attr.size <= summary->stripe_size;
+	bool is_one_piece =
+		summary->stripe_count == 1 || summary->attr.size <= summary->stripe_size;
 
 	subject->attr = summary->attr;
 	subject->holder = summary->stripe_count ? summary->stripes[0] : subject->home;
@@ -271,7 +272,8 @@ int listing_read(struct side *side, struct file_ref directory, bool examines,
 		 struct listing *listing)
 {
 	size_t before = listing->count;
-	int error = (side->is_hadafs ? list_hadafs : list_global)(side, directory, examines, listing);
+	int error =
+		(side->is_hadafs ? list_hadafs : list_global)(side, directory, examines, listing);
 
 	if (listing->count > before)
 		examine_unknown(side, listing->each + before, listing->count - before);

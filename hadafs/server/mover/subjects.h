@@ -8,6 +8,7 @@ enum {
 	FACT_LIVE = 1 << 1,    /* its size and times are its pieces' */
 	FACT_WRITERS = 1 << 2, /* it is open for writing */
 	FACT_ONE_PIECE = 1 << 3,
+	FACT_ROOT = 1 << 4, /* it is its `directory`, which has the name only where it is mounted */
 };
 
 struct subject {

@@ -27,7 +27,8 @@ static int make_directory(struct run *run, struct file_ref parent, const char *n
 			  struct attr *made)
 {
 	struct side *to = &run->sides.to;
-	struct request request = {OP_MAKE, .file = parent, .name = name, .attr.mode = S_IFDIR | mode};
+	struct request request = {OP_MAKE, .file = parent, .name = name,
+				  .attr.mode = S_IFDIR | mode};
 	struct reply reply = {0};
 	int error = stage_has(run->stage, STAGING_DRY_RUN) ? 0 : side_call(to, request, &reply);
 
@@ -84,8 +85,9 @@ static bool may_have_changed(const struct run *run, const struct folder *folder,
 
 	return folder->is_fresh || source->attr.ctime.tv_sec >= memory->since ||
 	       source->attr.nlink > 1 ||
-	       (memory->open_count && bsearch(&source->attr.id.ino, memory->open, memory->open_count,
-					      sizeof(uint64_t), compare_numbers));
+	       (memory->open_count &&
+		bsearch(&source->attr.id.ino, memory->open, memory->open_count, sizeof(uint64_t),
+			compare_numbers));
 }
 
 /* Says whether it is the file's first name. */
@@ -129,7 +131,8 @@ static bool is_excluded(const struct run *run, const struct folder *folder,
 /* Of those with one name, directories come first, and else the one that was named first. */
 static int compare_subjects(const void *left, const void *right)
 {
-	const struct subject *a = *(struct subject *const *)left, *b = *(struct subject *const *)right;
+	const struct subject *a = *(struct subject *const *)left,
+			     *b = *(struct subject *const *)right;
 
 	return strcmp(a->name, b->name) ?: S_ISDIR(b->attr.mode) - S_ISDIR(a->attr.mode) ?: (a > b) - (a < b);
 }
@@ -237,6 +240,14 @@ static void list_sources(struct run *run, struct folder *folder, struct listing 
 	folder->is_touched |= folder->attr.ctime.tv_sec >= run->memory->since;
 }
 
+static void add_origin(struct folder *folder, const struct subject *directory)
+{
+	const char *name = directory->facts & FACT_ROOT ? "" : directory->name;
+
+	*APPEND(folder->from, folder->from_count) =
+		(struct file_ref){directory->attr.id, path_join(directory->directory.path, name)};
+}
+
 /* `wanted` may have entries already. */
 static void walk_folder(struct run *run, struct folder *folder, struct listing *wanted)
 {
@@ -259,7 +270,8 @@ static void walk_folder(struct run *run, struct folder *folder, struct listing *
 			continue;
 
 		bool is_first = strcmp(source->name, last) != 0;
-		const struct subject *there = pass_to(run, folder, &others, new_name_of(run, source));
+		const struct subject *there =
+			pass_to(run, folder, &others, new_name_of(run, source));
 
 		if (source_fails(run, source->directory.path, source->name, source->error))
 			continue;
@@ -267,8 +279,7 @@ static void walk_folder(struct run *run, struct folder *folder, struct listing *
 		if (is_first)
 			child = S_ISDIR(source->attr.mode) ? enter(run, folder, source) : NULL;
 		if (child && S_ISDIR(source->attr.mode))
-			*APPEND(child->from, child->from_count) = (struct file_ref){
-				source->attr.id, path_join(source->directory.path, source->name)};
+			add_origin(child, source);
 		else if (is_first && !S_ISDIR(source->attr.mode))
 			take_file(run, folder, source, there, is_listed);
 	}
@@ -280,22 +291,32 @@ static const char *root_of(const struct run *run, const struct side *side)
 	return side->is_hadafs ? run->staging->hadafs_root : run->staging->global_root;
 }
 
-/* Adds a source to the top folder's directories, if it stands for what is in one, or its entries. */
+/* Adds a source to the top folder's directories, if it stands for what is in one, or its entries.
+ */
 static void find_source(struct run *run, const char *path, struct folder *top,
 			struct listing *entries)
 {
 	struct side *from = &run->sides.from;
+	const char *root_name = basename(root_of(run, from));
 	struct spot spot;
 	struct attr attr;
 	int error = spot_find(from, root_of(run, from), path, false, &spot);
 
+	if (!error && !*path && *root_name) {
+		struct subject *root =
+			listing_add(entries, (struct file_ref){spot.directory_id, ""}, root_name);
+
+		root->attr = (struct attr){.id = spot.directory_id, .mode = S_IFDIR};
+		root->facts = FACT_ROOT;
+		return;
+	}
 	if (!error && !spot.name[0]) {
 		*APPEND(top->from, top->from_count) =
 			(struct file_ref){spot.directory_id, path_join(spot.directory, "")};
 		return;
 	}
 	error = error ?: side_look_up(from, spot_directory(&spot), spot.name, &attr);
-	if (!error && path[strlen(path) - 1] == '/')
+	if (!error && *path && path[strlen(path) - 1] == '/')
 		error = -ENOTDIR;
 	if (error == -ENOENT && run->stage->is_resumed && stage_has(run->stage, STAGING_MOVE))
 		return;
@@ -305,7 +326,8 @@ static void find_source(struct run *run, const char *path, struct folder *top,
 	char *parent = *APPEND(run->parents, run->parent_count) = path_join(spot.directory, "");
 
 	subjects_examine(
-		from, listing_add(entries, (struct file_ref){spot.directory_id, parent}, spot.name), 1);
+		from, listing_add(entries, (struct file_ref){spot.directory_id, parent}, spot.name),
+		1);
 }
 
 static int find_destination(struct run *run, struct folder *top, const struct listing *entries)
@@ -318,20 +340,22 @@ static int find_destination(struct run *run, struct folder *top, const struct li
 
 	if (error)
 		return error;
-	if (spot->name[0] && run->staging->sources.count == 1 && entries->count &&
+	if (spot->name[0] && run->staging->sources.count == 1 &&
+	    !stage_has(run->stage, STAGING_LACKS_SOURCE) && entries->count &&
 	    !S_ISDIR(entries->each->attr.mode) && path[strlen(path) - 1] != '/')
 		run->new_name = spot->name;
 	top->is_new = spot->name[0] && !run->new_name;
 	top->to.path = path_join(spot->directory, top->is_new ? spot->name : "");
 	if (!top->is_new)
 		error = side_describe(to, spot_directory(spot), &attr);
-	else if (side_look_up(to, spot_directory(spot), spot->name, &attr) == 0 && !S_ISDIR(attr.mode))
+	else if (side_look_up(to, spot_directory(spot), spot->name, &attr) == 0 &&
+		 !S_ISDIR(attr.mode))
 		error = -ENOTDIR;
 	else
-		error = make_directory(run, spot_directory(spot), spot->name,
-				       top->from_count ? S_IRWXU
-						       : (ACCESSPERMS & ~run->staging->umask) | S_IRWXU,
-				       &attr);
+		error = make_directory(
+			run, spot_directory(spot), spot->name,
+			top->from_count ? S_IRWXU : (ACCESSPERMS & ~run->staging->umask) | S_IRWXU,
+			&attr);
 	top->to.id = attr.id;
 	if (!error && top->is_new)
 		run_note(run, NOTE_COPY, top->to.path, "/");
@@ -361,8 +385,7 @@ bool walk(struct run *run)
 					    find_destination(run, &top, &entries));
 
 	top.relative = path_join("", "");
-	top.is_fresh |= top.is_new ||
-			(top.from_count && top.from->id.ino != run->memory->top);
+	top.is_fresh |= top.is_new || (top.from_count && top.from->id.ino != run->memory->top);
 	top.is_touched = can_begin;
 	run->next_memory.top = top.from_count ? top.from->id.ino : 0;
 	*add_folder(run, top.to, NULL) = top;
