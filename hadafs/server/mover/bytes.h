@@ -62,7 +62,7 @@ static inline char *path_join(const char *directory, const char *name)
 	char *path = must_realloc(NULL, strlen(directory) + strlen(name) + 2);
 	char *end = stpcpy(path, directory);
 
-	if (*directory && *name && end[-1] != '/')
+	if (*directory && *name && *name != '/' && end[-1] != '/')
 		*end++ = '/';
 	stpcpy(end, name);
 	return path;

@@ -12,7 +12,7 @@
 #define DESCRIPTORS 128
 
 /* With more files than this, their file system is synced as a whole. */
-#define FEW_FILES 8
+#define FEW_FILES 32
 
 static int open_global(struct side *side)
 {
