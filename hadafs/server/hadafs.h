@@ -19,6 +19,7 @@ struct hadafs_settings {
 	unsigned threads;
 	const char *global; /* where files are staged to and from, or NULL */
 	bool global_squashes_root;
+	bool pass_descriptors;
 };
 
 /* Says whether hadafs_open() would take the store. It changes nothing, and heeds no lock. */

@@ -42,6 +42,7 @@ static int describe(const struct server_role *role, struct hadafs_settings *sett
 		.threads = hadafs->service.threads,
 		.global = role->config.lwfs.export,
 		.global_squashes_root = role->config.lwfs.service.root_squash,
+		.pass_descriptors = hadafs->pass_descriptors,
 	};
 	if (!settings->store)
 		return problem_set(problem, -EINVAL, "%s: [hadafs] has no \"store\"; add it",
