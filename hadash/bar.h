@@ -12,7 +12,7 @@ struct bar {
 };
 
 /* From 0 to 1. */
-double progress_share(const struct progress *progress);
+double tally_share(const struct tally *tally);
 
-void bar_draw(struct bar *bar, const struct progress *progress);
+void bar_draw(struct bar *bar, const struct tally *tally);
 void bar_clear(struct bar *bar);

@@ -15,7 +15,7 @@ struct follower {
 	struct site *site;
 	enum following how;
 	struct stage_request request;
-	struct progress progress;
+	struct tally tally;
 	struct bar bar;
 	uint64_t first_round;
 	uint64_t failures_shown;
@@ -74,15 +74,15 @@ int stage_complain(uint64_t task, int error)
 	return EXIT_FAILURE;
 }
 
-const char *kind_name(const struct progress *progress)
+const char *kind_name(const struct tally *tally)
 {
 	static const char *const names[] = {
 		[STAGING_IN] = "stage-in", [STAGING_OUT] = "stage-out", [STAGING_DRAIN] = "drain"};
 
-	return names[progress->kind];
+	return names[tally->kind];
 }
 
-const char *state_name(const struct progress *progress)
+const char *state_name(const struct tally *tally)
 {
 	static const char *const names[] = {[TASK_RUNNING] = "running",
 					    [TASK_WAITING] = "waiting",
@@ -90,37 +90,37 @@ const char *state_name(const struct progress *progress)
 					    [TASK_FAILED] = "failed",
 					    [TASK_CANCELLED] = "cancelled"};
 
-	return names[progress->state];
+	return names[tally->state];
 }
 
-json_t *progress_json(const struct progress *progress)
+json_t *tally_json(const struct tally *tally)
 {
 	const struct {
 		const char *key;
 		uint64_t value;
 	} numbers[] = {
-		{"uid", progress->uid},
-		{"source_count", progress->source_count},
-		{"started", progress->started},
-		{"files", progress->files},
-		{"files_done", progress->files_done},
-		{"files_copied", progress->files_copied},
-		{"files_open", progress->open_files},
-		{"files_deleted", progress->deleted},
-		{"bytes", progress->bytes},
-		{"bytes_done", progress->bytes_done},
-		{"bytes_copied", progress->bytes_copied},
-		{"failures", progress->failures},
+		{"uid", tally->uid},
+		{"source_count", tally->source_count},
+		{"started", tally->started},
+		{"files", tally->files},
+		{"files_done", tally->files_done},
+		{"files_copied", tally->files_copied},
+		{"files_open", tally->open_files},
+		{"files_deleted", tally->deleted},
+		{"bytes", tally->bytes},
+		{"bytes_done", tally->bytes_done},
+		{"bytes_copied", tally->bytes_copied},
+		{"failures", tally->failures},
 	};
-	json_t *object = must_have(json_pack(
-		"{s:s, s:s, s:s, s:o, s:b, s:o}", "id", task_id(progress->id).text, "kind",
-		kind_name(progress), "state", state_name(progress), "server",
-		json_sprintf("hadafsd-%u", progress->server), "detached",
-		(progress->flags & STAGING_DETACH) != 0, "ended",
-		progress->ended ? json_integer((json_int_t)progress->ended) : json_null()));
+	json_t *object = must_have(
+		json_pack("{s:s, s:s, s:s, s:o, s:b, s:o}", "id", task_id(tally->id).text, "kind",
+			  kind_name(tally), "state", state_name(tally), "server",
+			  json_sprintf("hadafsd-%u", tally->server), "detached",
+			  (tally->flags & STAGING_DETACH) != 0, "ended",
+			  tally->ended ? json_integer((json_int_t)tally->ended) : json_null()));
 
-	json_set_name(object, "source", progress->source);
-	json_set_name(object, "destination", progress->destination);
+	json_set_name(object, "source", tally->source);
+	json_set_name(object, "destination", tally->destination);
 	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
 		json_object_set_new(object, numbers[i].key,
 				    json_integer((json_int_t)numbers[i].value));
@@ -169,24 +169,24 @@ static bool show_notes(struct follower *follower, struct wire notes)
 /* A round that was under way may have missed a file, so it takes the one after. */
 static bool has_caught_up(struct follower *follower)
 {
-	const struct progress *progress = &follower->progress;
+	const struct tally *tally = &follower->tally;
 
-	follower->first_round = min(follower->first_round, progress->rounds);
-	return progress->kind == STAGING_DRAIN && progress->rounds >= follower->first_round + 2 &&
-	       (!progress->open_files || progress->failures);
+	follower->first_round = min(follower->first_round, tally->rounds);
+	return tally->kind == STAGING_DRAIN && tally->rounds >= follower->first_round + 2 &&
+	       (!tally->open_files || tally->failures);
 }
 
 /* Takes an answer, and says whether that was the last. */
 static bool take(struct follower *follower, struct wire notes)
 {
-	const struct progress *progress = &follower->progress;
-	bool has_ended = progress_has_ended(progress);
+	const struct tally *tally = &follower->tally;
+	bool has_ended = tally_has_ended(tally);
 
-	follower->request.server = progress->server;
+	follower->request.server = tally->server;
 	if (follower->how == FOLLOW_CANCELLING)
 		return has_ended;
 	if (follower->how == FOLLOW_DETACHING && !has_ended)
-		return progress->phase != PHASE_STARTING || progress->state == TASK_WAITING;
+		return tally->phase != WALK_STARTING || tally->state == TASK_WAITING;
 	if (!has_ended && has_caught_up(follower)) {
 		show_notes(follower, notes);
 		return true;
@@ -195,7 +195,7 @@ static bool take(struct follower *follower, struct wire notes)
 	    has_ended)
 		return false;
 	if (!has_ended)
-		bar_draw(&follower->bar, progress);
+		bar_draw(&follower->bar, tally);
 	return has_ended;
 }
 
@@ -222,7 +222,7 @@ static int follow(struct follower *follower)
 		if (!error) {
 			last_heard = asked;
 			has_cancelled |= cancels;
-			code_progress((struct codec){&answer, true}, &follower->progress);
+			code_tally((struct codec){&answer, true}, &follower->tally);
 			if (answer.failed)
 				return -EPROTO;
 
@@ -257,46 +257,45 @@ static void print_outcome(struct follower *follower)
 {
 	static const char *const keys[] = {
 		[NOTE_FAILURE] = "errors", [NOTE_COPY] = "copied", [NOTE_DELETE] = "deleted"};
-	const struct progress *progress = &follower->progress;
+	const struct tally *tally = &follower->tally;
 
 	if (follower->site->options->json) {
-		json_t *object = progress_json(progress);
-		bool has_names = progress->flags & (STAGING_DRY_RUN | STAGING_VERBOSE);
+		json_t *object = tally_json(tally);
+		bool has_names = tally->flags & (STAGING_DRY_RUN | STAGING_VERBOSE);
 
 		for (unsigned kind = NOTE_FAILURE; kind <= (has_names ? NOTE_DELETE : NOTE_FAILURE);
 		     kind++)
 			json_object_set(object, keys[kind], follower->lists[kind]);
 		json_print(object);
 	} else if (follower->how == FOLLOW_DETACHING) {
-		puts(task_id(progress->id).text);
+		puts(task_id(tally->id).text);
 	} else if (follower->how != FOLLOW_CANCELLING && isatty(STDOUT_FILENO)) {
 		printf("%s %ju of %ju files",
-		       progress->flags & STAGING_DRY_RUN ? "would copy" : "copied",
-		       (uintmax_t)progress->files_copied,
-		       (uintmax_t)max(progress->files, progress->files_copied));
-		if (progress->bytes_copied)
-			printf(", %s", size_label(progress->bytes_copied).text);
-		if (progress->flags & STAGING_DELETE)
-			printf("; %ju extraneous", (uintmax_t)progress->deleted);
+		       tally->flags & STAGING_DRY_RUN ? "would copy" : "copied",
+		       (uintmax_t)tally->files_copied,
+		       (uintmax_t)max(tally->files, tally->files_copied));
+		if (tally->bytes_copied)
+			printf(", %s", size_label(tally->bytes_copied).text);
+		if (tally->flags & STAGING_DELETE)
+			printf("; %ju extraneous", (uintmax_t)tally->deleted);
 		putchar('\n');
 	}
 }
 
 static int judge(const struct follower *follower)
 {
-	const struct progress *progress = &follower->progress;
-	struct task_id id = task_id(progress->id);
+	const struct tally *tally = &follower->tally;
+	struct task_id id = task_id(tally->id);
 
 	if (follower->how == FOLLOW_CANCELLING ||
-	    (follower->how == FOLLOW_DETACHING && !progress_has_ended(progress)))
+	    (follower->how == FOLLOW_DETACHING && !tally_has_ended(tally)))
 		return 0;
-	if (progress->state == TASK_CANCELLED)
+	if (tally->state == TASK_CANCELLED)
 		log_error("task %s was cancelled; run it again to copy the rest", id.text);
-	else if (progress->failures > follower->failures_shown)
+	else if (tally->failures > follower->failures_shown)
 		log_error("task %s had %ju more failures; see the log of hadafsd-%u", id.text,
-			  (uintmax_t)(progress->failures - follower->failures_shown),
-			  progress->server);
-	return progress->failures || progress->state > TASK_DONE ? EXIT_FAILURE : 0;
+			  (uintmax_t)(tally->failures - follower->failures_shown), tally->server);
+	return tally->failures || tally->state > TASK_DONE ? EXIT_FAILURE : 0;
 }
 
 int task_follow(struct site *site, uint64_t id, enum following how)

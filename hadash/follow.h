@@ -18,9 +18,9 @@ struct task_id {
 };
 
 struct task_id task_id(uint64_t id);
-const char *kind_name(const struct progress *progress);
-const char *state_name(const struct progress *progress);
-json_t *progress_json(const struct progress *progress);
+const char *kind_name(const struct tally *tally);
+const char *state_name(const struct tally *tally);
+json_t *tally_json(const struct tally *tally);
 
 enum following {
 	FOLLOW_ATTENDING, /* to its end, which a signal brings about */

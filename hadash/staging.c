@@ -207,13 +207,13 @@ static bool is_at(const char *shown, const char *root, const char *path)
 static uint64_t find_same_drain(struct wish *wish)
 {
 	const struct staging *staging = &wish->staging;
-	struct progress task = {0};
+	struct tally task = {0};
 	struct wire tasks;
 
 	stage_ask(&wish->site, (struct stage_request){.verb = STAGE_LIST}, NULL, &tasks);
 	for (wire_get32(&tasks); wire_left(&tasks) && !tasks.failed;) {
-		code_progress((struct codec){&tasks, true}, &task);
-		if (!tasks.failed && task.kind == STAGING_DRAIN && !progress_has_ended(&task) &&
+		code_tally((struct codec){&tasks, true}, &task);
+		if (!tasks.failed && task.kind == STAGING_DRAIN && !tally_has_ended(&task) &&
 		    task.uid == geteuid() &&
 		    is_at(task.source, staging->hadafs_root, staging->sources.each[0]) &&
 		    is_at(task.destination, staging->global_root, staging->destination))

@@ -11,20 +11,20 @@
 
 static int oldest_first(const void *left, const void *right)
 {
-	const struct progress *a = left, *b = right;
+	const struct tally *a = left, *b = right;
 
 	return (a->started > b->started) - (a->started < b->started)
 		       ?: (a->id > b->id) - (a->id < b->id);
 }
 
-static void print_row(const struct progress *task)
+static void print_row(const struct tally *task)
 {
 	const struct passwd *user = getpwuid(task->uid);
 	char number[16], done[32] = "-";
 
 	snprintf(number, sizeof(number), "%u", task->uid);
-	if (task->kind != STAGING_DRAIN && task->phase == PHASE_COUNTED)
-		snprintf(done, sizeof(done), "%d%%", (int)(100 * progress_share(task)));
+	if (task->kind != STAGING_DRAIN && task->phase == WALK_COUNTED)
+		snprintf(done, sizeof(done), "%d%%", (int)(100 * tally_share(task)));
 	printf("%s  %-8s  %-9s  %-9s  %4s  %8ju  %10s  %6ju  ", task_id(task->id).text,
 	       user ? user->pw_name : number, kind_name(task), state_name(task), done,
 	       (uintmax_t)task->files_copied, size_label(task->bytes_copied).text,
@@ -40,13 +40,13 @@ static int list_tasks(struct site *site)
 	struct wire answer;
 	int error = stage_ask(site, (struct stage_request){.verb = STAGE_LIST}, NULL, &answer);
 	uint32_t absent = wire_get32(&answer);
-	AUTO_FREE struct progress *tasks =
-		must_have(calloc(wire_left(&answer) / PROGRESS_SIZE_MIN + 1, sizeof(*tasks)));
+	AUTO_FREE struct tally *tasks =
+		must_have(calloc(wire_left(&answer) / TALLY_SIZE_MIN + 1, sizeof(*tasks)));
 	struct json_list list = {0};
 	size_t count = 0;
 
 	while (wire_left(&answer) && !answer.failed)
-		code_progress((struct codec){&answer, true}, &tasks[count++]);
+		code_tally((struct codec){&answer, true}, &tasks[count++]);
 	if (error || answer.failed)
 		return stage_complain(0, error ?: -EPROTO);
 	qsort(tasks, count, sizeof(*tasks), oldest_first);
@@ -55,7 +55,7 @@ static int list_tasks(struct site *site)
 		     "FAILED  PATHS");
 	for (size_t i = 0; i < count; i++)
 		if (site->options->json)
-			json_list_add(&list, progress_json(&tasks[i]));
+			json_list_add(&list, tally_json(&tasks[i]));
 		else
 			print_row(&tasks[i]);
 	if (site->options->json)

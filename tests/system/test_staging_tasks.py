@@ -201,7 +201,7 @@ def test_tasks_are_their_users_own_and_keep_their_failures(start_cluster, workdi
     assert {entry.st_uid for entry in map(os.stat, cluster.directory.glob("ssd/*/*/*"))} == {0}
     stage.hadash("cancel", slow)
     assert "was cancelled" in stage.fails("wait", slow)
-    assert stage.workdir.run("find", stage.near, "-type", "f", cwd="/").stdout == ""
+    assert stage.workdir.run("find", stage.near, "-type", "f").stdout == ""
 
 
 def test_damaged_task_file_is_named_and_never_run(stage):

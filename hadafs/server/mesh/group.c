@@ -125,9 +125,9 @@ struct patience patience_of(struct group *group)
 
 static __thread bool is_impatient;
 
-void patience_forgo(void)
+void patience_forgo(bool forgoes)
 {
-	is_impatient = true;
+	is_impatient = forgoes;
 }
 
 static bool is_away(const struct member *member)

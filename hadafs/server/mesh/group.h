@@ -87,8 +87,8 @@ struct patience {
 
 struct patience patience_of(struct group *group);
 
-/* From now on, this thread has no patience while any member is away. */
-void patience_forgo(void);
+/* While this is set, the thread has no patience if any member is away. */
+void patience_forgo(bool forgoes);
 
 /* Sleeps a little longer each time. Gives -EIO when it has run out. */
 int patience_pause(struct patience *patience);

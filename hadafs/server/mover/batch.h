@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/credential.h"
-#include "hadafs/server/mover/bytes.h"
+#include "hadafs/server/mover/buffer.h"
 #include "hadafs/server/mover/messages.h"
 
 #define BATCH_JOBS_MAX 1024

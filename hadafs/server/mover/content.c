@@ -185,10 +185,10 @@ int content_copy_part(struct errand *errand, struct sides *sides, const struct j
 static void offer_part(struct errand *errand, struct commission *commission, unsigned member,
 		       struct job *job)
 {
-	AUTO_BYTES(batch);
+	AUTO_BUFFER(batch);
 
-	BYTES_CODE(&batch, BATCH_HEAD_SIZE_MAX, code_batch_head, &errand->head);
-	BYTES_CODE(&batch, JOB_SIZE_MAX, code_job, job);
+	BUFFER_CODE(&batch, BATCH_HEAD_SIZE_MAX, code_batch_head, &errand->head);
+	BUFFER_CODE(&batch, JOB_SIZE_MAX, code_job, job);
 	commission_offer(errand->mover, commission, member, &batch);
 }
 
@@ -196,7 +196,7 @@ static int take_result(struct sides *sides, struct commission *commission, uint6
 {
 	struct result result = commission_result(commission);
 
-	bytes_free(&commission->answer);
+	buffer_free(&commission->answer);
 	*digest += result.digest;
 	return side_blame(result.verdict == VERDICT_SOURCE_FAILED ? &sides->from : &sides->to,
 			  -(int)result.error);

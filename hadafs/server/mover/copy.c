@@ -34,14 +34,14 @@ struct work {
 struct ends {
 	char *from_path, *to_path;
 	struct file_ref from, to;
-	struct bytes xattrs;
+	struct buffer xattrs;
 };
 
 static void ends_free(struct ends *ends)
 {
 	free(ends->from_path);
 	free(ends->to_path);
-	bytes_free(&ends->xattrs);
+	buffer_free(&ends->xattrs);
 }
 
 #define AUTO_ENDS(name) __attribute__((cleanup(ends_free))) struct ends name = {0}
@@ -97,7 +97,7 @@ static int can_stay(struct work *work, struct copy *copy, struct ends *ends,
 		    const struct attr *present)
 {
 	const struct attr *wanted = &copy->source;
-	AUTO_BYTES(xattrs);
+	AUTO_BUFFER(xattrs);
 
 	if ((wanted->mode ^ present->mode) & S_IFMT)
 		return false;
@@ -141,7 +141,7 @@ static int try_to_keep(struct work *work, struct copy *copy, struct ends *ends)
 static int dress(struct side *to, const struct copy *copy, const struct ends *ends,
 		 const struct attr *made)
 {
-	return xattrs_write(to, ends->to, &ends->xattrs, &(struct bytes){0})
+	return xattrs_write(to, ends->to, &ends->xattrs, &(struct buffer){0})
 		       ?: attr_write(to, ends->to, &copy->source,
 				     SET_MTIME | attr_differences(to, &copy->source, made));
 }
@@ -437,7 +437,7 @@ void errand_work(struct errand *errand)
 			     error
 				     ?: content_copy_part(errand, &work.sides, &copy->job,
 							  &copy->result.digest));
-		BYTES_CODE(&errand->results, RESULT_SIZE, code_result, &copy->result);
+		BUFFER_CODE(&errand->results, RESULT_SIZE, code_result, &copy->result);
 	}
 	sides_close(&work.sides);
 	free(work.copies);

@@ -48,8 +48,8 @@ static struct errand *find(struct mover *mover, uint64_t id)
 static void forget(struct mover *mover, struct errand *errand)
 {
 	DL_DELETE(mover->errands, errand);
-	bytes_free(&errand->batch);
-	bytes_free(&errand->results);
+	buffer_free(&errand->batch);
+	buffer_free(&errand->results);
 	free(errand);
 }
 
@@ -84,8 +84,8 @@ static int on_offer(struct mover *mover, const struct request *request)
 	errand = must_realloc(NULL, sizeof(*errand));
 	*errand = (struct errand){.mover = mover, .id = request->offset, .heard = clock_now()};
 	DL_APPEND(mover->errands, errand);
-	bytes_add(&errand->batch, request->data, request->data_length);
-	errand->jobs = bytes_wire(&errand->batch);
+	buffer_add(&errand->batch, request->data, request->data_length);
+	errand->jobs = buffer_wire(&errand->batch);
 	code_batch_head((struct codec){&errand->jobs, true}, &errand->head);
 
 	int error =
@@ -158,7 +158,7 @@ static void conclude(struct commission *commission, int error)
 }
 
 void commission_offer(struct mover *mover, struct commission *commission, unsigned member,
-		      const struct bytes *batch)
+		      const struct buffer *batch)
 {
 	*commission = (struct commission){.member = member, .id = random_id() & INT64_MAX};
 	conclude(commission, mover_ask(mover, member,
@@ -179,7 +179,7 @@ uint64_t commission_poll(struct mover *mover, struct commission *commission, boo
 	conclude(commission, mover_ask(mover, commission->member, request, &commission->answer));
 	if (commission->error)
 		return 0;
-	commission->results = bytes_wire(&commission->answer);
+	commission->results = buffer_wire(&commission->answer);
 	commission->moved = max(wire_get64(&commission->results), before);
 	commission->is_done = wire_get32(&commission->results);
 

@@ -11,10 +11,10 @@ struct errand {
 	struct mover *mover;
 	struct batch_head head;
 	struct wire jobs;
-	struct bytes results;
+	struct buffer results;
 
 	uint64_t id;
-	struct bytes batch;
+	struct buffer batch;
 	_Atomic uint64_t moved, heard;
 	uint64_t reported, granted; /* bytes, as `moved` */
 	atomic_bool is_recalled;
@@ -39,12 +39,12 @@ struct commission {
 	uint64_t moved;
 	bool is_done;
 	int error; /* then it is done too */
-	struct bytes answer;
+	struct buffer answer;
 	struct wire results;
 };
 
 void commission_offer(struct mover *mover, struct commission *commission, unsigned member,
-		      const struct bytes *batch);
+		      const struct buffer *batch);
 
 /* Waits a moment, and returns the bytes that were copied since the last call. */
 uint64_t commission_poll(struct mover *mover, struct commission *commission, bool recalls);

@@ -54,7 +54,7 @@ static bool delete_entry(struct run *run, const struct subject *entry, const cha
 	if (error != -ENOENT && destination_fails(run, entry->directory.path, entry->name, error))
 		return false;
 	run_note(run, NOTE_DELETE, entry->directory.path, entry->name);
-	count(run, &run->stage->progress.deleted);
+	count(run, &run->stage->tally.deleted);
 	return true;
 }
 
@@ -93,7 +93,7 @@ static int make_link(struct run *run, struct file_ref file, const struct transfe
 	if (error)
 		return error;
 	run_note(run, NOTE_COPY, directory.path, name);
-	count(run, &run->stage->progress.files_copied);
+	count(run, &run->stage->tally.files_copied);
 	return 0;
 }
 
@@ -151,7 +151,7 @@ static void link_names(struct run *run, struct linked *linked)
 
 		is_whole &=
 			!destination_fails(run, link->folder->to.path, link->subject.name, error);
-		count(run, &run->stage->progress.files_done);
+		count(run, &run->stage->tally.files_done);
 	}
 	if (is_whole && !is_dry && stage_has(run->stage, STAGING_MOVE))
 		remove_names(run, &linked->names, &copy);
@@ -168,8 +168,8 @@ static int finish_folder(struct run *run, const struct folder *folder)
 {
 	struct side *to = &run->sides.to;
 	struct attr present;
-	AUTO_BYTES(wanted);
-	AUTO_BYTES(xattrs);
+	AUTO_BUFFER(wanted);
+	AUTO_BUFFER(xattrs);
 
 	if (!folder->attr.mode)
 		return 0;

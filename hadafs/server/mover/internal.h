@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 
 #include "hadafs/server/mesh/group.h"
-#include "hadafs/server/mover/bytes.h"
+#include "hadafs/server/mover/buffer.h"
 #include "hadafs/server/mover/messages.h"
 #include "hadafs/server/mover/mover.h"
 
@@ -67,7 +67,7 @@ bool mover_linger(struct mover *mover, uint64_t until);
 int become_server(struct mover *mover);
 
 /* Asks a member, and does not wait for one that is away: that gives -ESERVER_LOST. */
-int mover_ask(struct mover *mover, unsigned member, struct request request, struct bytes *answer);
+int mover_ask(struct mover *mover, unsigned member, struct request request, struct buffer *answer);
 
 /* What a member says of itself, when asked about the tasks with one key. */
 struct presence {

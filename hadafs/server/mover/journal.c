@@ -21,7 +21,7 @@ struct journal {
 	uint32_t format;
 	uint64_t began;
 	struct credential user;
-	struct progress progress;
+	struct tally tally;
 	struct wire staging, notes;
 };
 
@@ -44,7 +44,7 @@ static void code_journal(struct codec codec, struct journal *journal)
 	code32(codec, &journal->format);
 	code64(codec, &journal->began);
 	code_credential(codec, &journal->user);
-	code_progress(codec, &journal->progress);
+	code_tally(codec, &journal->tally);
 	code_run(codec, &journal->staging);
 	code_run(codec, &journal->notes);
 
@@ -56,7 +56,7 @@ static void code_journal(struct codec codec, struct journal *journal)
 
 static struct path name_of(const struct stage *stage, const char *suffix)
 {
-	return path_format("%0*" PRIx64 "%s", TASK_ID_DIGITS, stage->progress.id, suffix);
+	return path_format("%0*" PRIx64 "%s", TASK_ID_DIGITS, stage->tally.id, suffix);
 }
 
 static int open_journal(const struct mover *mover)
@@ -64,23 +64,23 @@ static int open_journal(const struct mover *mover)
 	return openat(mover->group->store.directory, JOURNAL, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 }
 
-int journal_write(struct stage *stage, struct progress *progress)
+int journal_write(struct stage *stage, struct tally *tally)
 {
 	struct journal journal = {JOURNAL_FORMAT,
 				  stage->began,
 				  stage->user,
-				  *progress,
-				  bytes_wire(&stage->encoded),
-				  bytes_wire(&stage->notes)};
+				  *tally,
+				  buffer_wire(&stage->encoded),
+				  buffer_wire(&stage->notes)};
 	int store = stage->mover->group->store.directory;
 	struct path draft = name_of(stage, ".new");
-	AUTO_BYTES(bytes);
+	AUTO_BUFFER(bytes);
 
 	if (!stage_has(stage, STAGING_DETACH))
 		return 0;
 	if (mkdirat(store, JOURNAL, 0700) == 0 && fsync(store) < 0)
 		return -errno;
-	BYTES_CODE(&bytes, JOURNAL_SIZE_MAX, code_journal, &journal);
+	BUFFER_CODE(&bytes, JOURNAL_SIZE_MAX, code_journal, &journal);
 
 	AUTO_CLOSE int directory = open_journal(stage->mover);
 	AUTO_CLOSE int fd =
@@ -118,17 +118,17 @@ static bool load(struct mover *mover, int directory, const char *name)
 
 	code_journal((struct codec){&wire, true}, &journal);
 
-	struct stage *stage = wire_finished(&wire) ? stage_create(mover, journal.progress.id,
+	struct stage *stage = wire_finished(&wire) ? stage_create(mover, journal.tally.id,
 								  &journal.user, journal.staging)
 						   : NULL;
 
 	if (!stage)
 		return false;
-	journal.progress.source = stage->progress.source;
-	journal.progress.destination = stage->progress.destination;
-	stage->progress = journal.progress;
+	journal.tally.source = stage->tally.source;
+	journal.tally.destination = stage->tally.destination;
+	stage->tally = journal.tally;
 	stage->began = journal.began;
-	bytes_add(&stage->notes, journal.notes.at, wire_left(&journal.notes));
+	buffer_add(&stage->notes, journal.notes.at, wire_left(&journal.notes));
 	DL_INSERT_INORDER(mover->stages, stage, newest_first);
 	return true;
 }

@@ -16,7 +16,7 @@
 
 struct parcel {
 	unsigned member;
-	struct bytes batch;
+	struct buffer batch;
 	size_t head_size;
 	uint64_t files, content;
 	const char *from; /* the latest directories */
@@ -43,8 +43,8 @@ static void keep_pace(struct run *run, uint64_t moved, uint64_t counted)
 	uint64_t rate = run->staging->rate;
 
 	LOCKED(&stage->mover->mutex);
-	stage->progress.bytes_copied += moved;
-	stage->progress.bytes_done += counted;
+	stage->tally.bytes_copied += moved;
+	stage->tally.bytes_done += counted;
 	if (!rate || !moved)
 		return;
 
@@ -58,14 +58,14 @@ static void keep_pace(struct run *run, uint64_t moved, uint64_t counted)
 /* Says whether a drain is to come back to it. */
 static bool record(struct run *run, const struct job *job, struct result result)
 {
-	struct progress *progress = &run->stage->progress;
+	struct tally *tally = &run->stage->tally;
 	bool is_put_off = run->staging->kind == STAGING_DRAIN &&
 			  (result.error == ESOURCE_OPEN || result.error == ESOURCE_CHANGED);
 	struct linked *linked;
 
 	LOCKED(&run->stage->mover->mutex);
-	progress->files_done++;
-	progress->files_copied += result.verdict == VERDICT_COPIED;
+	tally->files_done++;
+	tally->files_copied += result.verdict == VERDICT_COPIED;
 	if (is_put_off)
 		*APPEND(run->next_memory.open, run->next_memory.open_count) = job->id.ino;
 	HASH_FIND(hh, run->linked, &job->id, sizeof(job->id), linked);
@@ -89,7 +89,7 @@ static void take_result(struct run *run, const struct job *job, struct result re
 static void deliver(struct run *run, struct parcel *parcel)
 {
 	struct mover *mover = run->stage->mover;
-	struct wire jobs = bytes_wire(&parcel->batch);
+	struct wire jobs = buffer_wire(&parcel->batch);
 	struct commission commission;
 	uint64_t left = parcel->content;
 
@@ -108,7 +108,7 @@ static void deliver(struct run *run, struct parcel *parcel)
 		if (result.error != ECANCELED || !stage_must_end(run->stage))
 			take_result(run, &job, result);
 	}
-	bytes_free(&commission.answer);
+	buffer_free(&commission.answer);
 }
 
 /* The first of those whose member has least to do. Gives NULL when the lane is to end. */
@@ -140,7 +140,7 @@ static void work_off(struct run *run)
 		if (!stage_must_end(run->stage))
 			deliver(run, parcel);
 		next = take_parcel(run, parcel);
-		bytes_free(&parcel->batch);
+		buffer_free(&parcel->batch);
 		free(parcel);
 	}
 }
@@ -166,8 +166,8 @@ static bool enqueue(struct run *run, struct parcel *parcel)
 		mover_wait(mover, clock_now() + WAIT_TICK);
 	DL_APPEND(lanes->queue, parcel);
 	lanes->queued++;
-	run->stage->progress.files += parcel->files;
-	run->stage->progress.bytes += parcel->content;
+	run->stage->tally.files += parcel->files;
+	run->stage->tally.bytes += parcel->content;
 	if (lanes->count < lanes->wanted && mover_thread_start(mover, lane, run) == 0)
 		lanes->count++;
 	if (lanes->count)
@@ -224,14 +224,14 @@ void lanes_add(struct run *run, const struct folder *folder, const struct subjec
 	if (!parcel) {
 		parcel = lanes->filling[member] = must_realloc(NULL, sizeof(*parcel));
 		*parcel = (struct parcel){.member = member};
-		BYTES_CODE(&parcel->batch, BATCH_HEAD_SIZE_MAX, code_batch_head, &lanes->head);
+		BUFFER_CODE(&parcel->batch, BATCH_HEAD_SIZE_MAX, code_batch_head, &lanes->head);
 		parcel->head_size = parcel->batch.size;
 	}
 	if (parcel->from != directory.from.path || parcel->to != folder)
-		BYTES_CODE(&parcel->batch, JOB_SIZE_MAX, code_job, &directory);
+		BUFFER_CODE(&parcel->batch, JOB_SIZE_MAX, code_job, &directory);
 	parcel->from = directory.from.path;
 	parcel->to = folder;
-	BYTES_CODE(&parcel->batch, JOB_SIZE_MAX, code_job, &file);
+	BUFFER_CODE(&parcel->batch, JOB_SIZE_MAX, code_job, &file);
 	lanes->given[member] += size;
 	parcel->content += size;
 	if (++parcel->files == BATCH_JOBS_MAX || parcel->content >= PARCEL_CONTENT_MAX ||

@@ -25,7 +25,7 @@ struct lead {
 static void set_state(struct stage *stage, enum task_state state)
 {
 	LOCKED(&stage->mover->mutex);
-	stage->progress.state = state;
+	stage->tally.state = state;
 }
 
 static void rest(struct stage *stage, uint64_t ns)
@@ -57,35 +57,35 @@ static bool await_turn(struct lead *lead)
 	return false;
 }
 
-static void reset_progress(struct stage *stage)
+static void reset_tally(struct stage *stage)
 {
-	struct progress *progress = &stage->progress;
+	struct tally *tally = &stage->tally;
 
 	LOCKED(&stage->mover->mutex);
-	progress->files = progress->files_done = progress->bytes = progress->bytes_done = 0;
+	tally->files = tally->files_done = tally->bytes = tally->bytes_done = 0;
 	if (stage->staging.kind != STAGING_DRAIN)
-		progress->failures = 0;
+		tally->failures = 0;
 }
 
 static void take_outcome(struct lead *lead, struct run *run)
 {
 	struct stage *stage = lead->stage;
-	struct progress *progress = &stage->progress;
+	struct tally *tally = &stage->tally;
 
 	LOCKED(&stage->mover->mutex);
-	lead->has_begun |= progress->phase != PHASE_STARTING;
+	lead->has_begun |= tally->phase != WALK_STARTING;
 	if (lead->was_disturbed)
 		return;
-	if (stage->staging.kind == STAGING_DRAIN && run->failures && !progress->failures)
+	if (stage->staging.kind == STAGING_DRAIN && run->failures && !tally->failures)
 		log_warning("task %0*" PRIx64 " can't drain all of %s; 'hadash wait' tells why",
-			    TASK_ID_DIGITS, progress->id, progress->source);
-	progress->failures = run->failures;
-	progress->open_files = run->next_memory.open_count;
-	progress->rounds += !stage_must_end(stage);
+			    TASK_ID_DIGITS, tally->id, tally->source);
+	tally->failures = run->failures;
+	tally->open_files = run->next_memory.open_count;
+	tally->rounds += !stage_must_end(stage);
 	if (stage_has(stage, STAGING_DETACH)) {
-		bytes_free(&stage->notes);
+		buffer_free(&stage->notes);
 		stage->notes = run->notes;
-		run->notes = (struct bytes){0};
+		run->notes = (struct buffer){0};
 	}
 	pthread_cond_broadcast(&stage->mover->changed);
 }
@@ -106,16 +106,16 @@ static void run_once(struct lead *lead)
 {
 	struct stage *stage = lead->stage;
 	struct run run = {stage, &stage->staging, random_id(), .memory = &lead->memory};
-	uint64_t copied = stage->progress.files_copied;
+	uint64_t copied = stage->tally.files_copied;
 	time_t start = time(NULL);
 
-	reset_progress(stage);
+	reset_tally(stage);
 	run_work(&run);
 
 	struct roll roll = run.failures ? roll_call(stage->mover, stage->key, 0) : lead->roll;
 	struct problem absence;
 
-	lead->was_idle = stage->progress.files_copied == copied;
+	lead->was_idle = stage->tally.files_copied == copied;
 	lead->was_disturbed =
 		stage_has(stage, STAGING_DETACH) && run.failures &&
 		(run.lost_a_server || roll.absent || roll.all.boot != lead->roll.all.boot);
@@ -137,7 +137,7 @@ static void await_change(struct lead *lead, uint64_t run_time)
 	uint64_t pause =
 		lead->was_idle ? max(DRAIN_REST_FACTOR * run_time, DRAIN_PAUSE) : DRAIN_PAUSE;
 
-	rest(stage, stage->progress.failures ? max(pause, DRAIN_RETRY) : pause);
+	rest(stage, stage->tally.failures ? max(pause, DRAIN_RETRY) : pause);
 	while (!stage_must_end(stage) && lead->memory.since && !lead->memory.open_count) {
 		struct roll roll = roll_call(stage->mover, stage->key, 0);
 
@@ -145,7 +145,7 @@ static void await_change(struct lead *lead, uint64_t run_time)
 		    roll.all.changes != lead->roll.all.changes)
 			return;
 		pthread_mutex_lock(&stage->mover->mutex);
-		stage->progress.rounds++;
+		stage->tally.rounds++;
 		pthread_cond_broadcast(&stage->mover->changed);
 		pthread_mutex_unlock(&stage->mover->mutex);
 		rest(stage, 2 * DRAIN_PAUSE);
@@ -176,7 +176,7 @@ static bool run_to_the_end(struct lead *lead)
 /* Its end is on disk before anyone hears of it, and then another thread may free it. */
 static void end(struct stage *stage, enum task_state state)
 {
-	struct progress last = stage->progress;
+	struct tally last = stage->tally;
 
 	last.state = state;
 	last.ended = (uint64_t)time(NULL);
@@ -188,7 +188,7 @@ static void end(struct stage *stage, enum task_state state)
 			  strerror(-error));
 
 	LOCKED(&stage->mover->mutex);
-	stage->progress = last;
+	stage->tally = last;
 }
 
 void *stage_lead(void *argument)
@@ -198,7 +198,7 @@ void *stage_lead(void *argument)
 	struct lead lead = {.stage = stage, .has_begun = stage->is_resumed};
 
 	if (run_to_the_end(&lead))
-		end(stage, stage->progress.failures ? TASK_FAILED : TASK_DONE);
+		end(stage, stage->tally.failures ? TASK_FAILED : TASK_DONE);
 	else if (stage->is_cancelled)
 		end(stage, TASK_CANCELLED);
 	free(lead.memory.open);

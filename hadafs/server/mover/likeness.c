@@ -41,19 +41,19 @@ static bool is_copied(const struct sides *sides, const char *name)
 	return is_users(name) || (strncmp(name, "trusted.", 8) == 0 && !sides->to.user.uid);
 }
 
-int xattrs_read(struct side *side, struct file_ref file, struct bytes *xattrs)
+int xattrs_read(struct side *side, struct file_ref file, struct buffer *xattrs)
 {
 	/* A kernel sets aside as much as is asked for, and most files have none. */
 	struct request request = {OP_LISTXATTR, .file = file};
 	struct reply reply;
-	AUTO_BYTES(names);
+	AUTO_BUFFER(names);
 	int error = side_call(side, request, &reply);
 
 	if (error || !reply.count)
 		return error == -EOPNOTSUPP ? 0 : error;
 	request.length = side->is_hadafs ? IO_MAX : XATTR_LIST_MAX;
 	error = side_call(side, request, &reply);
-	bytes_add(&names, side->buffer, error ? 0 : reply.data_length);
+	buffer_add(&names, side->buffer, error ? 0 : reply.data_length);
 	request.op = OP_GETXATTR;
 	request.length = XATTR_SIZE_MAX;
 	for (size_t at = 0; !error && at < names.size; at += strlen(request.name) + 1) {
@@ -64,14 +64,14 @@ int xattrs_read(struct side *side, struct file_ref file, struct bytes *xattrs)
 
 		struct xattr xattr = {request.name, reply.data_length, side->buffer};
 
-		BYTES_CODE(xattrs, 8 + strlen(xattr.name) + xattr.size, code_xattr, &xattr);
+		BUFFER_CODE(xattrs, 8 + strlen(xattr.name) + xattr.size, code_xattr, &xattr);
 	}
 	return error;
 }
 
-static bool has(const struct bytes *xattrs, const struct xattr *wanted, bool with_its_value)
+static bool has(const struct buffer *xattrs, const struct xattr *wanted, bool with_its_value)
 {
-	struct wire all = bytes_wire(xattrs);
+	struct wire all = buffer_wire(xattrs);
 
 	for (struct xattr each; xattr_next(&all, &each);)
 		if (strcmp(each.name, wanted->name) == 0)
@@ -82,10 +82,10 @@ static bool has(const struct bytes *xattrs, const struct xattr *wanted, bool wit
 }
 
 /* With no side, gives -EAGAIN for the first change. File systems keep their own in `trusted.`. */
-static int align(struct side *side, struct request request, const struct bytes *wanted,
-		 const struct bytes *present)
+static int align(struct side *side, struct request request, const struct buffer *wanted,
+		 const struct buffer *present)
 {
-	struct wire all = bytes_wire(present);
+	struct wire all = buffer_wire(present);
 	struct xattr each;
 	int error = 0;
 
@@ -96,7 +96,7 @@ static int align(struct side *side, struct request request, const struct bytes *
 			error = side ? side_call(side, request, NULL) : -EAGAIN;
 	}
 	request.op = OP_SETXATTR;
-	for (all = bytes_wire(wanted); !error && xattr_next(&all, &each);) {
+	for (all = buffer_wire(wanted); !error && xattr_next(&all, &each);) {
 		request.name = each.name;
 		request.data = each.value;
 		request.data_length = each.size;
@@ -106,13 +106,13 @@ static int align(struct side *side, struct request request, const struct bytes *
 	return error;
 }
 
-bool xattrs_differ(const struct bytes *wanted, const struct bytes *present)
+bool xattrs_differ(const struct buffer *wanted, const struct buffer *present)
 {
 	return align(NULL, (struct request){0}, wanted, present);
 }
 
-int xattrs_write(struct side *side, struct file_ref file, const struct bytes *wanted,
-		 const struct bytes *present)
+int xattrs_write(struct side *side, struct file_ref file, const struct buffer *wanted,
+		 const struct buffer *present)
 {
 	return align(side, (struct request){.file = file}, wanted, present);
 }

@@ -4,11 +4,11 @@
 #include "hadafs/server/mover/side.h"
 
 /* Adds those that are copied: `user.`, and for root `trusted.`. */
-int xattrs_read(struct side *side, struct file_ref file, struct bytes *xattrs);
+int xattrs_read(struct side *side, struct file_ref file, struct buffer *xattrs);
 
-bool xattrs_differ(const struct bytes *wanted, const struct bytes *present);
-int xattrs_write(struct side *side, struct file_ref file, const struct bytes *wanted,
-		 const struct bytes *present);
+bool xattrs_differ(const struct buffer *wanted, const struct buffer *present);
+int xattrs_write(struct side *side, struct file_ref file, const struct buffer *wanted,
+		 const struct buffer *present);
 
 /* The flags of the SETATTR that is needed, or 0. */
 uint32_t attr_differences(const struct side *side, const struct attr *wanted,

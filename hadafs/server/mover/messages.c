@@ -78,26 +78,25 @@ void staging_free(struct staging *staging)
 	*staging = (struct staging){0};
 }
 
-void code_progress(struct codec codec, struct progress *progress)
+void code_tally(struct codec codec, struct tally *tally)
 {
-	uint32_t *const shorts[] = {&progress->uid,	    &progress->kind,   &progress->flags,
-				    &progress->state,	    &progress->server, &progress->phase,
-				    &progress->source_count};
-	uint64_t *const longs[] = {
-		&progress->id,	       &progress->started,	&progress->ended,
-		&progress->files,      &progress->files_done,	&progress->bytes,
-		&progress->bytes_done, &progress->files_copied, &progress->bytes_copied,
-		&progress->deleted,    &progress->failures,	&progress->rounds,
-		&progress->open_files};
+	uint32_t *const shorts[] = {&tally->uid,	 &tally->kind,	 &tally->flags,
+				    &tally->state,	 &tally->server, &tally->phase,
+				    &tally->source_count};
+	uint64_t *const longs[] = {&tally->id,	       &tally->started,	     &tally->ended,
+				   &tally->files,      &tally->files_done,   &tally->bytes,
+				   &tally->bytes_done, &tally->files_copied, &tally->bytes_copied,
+				   &tally->deleted,    &tally->failures,     &tally->rounds,
+				   &tally->open_files};
 
 	for (size_t i = 0; i < ARRAY_SIZE(shorts); i++)
 		code32(codec, shorts[i]);
 	for (size_t i = 0; i < ARRAY_SIZE(longs); i++)
 		code64(codec, longs[i]);
-	code_text(codec, &progress->source);
-	code_text(codec, &progress->destination);
-	codec.wire->failed |= progress->kind < STAGING_IN || progress->kind > STAGING_DRAIN ||
-			      progress->state < TASK_RUNNING || progress->state > TASK_CANCELLED;
+	code_text(codec, &tally->source);
+	code_text(codec, &tally->destination);
+	codec.wire->failed |= tally->kind < STAGING_IN || tally->kind > STAGING_DRAIN ||
+			      tally->state < TASK_RUNNING || tally->state > TASK_CANCELLED;
 }
 
 void code_note(struct codec codec, struct note *note)

@@ -13,8 +13,8 @@
 
 enum stage_verb {
 	STAGE_START = 1, /* a staging follows */
-	STAGE_LIST,	 /* gives how many servers did not answer, u32, and each task's progress */
-	STAGE_WATCH,	 /* gives the progress, and the notes from `position` on */
+	STAGE_LIST,	 /* gives how many servers did not answer, u32, and each task's tally */
+	STAGE_WATCH,	 /* gives the tally, and the notes from `position` on */
 	STAGE_CANCEL,	 /* and then as STAGE_WATCH */
 	STAGE_ATTEND,	 /* as STAGE_WATCH, by the command that the task ends with */
 };
@@ -89,13 +89,13 @@ enum task_state {
 	TASK_CANCELLED,
 };
 
-enum task_phase {
-	PHASE_STARTING,
-	PHASE_COUNTING, /* its source and its destination were found */
-	PHASE_COUNTED,	/* `files` and `bytes` are complete */
+enum walk_phase {
+	WALK_STARTING,
+	WALK_COUNTING, /* its source and its destination were found */
+	WALK_COUNTED,  /* `files` and `bytes` are complete */
 };
 
-struct progress {
+struct tally {
 	uint64_t id;
 	uint32_t uid, kind, flags, state;
 	uint32_t server;
@@ -113,13 +113,13 @@ struct progress {
 	const char *source, *destination;
 };
 
-#define PROGRESS_SIZE_MIN 128
+#define TALLY_SIZE_MIN 128
 
-void code_progress(struct codec codec, struct progress *progress);
+void code_tally(struct codec codec, struct tally *tally);
 
-static inline bool progress_has_ended(const struct progress *progress)
+static inline bool tally_has_ended(const struct tally *tally)
 {
-	return progress->state >= TASK_DONE;
+	return tally->state >= TASK_DONE;
 }
 
 enum note_kind {

@@ -48,7 +48,7 @@ static void *begin(void *argument)
 	struct start start = *(struct start *)argument;
 
 	free(argument);
-	patience_forgo();
+	patience_forgo(true);
 	return start.run(start.argument);
 }
 
@@ -102,14 +102,14 @@ int become_server(struct mover *mover)
 	return mover->self.uid ? 0 : credential_assume(&mover->self);
 }
 
-int mover_ask(struct mover *mover, unsigned member, struct request request, struct bytes *answer)
+int mover_ask(struct mover *mover, unsigned member, struct request request, struct buffer *answer)
 {
 	struct patience patience = patience_of(mover->group);
 
 	answer->size = 0;
 	request.op = OP_MOVE;
 
-	struct reply reply = {.data = bytes_spare(answer, request.length).at};
+	struct reply reply = {.data = buffer_spare(answer, request.length).at};
 	int error = become_server(mover)
 			    ?: member_call(mover->group, member, &request, &reply, &patience);
 
@@ -128,7 +128,7 @@ int mover_ask_all(struct mover *mover, struct request request)
 {
 	uint16_t members[GROUP_MEMBERS_MAX];
 	size_t count = mover_members(mover, members);
-	AUTO_BYTES(answer);
+	AUTO_BUFFER(answer);
 	int first = 0;
 
 	for (size_t i = 0; i < count; i++) {
@@ -146,13 +146,13 @@ struct roll roll_call(struct mover *mover, uint64_t key, uint64_t began)
 	uint16_t members[GROUP_MEMBERS_MAX];
 	size_t count = mover_members(mover, members);
 	struct roll roll = {.all.first = UINT64_MAX};
-	AUTO_BYTES(answer);
+	AUTO_BUFFER(answer);
 
 	for (size_t i = 0; i < count; i++) {
 		if (mover_ask(mover, members[i], request, &answer) && !roll.absent++)
 			roll.first_absent = members[i];
 
-		struct wire wire = bytes_wire(&answer);
+		struct wire wire = buffer_wire(&answer);
 
 		roll.all.boot += wire_get64(&wire);
 		roll.all.changes += wire_get64(&wire);
@@ -166,13 +166,13 @@ int mover_answer(struct mover *mover, struct call *call)
 {
 	struct request request = *call->request;
 	struct wire answer = wire_over(call->payload->memory, request.length);
-	AUTO_BYTES(given);
+	AUTO_BUFFER(given);
 	int error = -EOPNOTSUPP;
 
-	bytes_add(&given, request.data, request.data_length);
+	buffer_add(&given, request.data, request.data_length);
 	request.data = given.data;
 	if (request.flags == MOVE_FACTS)
-		error = facts_answer(&mover->group->store, bytes_wire(&given), &answer);
+		error = facts_answer(&mover->group->store, buffer_wire(&given), &answer);
 	else if (request.flags == MOVE_ROLL_CALL ||
 		 (request.flags >= STAGE_LIST && request.flags <= STAGE_ATTEND))
 		error = stages_answer(mover, &request, &answer);
@@ -188,9 +188,12 @@ static int pass_on(struct task *task, unsigned member, struct request request, s
 	struct reply reply = {.data = answer->at};
 
 	request.length = wire_left(answer);
+	task_renew(task);
+	patience_forgo(true);
 
-	int error = member_call(task->group, member, &request, &reply, NULL);
+	int error = member_call(task->group, member, &request, &reply, &task->patience);
 
+	patience_forgo(false);
 	wire_take(answer, error ? 0 : reply.data_length);
 	return error;
 }
@@ -280,11 +283,11 @@ void mover_resume(struct mover *mover)
 
 	LOCKED(&mover->mutex);
 	DL_FOREACH(mover->stages, stage) {
-		if (progress_has_ended(&stage->progress))
+		if (tally_has_ended(&stage->tally))
 			continue;
 		stage->is_resumed = true;
 		if (mover_thread_start(mover, stage_lead, stage))
-			stage->progress.state = TASK_FAILED;
+			stage->tally.state = TASK_FAILED;
 	}
 }
 

@@ -27,11 +27,11 @@ static void add_note(struct run *run, struct note *note)
 	if (!stage_has(stage, STAGING_DETACH)) {
 		while (stage->notes.size > NOTES_WAITING_MAX && !stage_must_end(stage))
 			mover_wait(stage->mover, clock_now() + WAIT_TICK);
-		BYTES_CODE(&stage->notes, size, code_note, note);
+		BUFFER_CODE(&stage->notes, size, code_note, note);
 	} else if (run->notes.size < NOTES_KEPT_MAX) {
-		BYTES_CODE(&run->notes, size, code_note, note);
+		BUFFER_CODE(&run->notes, size, code_note, note);
 	} else if (run->staging->kind != STAGING_DRAIN) {
-		log_warning("task %0*" PRIx64 ": %s: %s", TASK_ID_DIGITS, stage->progress.id,
+		log_warning("task %0*" PRIx64 ": %s: %s", TASK_ID_DIGITS, stage->tally.id,
 			    note->path, note->cause);
 	}
 }
@@ -56,7 +56,7 @@ void run_complain(struct run *run, bool of_source, const char *directory, const 
 	run->failures++;
 	run->source_failed |= of_source;
 	if (run->staging->kind != STAGING_DRAIN)
-		run->stage->progress.failures = run->failures;
+		run->stage->tally.failures = run->failures;
 	add_note(run, &(struct note){NOTE_FAILURE, path, cause});
 }
 
@@ -169,6 +169,6 @@ void run_free(struct run *run)
 	free(run->parents);
 	transfers_free(&run->extraneous);
 	transfers_free(&run->blocked);
-	bytes_free(&run->notes);
+	buffer_free(&run->notes);
 	free(run->next_memory.open);
 }

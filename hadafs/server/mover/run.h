@@ -76,7 +76,7 @@ struct run {
 	/* These are under the mover's mutex. */
 	struct linked *linked;
 	struct memory next_memory;
-	struct bytes notes; /* of a detached task */
+	struct buffer notes; /* of a detached task */
 	uint64_t failures;
 	bool source_failed, lost_a_server;
 };

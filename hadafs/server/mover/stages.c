@@ -33,8 +33,8 @@ struct stage *stage_create(struct mover *mover, uint64_t id, const struct creden
 	struct staging *staging = &stage->staging;
 
 	*stage = (struct stage){.mover = mover, .user = *user, .heard = clock_now()};
-	bytes_add(&stage->encoded, given.at, wire_left(&given));
-	given = bytes_wire(&stage->encoded);
+	buffer_add(&stage->encoded, given.at, wire_left(&given));
+	given = buffer_wire(&stage->encoded);
 	code_staging((struct codec){&given, true}, staging);
 	if (!wire_finished(&given) || stage->encoded.size > STAGING_SIZE_MAX) {
 		stage_free(stage);
@@ -44,7 +44,7 @@ struct stage *stage_create(struct mover *mover, uint64_t id, const struct creden
 	bool is_in = staging->kind == STAGING_IN;
 
 	stage->key = key_of_stage(stage);
-	stage->progress = (struct progress){
+	stage->tally = (struct tally){
 		.id = id,
 		.uid = user->uid,
 		.kind = staging->kind,
@@ -62,11 +62,11 @@ struct stage *stage_create(struct mover *mover, uint64_t id, const struct creden
 
 void stage_free(struct stage *stage)
 {
-	free((char *)stage->progress.source);
-	free((char *)stage->progress.destination);
+	free((char *)stage->tally.source);
+	free((char *)stage->tally.destination);
 	staging_free(&stage->staging);
-	bytes_free(&stage->encoded);
-	bytes_free(&stage->notes);
+	buffer_free(&stage->encoded);
+	buffer_free(&stage->notes);
 	free(stage);
 }
 
@@ -86,7 +86,7 @@ static struct stage *find(struct mover *mover, uint64_t id)
 {
 	struct stage *stage;
 
-	DL_SEARCH_SCALAR(mover->stages, stage, progress.id, id);
+	DL_SEARCH_SCALAR(mover->stages, stage, tally.id, id);
 	return stage;
 }
 
@@ -97,11 +97,11 @@ static void forget_old(struct mover *mover)
 	unsigned kept = 0;
 
 	DL_FOREACH_SAFE(mover->stages, stage, next) {
-		if (!progress_has_ended(&stage->progress))
+		if (!tally_has_ended(&stage->tally))
 			continue;
 		if (stage_has(stage, STAGING_DETACH)
 			    ? ++kept <= ENDED_MAX &&
-				      stage->progress.ended + ENDED_LIFE > (uint64_t)time(NULL)
+				      stage->tally.ended + ENDED_LIFE > (uint64_t)time(NULL)
 			    : !is_unheard(stage, 6 * COMMAND_LEASE))
 			continue;
 		journal_remove(stage);
@@ -116,7 +116,7 @@ static unsigned count_tasks_of(struct mover *mover, uid_t uid)
 	unsigned count = 0;
 
 	DL_FOREACH(mover->stages, stage)
-		count += stage->user.uid == uid && !progress_has_ended(&stage->progress);
+		count += stage->user.uid == uid && !tally_has_ended(&stage->tally);
 	return count;
 }
 
@@ -138,10 +138,10 @@ int stages_start(struct mover *mover, uint64_t id, const struct credential *user
 		return -EINVAL;
 	clock_gettime(CLOCK_REALTIME, &now);
 	stage->began = (uint64_t)now.tv_sec * NS_PER_SECOND + (uint64_t)now.tv_nsec;
-	stage->progress.started = (uint64_t)now.tv_sec;
+	stage->tally.started = (uint64_t)now.tv_sec;
 
-	int error = journal_write(stage, &stage->progress)
-			    ?: mover_thread_start(mover, stage_lead, stage);
+	int error =
+		journal_write(stage, &stage->tally) ?: mover_thread_start(mover, stage_lead, stage);
 
 	if (error) {
 		journal_remove(stage);
@@ -164,15 +164,15 @@ static int on_list(struct mover *mover, const struct request *request, struct wi
 	forget_old(mover);
 	DL_FOREACH(mover->stages, stage)
 		if (may_see(request, stage) &&
-		    (stage_has(stage, STAGING_DETACH) || !progress_has_ended(&stage->progress)))
-			code_progress((struct codec){answer, false}, &stage->progress);
+		    (stage_has(stage, STAGING_DETACH) || !tally_has_ended(&stage->tally)))
+			code_tally((struct codec){answer, false}, &stage->tally);
 	return 0;
 }
 
 /* Those of a command that stays are read once. */
 static void put_notes(struct stage *stage, uint64_t position, struct wire *answer)
 {
-	struct bytes *notes = &stage->notes;
+	struct buffer *notes = &stage->notes;
 	size_t seen = min(position - min(position, stage->notes_start), (uint64_t)notes->size);
 
 	if (seen == notes->size && stage_has(stage, STAGING_DETACH))
@@ -184,7 +184,7 @@ static void put_notes(struct stage *stage, uint64_t position, struct wire *answe
 		pthread_cond_broadcast(&stage->mover->changed);
 	}
 
-	struct wire rest = bytes_wire(notes);
+	struct wire rest = buffer_wire(notes);
 
 	for (wire_take(&rest, seen); wire_left(&rest) && wire_left(answer) >= NOTE_SIZE_MAX;) {
 		struct note note = {0};
@@ -196,10 +196,10 @@ static void put_notes(struct stage *stage, uint64_t position, struct wire *answe
 	}
 }
 
-static bool has_news(const struct stage *stage, const struct progress *before, uint64_t position)
+static bool has_news(const struct stage *stage, const struct tally *before, uint64_t position)
 {
-	return progress_has_ended(&stage->progress) || stage->progress.phase != before->phase ||
-	       stage->progress.rounds != before->rounds ||
+	return tally_has_ended(&stage->tally) || stage->tally.phase != before->phase ||
+	       stage->tally.rounds != before->rounds ||
 	       stage->notes_start + stage->notes.size > position + IO_MAX / 2;
 }
 
@@ -211,7 +211,7 @@ static int on_watch(struct mover *mover, const struct request *request, struct w
 	if (!stage || !may_see(request, stage))
 		return -ESRCH;
 
-	struct progress before = stage->progress;
+	struct tally before = stage->tally;
 
 	/* Whoever only looks on neither keeps it alive nor takes its notes away. */
 	bool is_own = request->flags == STAGE_ATTEND;
@@ -228,7 +228,7 @@ static int on_watch(struct mover *mover, const struct request *request, struct w
 	}
 	if (!stage)
 		return -ESRCH;
-	code_progress((struct codec){answer, false}, &stage->progress);
+	code_tally((struct codec){answer, false}, &stage->tally);
 	if (is_own || stage_has(stage, STAGING_DETACH))
 		put_notes(stage, request->position, answer);
 	return 0;
@@ -240,7 +240,7 @@ static int on_roll_call(struct mover *mover, const struct request *request, stru
 	struct stage *stage;
 
 	DL_FOREACH(mover->stages, stage) {
-		if (stage->key != request->offset || progress_has_ended(&stage->progress))
+		if (stage->key != request->offset || tally_has_ended(&stage->tally))
 			continue;
 		first = min(first ?: UINT64_MAX, stage->began);
 		if (stage->began < request->position && is_unheard(stage, RIVAL_LEASE))

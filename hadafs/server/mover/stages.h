@@ -6,14 +6,14 @@
 struct stage {
 	struct mover *mover;
 	struct credential user;
-	struct bytes encoded; /* `staging` points into it */
+	struct buffer encoded; /* `staging` points into it */
 	struct staging staging;
 	uint64_t key;	 /* the same for tasks in which one user copies the same paths */
 	uint64_t began;	 /* nanoseconds since the epoch */
 	bool is_resumed; /* after a restart */
 
-	struct progress progress;
-	struct bytes notes;
+	struct tally tally;
+	struct buffer notes;
 	uint64_t notes_start;	/* the position of the first */
 	_Atomic uint64_t heard; /* from its command */
 	atomic_bool is_cancelled;
@@ -42,6 +42,6 @@ int stages_answer(struct mover *mover, const struct request *request, struct wir
 void *stage_lead(void *argument);
 
 /* journal.c: detached tasks have a file in the store. */
-int journal_write(struct stage *stage, struct progress *progress);
+int journal_write(struct stage *stage, struct tally *tally);
 void journal_remove(const struct stage *stage);
 int journal_load(struct mover *mover);

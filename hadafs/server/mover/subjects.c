@@ -81,8 +81,8 @@ static void ask_home(struct side *side, struct subject *subjects, size_t count, 
 {
 	struct subject *asked[FACTS_AT_ONCE];
 	size_t asked_count = 0;
-	AUTO_BYTES(queries);
-	AUTO_BYTES(answer);
+	AUTO_BUFFER(queries);
+	AUTO_BUFFER(answer);
 
 	for (size_t i = 0; i < count; i++) {
 		struct subject *each = &subjects[i];
@@ -90,7 +90,7 @@ static void ask_home(struct side *side, struct subject *subjects, size_t count, 
 
 		if (!is_unknown(each) || !query.file || each->home != subjects->home)
 			continue;
-		BYTES_CODE(&queries, 32 + NAME_MAX, code_query, &query);
+		BUFFER_CODE(&queries, 32 + NAME_MAX, code_query, &query);
 		asked[asked_count++] = each;
 		was_asked[i] = true;
 	}
@@ -100,7 +100,7 @@ static void ask_home(struct side *side, struct subject *subjects, size_t count, 
 				  .data = queries.data,
 				  .data_length = (uint32_t)queries.size};
 	int error = mover_ask(side->mover, subjects->home, request, &answer);
-	struct wire wire = bytes_wire(&answer);
+	struct wire wire = buffer_wire(&answer);
 
 	for (size_t i = 0; i < asked_count; i++) {
 		struct summary summary = {0};

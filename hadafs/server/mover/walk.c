@@ -103,7 +103,7 @@ static bool add_name(struct run *run, struct folder *folder, const struct subjec
 		HASH_ADD(hh, run->linked, id, sizeof(linked->id), linked);
 	}
 	transfers_add(&linked->names, folder, source);
-	run->stage->progress.files += linked->names.count > 1;
+	run->stage->tally.files += linked->names.count > 1;
 	return linked->names.count == 1;
 }
 
@@ -364,10 +364,10 @@ static int find_destination(struct run *run, struct folder *top, const struct li
 	return error;
 }
 
-static void set_phase(struct run *run, enum task_phase phase)
+static void set_phase(struct run *run, enum walk_phase phase)
 {
 	LOCKED(&run->stage->mover->mutex);
-	run->stage->progress.phase = phase;
+	run->stage->tally.phase = phase;
 	pthread_cond_broadcast(&run->stage->mover->changed);
 }
 
@@ -391,13 +391,13 @@ bool walk(struct run *run)
 	*add_folder(run, top.to, NULL) = top;
 	if (!can_begin)
 		return false;
-	set_phase(run, PHASE_COUNTING);
+	set_phase(run, WALK_COUNTING);
 	walk_folder(run, run->folders[0], &entries);
 	for (size_t i = 1; i < run->folder_count && !stage_must_end(run->stage); i++) {
 		AUTO_LISTING(wanted);
 
 		walk_folder(run, run->folders[i], &wanted);
 	}
-	set_phase(run, PHASE_COUNTED);
+	set_phase(run, WALK_COUNTED);
 	return true;
 }

@@ -12,48 +12,48 @@
 		(__typeof__(array))memset(&(array)[(count)++], 0, sizeof(*(array)));               \
 	})
 
-struct bytes {
+struct buffer {
 	uint8_t *data;
 	size_t size, room;
 };
 
-static inline void bytes_free(struct bytes *bytes)
+static inline void buffer_free(struct buffer *buffer)
 {
-	free(bytes->data);
-	*bytes = (struct bytes){0};
+	free(buffer->data);
+	*buffer = (struct buffer){0};
 }
 
-#define AUTO_BYTES(name) __attribute__((cleanup(bytes_free))) struct bytes name = {0}
+#define AUTO_BUFFER(name) __attribute__((cleanup(buffer_free))) struct buffer name = {0}
 
-/* A wire over `size` spare bytes. What it has used is then added to `bytes->size`. */
-static inline struct wire bytes_spare(struct bytes *bytes, size_t size)
+/* A wire over `size` spare bytes. What it has used is then added to `buffer->size`. */
+static inline struct wire buffer_spare(struct buffer *buffer, size_t size)
 {
-	if (!bytes->data || bytes->room - bytes->size < size) {
-		bytes->room = 2 * bytes->size + size + 1;
-		bytes->data = must_realloc(bytes->data, bytes->room);
+	if (!buffer->data || buffer->room - buffer->size < size) {
+		buffer->room = 2 * buffer->size + size + 1;
+		buffer->data = must_realloc(buffer->data, buffer->room);
 	}
-	return wire_over(bytes->data + bytes->size, size);
+	return wire_over(buffer->data + buffer->size, size);
 }
 
-static inline void bytes_add(struct bytes *bytes, const void *data, size_t size)
+static inline void buffer_add(struct buffer *buffer, const void *data, size_t size)
 {
-	struct wire spare = bytes_spare(bytes, size);
+	struct wire spare = buffer_spare(buffer, size);
 
 	wire_put(&spare, data, size);
-	bytes->size += size;
+	buffer->size += size;
 }
 
 /* Appends what the codec function `code` makes of `value`, which is at most `size` bytes. */
-#define BYTES_CODE(bytes, size_max, code, value)                                                   \
+#define BUFFER_CODE(buffer, size_max, code, value)                                                 \
 	do {                                                                                       \
-		struct wire spare = bytes_spare(bytes, size_max);                                  \
+		struct wire spare = buffer_spare(buffer, size_max);                                \
 		code((struct codec){&spare, false}, value);                                        \
-		(bytes)->size += spare.failed ? 0 : wire_used(&spare);                             \
+		(buffer)->size += spare.failed ? 0 : wire_used(&spare);                            \
 	} while (0)
 
-static inline struct wire bytes_wire(const struct bytes *bytes)
+static inline struct wire buffer_wire(const struct buffer *buffer)
 {
-	return wire_over(bytes->data, bytes->size);
+	return wire_over(buffer->data, buffer->size);
 }
 
 /* "directory/name", with no slash if either is empty. The caller frees it. */
