@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from .burst_systems import BURST_SYSTEMS
+from .stage_systems import STAGE_SYSTEMS
 from .system import System as System
 from .testbed import Testbed, Word, wait_until
 
@@ -158,3 +159,4 @@ SYSTEMS: dict[str, type[System]] = {
     system.name: system for system in (Local, Preloaded, Limit, Fuse, Libio, Sshfs, Glusterfs)
 }
 SYSTEMS.update((system.name, system) for system in BURST_SYSTEMS)
+SYSTEMS.update((system.name, system) for system in STAGE_SYSTEMS)

@@ -1,0 +1,64 @@
+"""Emptying a group of three servers. Sources are warm, and the clock stops after sync(1)."""
+import functools
+import random
+import time
+from pathlib import Path
+
+from ..model import Case, Comparison, ratio_target
+from ..stage_systems import LocalCopy
+from ..system import System
+from ..testbed import Testbed
+
+KIB, MIB = 2**10, 2**20
+SMALL = "100,000 files of 4 KiB, files/s"
+LARGE = "6 files of 256 MiB, MiB/s"
+
+
+@functools.cache
+def local_tree(testbed: Testbed, directories: int, files: int, size: int) -> Path:
+    top, dice = testbed.directory(testbed.new_name()), random.Random(size)
+    for directory in (top / f"d{number}" for number in range(directories)):
+        directory.mkdir()
+        for number in range(files):
+            with open(directory / f"f{number}", "wb") as file:
+                file.writelines(dice.randbytes(min(size, MIB)) for _ in range(0, size, MIB))
+    return top
+
+
+def seconds_to_copy(system: System, tree: Path, name: str) -> float:
+    assert isinstance(system, LocalCopy)
+    testbed, source = system.testbed, system.source(tree)
+    testbed.run("sync")
+    start = time.perf_counter()
+    system.copy(source, name)
+    testbed.run("sync")
+    seconds = time.perf_counter() - start
+    testbed.run("diff", "-r", tree, system.directory(0) / name)
+    return seconds
+
+
+def measure_small(system: System, _is_warm_up: bool) -> list[float]:
+    """The copy stays, since ext4 is slow to make files where many were just removed."""
+    tree = local_tree(system.testbed, 100, 1000, 4 * KIB)
+    return [100 * 1000 / seconds_to_copy(system, tree, system.testbed.new_name())]
+
+
+def measure_large(system: System, _is_warm_up: bool) -> list[float]:
+    tree, name = local_tree(system.testbed, 6, 1, 256 * MIB), system.testbed.new_name()
+    seconds = seconds_to_copy(system, tree, name)
+    system.testbed.run("rm", "-r", system.directory(0) / name)
+    return [6 * 256 / seconds]
+
+
+COMPARISON = Comparison(
+    "Staging out",
+    cases=[
+        Case("stage-small", [SMALL], ["cp", "rsync", "stage-out"], measure_small, runs_once=True),
+        Case("stage-large", [LARGE], ["cp", "stage-out"], measure_large),
+    ],
+    targets=[
+        ratio_target("stage-out ÷ rsync, small files", SMALL, ["stage-out", "rsync"], 5),
+        ratio_target("stage-out ÷ local cp, large files", LARGE, ["stage-out", "cp"], 0.8),
+    ],
+    is_plotted=False,
+)
