@@ -2,22 +2,30 @@
 import functools
 import json
 from pathlib import Path
+from typing import Any
 
 from .burst_systems import group_on
 from .system import System
-from .testbed import Testbed
+from .testbed import Testbed, Word
 
 SERVERS = 3
+RSYNC_PATIENCE = 1200  # seconds
+
+
+def export(testbed: Testbed) -> Path:
+    """The group's global file system, which is a directory of the local disk."""
+    return group_on(testbed, SERVERS).mount.with_name("global")
+
+
+def hadash(testbed: Testbed, *words: Word) -> Any:
+    return json.loads(testbed.run(testbed.spillway.parents[1] / "hadash/hadash", "--json",
+                                  "-c", group_on(testbed, SERVERS).config, *words))
 
 
 @functools.cache
-def written_to_hadafs(testbed: Testbed, tree: Path) -> Path:
-    """As a job would: each node writes some of the tree's entries, through its mount."""
+def staged_in(testbed: Testbed, tree: Path) -> Path:
     mount = group_on(testbed, SERVERS).mount
-    testbed.run("mkdir", mount / tree.name)
-    for node in range(SERVERS):
-        own = mount.parent / f"node{node}" / mount.name if node else mount
-        testbed.run("cp", "-r", *sorted(tree.iterdir())[node::SERVERS], own / tree.name)
+    hadash(testbed, "stage-in", tree, mount)
     return mount / tree.name
 
 
@@ -29,12 +37,9 @@ class LocalCopy(System):
         """Where this system has the files of the local `tree`."""
         return tree
 
-    def directory(self, node: int) -> Path:
-        """Where the copies end up, on the local disk."""
-        return self.testbed.directory(self.name)
-
     def copy(self, source: Path, name: str) -> None:
-        self.testbed.run("cp", "-a", source, self.directory(0) / name)
+        """Makes `name` in the export."""
+        self.testbed.run("cp", "-a", source, export(self.testbed) / name)
 
 
 class Rsync(LocalCopy):
@@ -43,25 +48,22 @@ class Rsync(LocalCopy):
     packages = ("rsync",)
 
     def source(self, tree: Path) -> Path:
-        return written_to_hadafs(self.testbed, tree)
-
-    def directory(self, node: int) -> Path:
-        return group_on(self.testbed, SERVERS).mount.with_name("global")
+        return staged_in(self.testbed, tree)
 
     def copy(self, source: Path, name: str) -> None:
-        self.testbed.run("rsync", "-a", f"{source}/", self.directory(0).with_name("lwfs") / name)
+        self.testbed.run("rsync", "-a", f"{source}/", export(self.testbed).with_name("lwfs") / name,
+                         patience=RSYNC_PATIENCE)
 
 
-class StageOut(Rsync):
+class StageOut(LocalCopy):
     name = "stage-out"
     title = "hadash stage-out"
-    packages = ()
+
+    def source(self, tree: Path) -> Path:
+        return staged_in(self.testbed, tree)
 
     def copy(self, source: Path, name: str) -> None:
-        hadash = self.testbed.spillway.parents[1] / "hadash/hadash"
-        task = json.loads(self.testbed.run(hadash, "-c", group_on(self.testbed, SERVERS).config,
-                                           "stage-out", "--json", f"{source}/",
-                                           self.directory(0) / name))
+        task = hadash(self.testbed, "stage-out", f"{source}/", export(self.testbed) / name)
         self.require(task["bytes_copied"] == task["bytes"], "the servers skipped some bytes")
 
 

@@ -55,15 +55,15 @@ class Testbed:
         """Starts a server, which ends with the run's namespaces."""
         self._spawn(argv, subprocess.DEVNULL, subprocess.DEVNULL)
 
-    def run(self, *argv: Word) -> str:
+    def run(self, *argv: Word, patience: int = PATIENCE) -> str:
         """Runs a program to its end and returns what it printed."""
         command = shlex.join(map(str, argv))
         # Files, since a daemon that the program leaves behind would hold a pipe open.
         with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
             try:
-                status = self._spawn(argv, output.fileno(), errors.fileno()).wait(PATIENCE)
+                status = self._spawn(argv, output.fileno(), errors.fileno()).wait(patience)
             except subprocess.TimeoutExpired:
-                raise Failure(f"{command} did not end in {PATIENCE} s") from None
+                raise Failure(f"{command} did not end in {patience} s") from None
             output.seek(0)
             errors.seek(0)
             if status != 0:

@@ -5,20 +5,22 @@ import time
 from pathlib import Path
 
 from ..model import Case, Comparison, ratio_target
-from ..stage_systems import LocalCopy
+from ..stage_systems import LocalCopy, export
 from ..system import System
 from ..testbed import Testbed
 
 KIB, MIB = 2**10, 2**20
+FEW = "10,000 files of 4 KiB, files/s"
 SMALL = "100,000 files of 4 KiB, files/s"
 LARGE = "6 files of 256 MiB, MiB/s"
+ALL = ["cp", "rsync", "stage-out"]
 
 
 @functools.cache
 def local_tree(testbed: Testbed, directories: int, files: int, size: int) -> Path:
-    top, dice = testbed.directory(testbed.new_name()), random.Random(size)
+    top, dice = export(testbed) / testbed.new_name(), random.Random(size)
     for directory in (top / f"d{number}" for number in range(directories)):
-        directory.mkdir()
+        directory.mkdir(parents=True)
         for number in range(files):
             with open(directory / f"f{number}", "wb") as file:
                 file.writelines(dice.randbytes(min(size, MIB)) for _ in range(0, size, MIB))
@@ -33,31 +35,33 @@ def seconds_to_copy(system: System, tree: Path, name: str) -> float:
     system.copy(source, name)
     testbed.run("sync")
     seconds = time.perf_counter() - start
-    testbed.run("diff", "-r", tree, system.directory(0) / name)
+    testbed.run("diff", "-r", tree, export(testbed) / name)
     return seconds
 
 
-def measure_small(system: System, _is_warm_up: bool) -> list[float]:
+def measure_small(directories: int, system: System, _is_warm_up: bool) -> list[float]:
     """The copy stays, since ext4 is slow to make files where many were just removed."""
-    tree = local_tree(system.testbed, 100, 1000, 4 * KIB)
-    return [100 * 1000 / seconds_to_copy(system, tree, system.testbed.new_name())]
+    tree = local_tree(system.testbed, directories, 1000, 4 * KIB)
+    return [directories * 1000 / seconds_to_copy(system, tree, system.testbed.new_name())]
 
 
 def measure_large(system: System, _is_warm_up: bool) -> list[float]:
     tree, name = local_tree(system.testbed, 6, 1, 256 * MIB), system.testbed.new_name()
     seconds = seconds_to_copy(system, tree, name)
-    system.testbed.run("rm", "-r", system.directory(0) / name)
+    system.testbed.run("rm", "-r", export(system.testbed) / name)
     return [6 * 256 / seconds]
 
 
 COMPARISON = Comparison(
     "Staging out",
     cases=[
-        Case("stage-small", [SMALL], ["cp", "rsync", "stage-out"], measure_small, runs_once=True),
+        Case("stage-few", [FEW], ALL, functools.partial(measure_small, 10), runs_once=True),
+        Case("stage-small", [SMALL], ALL, functools.partial(measure_small, 100), runs_once=True),
         Case("stage-large", [LARGE], ["cp", "stage-out"], measure_large),
     ],
+    ratios=[("stage-out", "rsync"), ("stage-out", "cp")],
     targets=[
-        ratio_target("stage-out ÷ rsync, small files", SMALL, ["stage-out", "rsync"], 5),
+        ratio_target("stage-out ÷ rsync, 100,000 small files", SMALL, ["stage-out", "rsync"], 5),
         ratio_target("stage-out ÷ local cp, large files", LARGE, ["stage-out", "cp"], 0.8),
     ],
     is_plotted=False,
