@@ -6,7 +6,10 @@
 
 /* It stays in the processor's cache from the read, through the hash, to the write. */
 #define CHUNK (256 * KIB)
-#define WRITEBACK_SPAN (8 * MIB)
+
+/* A large file is copied, read back and sent to the disk by legs of this size. */
+#define LEG (4 * MIB)
+#define LEGS_UNDER_WAY 8
 
 /* Servers that wrote smaller stripes side by side would fight over the file system's locks. */
 #define SHARED_STRIPE_MIN (64 * KIB)
@@ -17,7 +20,8 @@ struct stream {
 	struct opened *from, *to; /* with no `to`, it only reads */
 	struct part part;
 	uint64_t digest;
-	uint64_t written, unflushed; /* offsets */
+	uint64_t offset;
+	uint64_t written; /* the offset after the last write */
 };
 
 int source_open(struct side *side, const struct subject *source, const char *path,
@@ -60,11 +64,6 @@ static int write_run(struct stream *stream, const char *data, size_t size, uint6
 	int error = opened_call(stream->to, request, NULL);
 
 	stream->written = offset + size;
-	if (stream->written - stream->unflushed >= WRITEBACK_SPAN) {
-		opened_start_writeback(stream->to, stream->unflushed,
-				       stream->written - stream->unflushed);
-		stream->unflushed = stream->written;
-	}
 	return error ?: errand_advance(stream->errand, size);
 }
 
@@ -113,15 +112,18 @@ static int skip_hole(struct stream *stream, uint64_t *offset)
 	return error == -ENXIO || error == -EINVAL ? 0 : error;
 }
 
-static int flow(struct stream *stream)
+/* Goes on until it has passed `end`. */
+static int flow(struct stream *stream, uint64_t end)
 {
 	struct side *side = stream->from->side;
 	uint64_t window = stream->to ? stream->errand->head.window : 0;
 	uint64_t chunk = window ? min(max(window / BLOCK * BLOCK, BLOCK), CHUNK) : CHUNK;
 	int error = 0;
 
-	for (uint64_t offset = 0, span; !error && (span = next_span(&stream->part, &offset));) {
-		struct request request = {OP_READ, .offset = offset, .length = min(span, chunk)};
+	for (uint64_t span; !error && (span = next_span(&stream->part, &stream->offset)) &&
+			    stream->offset < end;) {
+		struct request request = {OP_READ, .offset = stream->offset,
+					  .length = min(min(span, chunk), end - stream->offset)};
 		struct reply reply;
 
 		error = errand_advance(stream->errand, 0)
@@ -131,12 +133,10 @@ static int flow(struct stream *stream)
 		if (reply.data_length != request.length)
 			return side_blame(side, side == &side->pair->from ? -ESOURCE_CHANGED
 									  : -ECOPY_DIFFERS);
-
-		bool is_empty = is_zero(side->buffer, request.length);
-
-		offset += request.length;
-		error = is_empty ? skip_hole(stream, &offset)
-				 : take_chunk(stream, side->buffer, request.length, request.offset);
+		stream->offset += request.length;
+		error = is_zero(side->buffer, request.length)
+				? skip_hole(stream, &stream->offset)
+				: take_chunk(stream, side->buffer, request.length, request.offset);
 	}
 	return error;
 }
@@ -144,7 +144,7 @@ static int flow(struct stream *stream)
 int content_digest(struct errand *errand, struct opened *file, uint64_t size, uint64_t *digest)
 {
 	struct stream stream = {.errand = errand, .from = file, .part = {.size = size, .count = 1}};
-	int error = flow(&stream);
+	int error = flow(&stream, size);
 
 	*digest = stream.digest;
 	return error;
@@ -160,13 +160,19 @@ static int copy_and_check(struct errand *errand, struct opened *from, struct ope
 {
 	struct stream copy = {.errand = errand, .from = from, .to = to, .part = part};
 	struct stream check = {.errand = errand, .from = to, .part = part};
-	int error = flow(&copy);
+	uint64_t leg = LEG * part.count;
+	int error = 0;
 
-	if (!error && part.count == 1 && copy.written < part.size)
-		error = set_size(to, part.size);
-	if (!error && copy.unflushed)
-		opened_start_writeback(to, copy.unflushed, 0);
-	error = error ?: flow(&check);
+	while (!error && copy.offset < part.size) {
+		uint64_t end = copy.offset + min(leg, part.size - copy.offset);
+
+		error = flow(&copy, end);
+		if (!error && part.count == 1 && copy.written < end)
+			error = set_size(to, part.size);
+		error = error ?: flow(&check, end);
+		if (!error && part.size > leg)
+			error = opened_write_behind(to, end - min(end, LEGS_UNDER_WAY * leg));
+	}
 	*digest = copy.digest;
 	return error ?: side_blame(to->side, copy.digest == check.digest ? 0 : -ECOPY_DIFFERS);
 }

@@ -176,11 +176,22 @@ const struct summary *opened_layout(const struct opened *file)
 	return is_bridged ? &((struct open *)file->open)->file.summary : NULL;
 }
 
-void opened_start_writeback(struct opened *file, uint64_t offset, uint64_t length)
+int opened_write_behind(struct opened *file, uint64_t offset)
 {
-	if (!file->side->is_hadafs)
-		sync_file_range(posix_descriptor(file->open), (off_t)offset, (off_t)length,
-				SYNC_FILE_RANGE_WRITE);
+	if (file->side->is_hadafs)
+		return 0;
+
+	int fd = posix_descriptor(file->open);
+
+	sync_file_range(fd, (off_t)offset, 0, SYNC_FILE_RANGE_WRITE);
+	if (!offset)
+		return 0;
+
+	/* An error that is given here is not given again by fsync. */
+	if (sync_file_range(fd, 0, (off_t)offset, SYNC_FILE_RANGE_WAIT_BEFORE) < 0)
+		return side_blame(file->side, -errno);
+	posix_fadvise(fd, 0, (off_t)offset, POSIX_FADV_DONTNEED);
+	return 0;
 }
 
 void opened_drop_cache(struct opened *file)

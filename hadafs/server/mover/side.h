@@ -70,8 +70,11 @@ int opened_call(struct opened *file, struct request request, struct reply *reply
 /* Where the content is, if the file was opened through the bridge; else NULL. */
 const struct summary *opened_layout(const struct opened *file);
 
-/* These two are advice, which only the global file system takes. */
-void opened_start_writeback(struct opened *file, uint64_t offset, uint64_t length);
+/*
+ * These two keep a copy from filling the memory, and do nothing in HADAFS. The first starts writing
+ * the file back, and waits for, and drops, what lies before `offset`.
+ */
+int opened_write_behind(struct opened *file, uint64_t offset);
 void opened_drop_cache(struct opened *file);
 
 /* For many small files, one sync of their file system beats one of each. */
