@@ -304,7 +304,8 @@ int task_follow(struct site *site, uint64_t id, enum following how)
 		.site = site,
 		.how = how,
 		.request = {.verb = how == FOLLOW_ATTENDING ? STAGE_ATTEND : STAGE_WATCH,
-			    .task = id},
+			    .task = id,
+			    .server = UINT32_MAX},
 		.first_round = UINT64_MAX - 2,
 	};
 

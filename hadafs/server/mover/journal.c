@@ -19,7 +19,7 @@
 
 struct journal {
 	uint32_t format;
-	uint64_t began;
+	uint64_t group, began;
 	struct credential user;
 	struct tally tally;
 	struct wire staging, notes;
@@ -42,6 +42,7 @@ static void code_run(struct codec codec, struct wire *run)
 static void code_journal(struct codec codec, struct journal *journal)
 {
 	code32(codec, &journal->format);
+	code64(codec, &journal->group);
 	code64(codec, &journal->began);
 	code_credential(codec, &journal->user);
 	code_tally(codec, &journal->tally);
@@ -67,6 +68,7 @@ static int open_journal(const struct mover *mover)
 int journal_write(struct stage *stage, struct tally *tally)
 {
 	struct journal journal = {JOURNAL_FORMAT,
+				  stage->group,
 				  stage->began,
 				  stage->user,
 				  *tally,
@@ -127,6 +129,7 @@ static bool load(struct mover *mover, int directory, const char *name)
 	journal.tally.source = stage->tally.source;
 	journal.tally.destination = stage->tally.destination;
 	stage->tally = journal.tally;
+	stage->group = journal.group;
 	stage->began = journal.began;
 	buffer_add(&stage->notes, journal.notes.at, wire_left(&journal.notes));
 	DL_INSERT_INORDER(mover->stages, stage, newest_first);

@@ -194,7 +194,7 @@ static unsigned choose_member(struct run *run, const struct folder *folder,
 	uint16_t members[GROUP_MEMBERS_MAX];
 
 	if (run->staging->kind != STAGING_IN)
-		return subject->holder % GROUP_MEMBERS_MAX;
+		return map_has(group_map(group), subject->holder) ? subject->holder : group->self;
 
 	unsigned best =
 		keeper_of(group, (struct name){folder->to.id.ino, new_name_of(run, subject)});

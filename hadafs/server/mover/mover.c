@@ -114,14 +114,15 @@ int mover_ask(struct mover *mover, unsigned member, struct request request, stru
 			    ?: member_call(mover->group, member, &request, &reply, &patience);
 
 	answer->size = error ? 0 : reply.data_length;
-	return error == -EIO ? -ESERVER_LOST : error;
+	return error == -EIO || error == -EREMCHG ? -ESERVER_LOST : error;
 }
 
 size_t mover_members(struct mover *mover, uint16_t members[GROUP_MEMBERS_MAX])
 {
-	for (unsigned member = 0; member < mover->group->count; member++)
-		members[member] = (uint16_t)member;
-	return mover->group->count;
+	const struct map *map = group_map(mover->group);
+
+	memcpy(members, map->members, map->count * sizeof(*members));
+	return map->count;
 }
 
 int mover_ask_all(struct mover *mover, struct request request)
@@ -182,56 +183,60 @@ int mover_answer(struct mover *mover, struct call *call)
 	return error ?: answer.failed ? -EMSGSIZE : 0;
 }
 
-/* Adds the member's answer to the client's. */
-static int pass_on(struct task *task, unsigned member, struct request request, struct wire *answer)
+/*
+ * Adds the server's answer to the client's. One that has left the group goes on with its tasks, so
+ * all are asked; but only a member is missed, which gives -EHOSTDOWN.
+ */
+static int pass_on(struct task *task, unsigned server, struct request request, struct wire *answer)
 {
 	struct reply reply = {.data = answer->at};
+	bool is_member = map_has(task->map, server);
+	uint64_t group = htole64(task->map->id);
 
 	request.length = wire_left(answer);
-	task_renew(task);
+	request.data = &group;
+	request.data_length = sizeof(group);
+	task->patience = patience_of(task->group);
 	patience_forgo(true);
 
-	int error = member_call(task->group, member, &request, &reply, &task->patience);
+	int error = member_call(task->group, server, &request, &reply,
+				is_member ? &task->patience : NULL);
 
 	patience_forgo(false);
 	wire_take(answer, error ? 0 : reply.data_length);
-	return error;
+	return !error || error == -ESRCH || error == -EMSGSIZE ? error
+	       : is_member				       ? -EHOSTDOWN
+							       : -ESRCH;
 }
 
 static int list_all(struct task *task, struct request request, struct wire *answer)
 {
-	uint16_t members[GROUP_MEMBERS_MAX];
-	size_t count = mover_members(task->group->mover, members);
 	struct wire head = *answer;
 	uint32_t absent = 0;
 
 	wire_put32(answer, 0);
-	for (size_t i = 0; i < count; i++) {
-		int error = pass_on(task, members[i], request, answer);
+	for (unsigned server = 0; server < task->group->count; server++) {
+		int error = pass_on(task, server, request, answer);
 
 		if (error == -EMSGSIZE)
 			return error;
-		absent += error != 0;
+		absent += error == -EHOSTDOWN;
 	}
 	wire_put32(&head, absent);
 	return 0;
 }
 
-/* Gives -EHOSTDOWN if the task may be with a member that is away. */
 static int find_leader(struct task *task, unsigned likely, struct request request,
 		       struct wire *answer)
 {
-	uint16_t members[GROUP_MEMBERS_MAX];
-	size_t count = mover_members(task->group->mover, members), first = 0;
+	unsigned count = task->group->count;
+	unsigned first = likely < count ? likely : task->group->self;
 	int outcome = -ESRCH;
 
-	while (first < count && members[first] != likely)
-		first++;
-	for (size_t i = 0; outcome && i < count; i++) {
-		int error = pass_on(task, members[(first + i) % count], request, answer);
+	for (unsigned i = 0; outcome && i < count; i++) {
+		int error = pass_on(task, (first + i) % count, request, answer);
 
-		if (error != -ESRCH)
-			outcome = error ? -EHOSTDOWN : 0;
+		outcome = error == -ESRCH ? outcome : error;
 	}
 	return outcome;
 }

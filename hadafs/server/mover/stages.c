@@ -77,7 +77,9 @@ static bool is_unheard(const struct stage *stage, uint64_t lease)
 
 bool stage_must_end(struct stage *stage)
 {
-	if (is_unheard(stage, COMMAND_LEASE))
+	const struct map *map = group_map(stage->mover->group);
+
+	if (is_unheard(stage, COMMAND_LEASE) || map->id != stage->group || !map->count)
 		stage->is_cancelled = true;
 	return stage->is_cancelled || stage->mover->group->stopping;
 }
@@ -137,6 +139,7 @@ int stages_start(struct mover *mover, uint64_t id, const struct credential *user
 	if (!stage)
 		return -EINVAL;
 	clock_gettime(CLOCK_REALTIME, &now);
+	stage->group = group_map(mover->group)->id;
 	stage->began = (uint64_t)now.tv_sec * NS_PER_SECOND + (uint64_t)now.tv_nsec;
 	stage->tally.started = (uint64_t)now.tv_sec;
 
@@ -154,7 +157,10 @@ int stages_start(struct mover *mover, uint64_t id, const struct credential *user
 
 static bool may_see(const struct request *request, const struct stage *stage)
 {
-	return request->floor == ANY_USER || request->floor == stage->user.uid;
+	struct wire group = wire_over(request->data, request->data_length);
+
+	return wire_get64(&group) == stage->group &&
+	       (request->floor == ANY_USER || request->floor == stage->user.uid);
 }
 
 static int on_list(struct mover *mover, const struct request *request, struct wire *answer)

@@ -8,6 +8,7 @@ struct stage {
 	struct credential user;
 	struct buffer encoded; /* `staging` points into it */
 	struct staging staging;
+	uint64_t group;	 /* the id of the one that it was started in */
 	uint64_t key;	 /* the same for tasks in which one user copies the same paths */
 	uint64_t began;	 /* nanoseconds since the epoch */
 	bool is_resumed; /* after a restart */

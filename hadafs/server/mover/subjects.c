@@ -2,11 +2,13 @@
 
 #include "hadafs/server/bridge/bridge.h"
 #include "hadafs/server/mesh/answers.h"
+#include "hadafs/server/mesh/gossip.h"
 #include "hadafs/server/store/ledger.h"
 
 #define FACTS_AT_ONCE 1024
 #define FACTS_SIZE_MAX (8 + SUMMARY_SIZE_MAX)
 #define LISTING_ROOM (256 * KIB)
+#define TRIES_MAX 8 /* to find a file that is being replaced, or is changing its home */
 
 /* In an answer: the record is here, and has the name. Its summary follows. */
 #define FACT_KNOWN (1 << 16)
@@ -100,6 +102,10 @@ static void ask_home(struct side *side, struct subject *subjects, size_t count, 
 				  .data = queries.data,
 				  .data_length = (uint32_t)queries.size};
 	int error = mover_ask(side->mover, subjects->home, request, &answer);
+
+	if (error && !map_has(group_map(side->mover->group), subjects->home))
+		return;
+
 	struct wire wire = buffer_wire(&answer);
 
 	for (size_t i = 0; i < asked_count; i++) {
@@ -124,20 +130,29 @@ static void ask_homes(struct side *side, struct subject *subjects, size_t count)
 			ask_home(side, subjects + i, count - i, was_asked + i);
 }
 
-/* A lookup leaves the bridge a hint of the home. */
-static void examine_in_hadafs(struct side *side, struct subject *subjects, size_t count)
+/* A lookup leaves the bridge a hint of the home. Says whether there was any to look up. */
+static bool look_up_unknown(struct side *side, struct subject *subjects, size_t count)
 {
-	struct subject *end = subjects + count;
+	bool has_any = false;
 
-	ask_homes(side, subjects, count);
-	for (struct subject *each = subjects; each < end; each++) {
+	for (struct subject *each = subjects; each < subjects + count; each++) {
 		if (!is_unknown(each))
 			continue;
 		each->error = side_look_up(side, each->directory, each->name, &each->attr);
 		each->home = side->mover->bridge->hints[each->attr.id.ino % HINTS];
+		if (!map_has(group_map(side->mover->group), each->home))
+			each->home = (uint16_t)side->mover->group->self;
+		has_any = true;
 	}
+	return has_any;
+}
+
+static void examine_in_hadafs(struct side *side, struct subject *subjects, size_t count)
+{
 	ask_homes(side, subjects, count);
-	for (struct subject *each = subjects; each < end; each++) {
+	for (int tries = 0; tries < TRIES_MAX && look_up_unknown(side, subjects, count); tries++)
+		ask_homes(side, subjects, count);
+	for (struct subject *each = subjects; each < subjects + count; each++) {
 		if (is_unknown(each))
 			each->error = -ESOURCE_CHANGED;
 		else if (!each->error && (each->facts & FACT_LIVE))
@@ -238,34 +253,83 @@ static bool take_listed(struct wire wire, struct file_ref directory, struct requ
 	return true;
 }
 
+static int list_member(struct side *side, unsigned member, struct request request,
+		       struct file_ref directory, struct listing *listing)
+{
+	struct group *group = side->mover->group;
+	struct reply reply = {.data = side->buffer};
+	int error;
+
+	do {
+		struct patience patience = patience_of(group);
+
+		error = member_call(group, member, &request, &reply, &patience);
+	} while (!error && take_listed(wire_over(reply.data, reply.data_length), directory,
+				       &request, listing));
+	return error;
+}
+
+/* A name that moves can slip between two members' answers, but then the second round has it. */
+static int list_members(struct side *side, struct request request, struct file_ref directory,
+			struct listing *listing, bool *may_repeat)
+{
+	struct group *group = side->mover->group;
+	struct patience patience = patience_of(group);
+
+	for (;; *may_repeat = true) {
+		const struct map *map = group_map(group);
+		unsigned rounds = map->phase == PHASE_NAMES ? 2 : 1;
+		int error = 0;
+
+		*may_repeat |= rounds > 1;
+		request.epoch = map_tag(map);
+		for (unsigned i = 0; error != -EREMCHG && i < rounds * map->count; i++)
+			error = list_member(side, map->members[i % map->count], request, directory,
+					    listing)
+					?: error;
+		if (error != -EREMCHG)
+			return error ? -ESERVER_LOST : 0;
+		gossip_catch_up(group, map);
+		if (patience_pause(&patience))
+			return -ESERVER_LOST;
+	}
+}
+
+static int compare_names(const void *a, const void *b)
+{
+	return strcmp(((const struct subject *)a)->name, ((const struct subject *)b)->name);
+}
+
+static void drop_repeats(struct listing *listing, size_t first)
+{
+	size_t kept = first + 1;
+
+	qsort(listing->each + first, listing->count - first, sizeof(*listing->each), compare_names);
+	for (size_t i = kept; i < listing->count; i++)
+		if (compare_names(&listing->each[i], &listing->each[kept - 1]))
+			listing->each[kept++] = listing->each[i];
+		else
+			free((char *)listing->each[i].name);
+	listing->count = kept;
+}
+
 /* The bridge's own listing would not say where the files are, nor go on without a member. */
 static int list_hadafs(struct side *side, struct file_ref directory, bool examines,
 		       struct listing *listing)
 {
-	struct group *group = side->mover->group;
-	uint16_t members[GROUP_MEMBERS_MAX];
-	size_t count = mover_members(side->mover, members);
+	struct request request = question(ASK_LISTING, directory.id.ino);
+	size_t before = listing->count;
+	bool may_repeat = false;
 	struct attr attr;
 	int error = side_describe(side, directory, &attr)
 			    ?: side_check_access(side, &attr, R_OK | X_OK);
-	bool is_whole = true;
 
-	for (size_t i = 0; !error && i < count; i++) {
-		struct request request = question(ASK_LISTING, attr.id.ino);
-		struct reply reply = {.data = side->buffer};
-		struct patience patience;
-		int status;
-
-		request.length = LISTING_ROOM;
-		request.floor = examines;
-		do {
-			patience = patience_of(group);
-			status = member_call(group, members[i], &request, &reply, &patience);
-		} while (!status && take_listed(wire_over(reply.data, reply.data_length), directory,
-						&request, listing));
-		is_whole &= !status;
-	}
-	return error ?: side_blame(side, is_whole ? 0 : -ESERVER_LOST);
+	request.length = LISTING_ROOM;
+	request.floor = examines;
+	error = error ?: list_members(side, request, directory, listing, &may_repeat);
+	if (may_repeat && listing->count > before)
+		drop_repeats(listing, before);
+	return error;
 }
 
 int listing_read(struct side *side, struct file_ref directory, bool examines,

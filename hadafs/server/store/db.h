@@ -49,4 +49,7 @@ uint64_t db_changes(struct db *db);
 /* The bytes of its sorted files. */
 uint64_t db_size(struct db *db);
 
+/* Roughly how many keys it has. */
+uint64_t db_count(struct db *db);
+
 void *must_realloc(void *memory, size_t size);
