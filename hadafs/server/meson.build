@@ -62,6 +62,7 @@ hadafs_server = declare_dependency(
       'store/membership.c',
       'store/pieces.c',
       'store/pins.c',
+      'store/recent.c',
       'store/steps.c',
       'store/store.c',
       'store/xattrs.c',
