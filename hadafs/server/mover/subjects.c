@@ -63,8 +63,8 @@ int facts_answer(struct store *store, struct wire asked, struct wire *answer)
 
 static void take_summary(struct subject *subject, const struct summary *summary, uint32_t facts)
 {
-	bool is_one_piece =
-		summary->stripe_count == 1 || summary->attr.size <= summary->stripe_size;
+	bool is_one_piece = !summary->apart && (summary->stripe_count == 1 ||
+						summary->attr.size <= summary->stripe_size);
 
 	subject->attr = summary->attr;
 	subject->holder = summary->stripe_count ? summary->stripes[0] : subject->home;
