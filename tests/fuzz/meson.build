@@ -14,6 +14,7 @@ fuzz_targets = {
   'request': lwfs_client,
   'ring': lwfs_client,
   'size': [],
+  'staging': hadafs_server,
   'stream': [],
 }
 

@@ -262,3 +262,24 @@ def test_drain_misses_no_old_file_that_is_closed_or_moved_in(stage):
     process.os.rename("ckpt", "done")
     process.os.rename("other", "ckpt")
     wait_until(lambda: contents(stage.far)["last/f"] == b"top", "the directory in its place")
+
+
+def test_tasks_go_on_while_the_group_changes(stage):
+    stage.process.call(make_files, "ckpt", FILES)
+    stage.process.os.mkdir("ckpt/wide")
+    stage.process.os.setxattr("ckpt/wide", LAYOUT, b"striped 64k")
+    stage.process.call(make_files, "ckpt/wide", FILES)
+    drain = stage.hadash("drain", stage.near / "ckpt", stage.far / "drained").stdout
+    for change in ("remove", "add"):
+        words = ["stage-out", "--delete", "--checksum", f"{stage.near}/ckpt/", stage.far / change]
+        with stage.start("group", change, "default", "hadafsd-0") as regrouping:
+            copied = stage.json(*words)["files_copied"]
+            while regrouping.is_running():
+                again = stage.json(*words)
+                assert (again["files"], again["files_deleted"]) == (copied, 0)
+            assert regrouping.wait().returncode == 0
+        stage.process.call(put, f"ckpt/{change}", b"c")
+        stage.hadash(*words)
+        stage.hadash("wait", drain)
+        for copy in (change, "drained"):
+            assert differences(stage.near / "ckpt", stage.far / copy) == []

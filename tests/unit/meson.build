@@ -26,6 +26,7 @@ unit_tests = {
   'server_sessions': rig,
   'size': [],
   'stager': rig,
+  'staging': hadafs_server,
   'stream': [],
   'ticket': [],
 }
