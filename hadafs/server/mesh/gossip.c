@@ -20,9 +20,10 @@ static void log_role(const struct store *store)
 			"back, or give it up with 'hadash group remove %s hadafsd-%u --lost'",
 			map->name, map->name, store->number);
 	else if (map->id)
-		log_info("group %s has %u servers at epoch %ju%s%s", map->name, map->count,
-			 (uintmax_t)map->epoch, map->phase ? ", and is changing" : "",
-			 store_is_member(store) ? "" : "; this is not one of them");
+		log_info("group %s has %u server%s at epoch %ju%s%s", map->name, map->count,
+			 map->count == 1 ? "" : "s", (uintmax_t)map->epoch,
+			 map->phase ? ", and is changing" : "",
+			 map_has(map, store->number) ? "" : "; this server is not in it");
 }
 
 static bool is_worth_taking(const struct group *group, const struct map *offered)
@@ -68,12 +69,22 @@ static int take(struct group *group, const struct map *offered, bool only_next)
 	return 0;
 }
 
+static bool is_same(const struct map *a, const struct map *b)
+{
+	return map_tag(a) == map_tag(b) && !memcmp(a->roles, b->roles, sizeof(a->roles)) &&
+	       !memcmp(a->users, b->users, sizeof(a->users)) && a->user_count == b->user_count;
+}
+
 static int take_given(struct inquiry *inquiry, bool only_next)
 {
 	AUTO_FREE struct map *offered = must_realloc(NULL, sizeof(*offered));
 
 	code_map((struct codec){&inquiry->given, true}, offered);
-	return wire_finished(&inquiry->given) ? take(inquiry->group, offered, only_next) : -EINVAL;
+
+	int error = wire_finished(&inquiry->given) ? take(inquiry->group, offered, only_next) : -EINVAL;
+
+	/* A proposal is made again if its answer was lost. */
+	return error == -EAGAIN && is_same(group_map(inquiry->group), offered) ? 0 : error;
 }
 
 int gossip_on_proposal(struct inquiry *inquiry)
