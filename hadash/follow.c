@@ -67,6 +67,8 @@ int stage_complain(uint64_t task, int error)
 	else if (error == -E2BIG)
 		log_error("the paths and patterns take more than %s; name their directory instead",
 			  size_label(STAGING_SIZE_MAX).text);
+	else if (error == -EMSGSIZE)
+		log_error("there are too many tasks to list; list them as one of their users");
 	else if (error == -EPROTONOSUPPORT || error == -EOPNOTSUPP)
 		log_error("the server is of another version; use the hadash that came with it");
 	else

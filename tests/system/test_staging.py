@@ -128,13 +128,15 @@ def make_both_ends(source, destination):
     os.symlink("old", destination / "alias")
 
 
-def test_operands_mean_what_they_do_to_rsync(stage, direction, scratch):
+def test_operands_mean_what_they_do_to_rsync(stage, direction, scratch, full):
     source, destination = stage.ends(direction)
-    for number, (*sources, target) in enumerate(OPERANDS):
+    stage.process.call(make_both_ends, source, scratch / "before")
+    cases = OPERANDS if full or direction == "stage-out" else OPERANDS[::5]
+    for number, (*sources, target) in enumerate(cases):
         ours, theirs = destination / str(number), scratch / str(number)
-        stage.process.call(make_both_ends, source / str(number), ours)
-        stage.workdir.run("cp", "-a", ours, theirs)
-        sources = [f"{source}/{number}/{name}" for name in sources]
+        for copy in (ours, theirs):
+            stage.workdir.run("cp", "-a", scratch / "before", copy)
+        sources = [f"{source}/{name}" for name in sources]
         stage.workdir.run("rsync", "-aHSX", "--delete", *sources, f"{theirs}/{target}")
         stage.hadash(direction, "--delete", *sources, f"{ours}/{target}")
         assert differences(theirs, ours, "--omit-dir-times", "--omit-link-times") == [], sources
@@ -269,7 +271,7 @@ def test_what_the_user_cannot_read_is_named_and_the_rest_is_copied(stage_for, di
     errors = {name_in(error): error["cause"] for error in stage.json(*words, check=False)["errors"]}
     assert "nothing was deleted" in errors.pop(str(destination))
     assert {path.removesuffix("/f") for path in errors} == {
-        f"{source}/{name}" for name in ["private", "unsearchable", *(f"bad/{n}" for n in ODD_NAMES)]}
+        f"{source}/private", f"{source}/unsearchable", *(f"{source}/bad/{n}" for n in ODD_NAMES)}
     assert root.call(contents, destination) == {"open": b"o", "extra": b"e"}
     assert root.os.stat(destination / "open").st_uid == ALICE.uid
     assert "Permission denied" in stage.fails(direction, source / "private/f", destination)

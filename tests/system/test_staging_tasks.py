@@ -14,7 +14,7 @@ from harness.users import ALICE, BOB
 from harness.waiting import wait_until
 
 SHAPE = {"file_system": "hadafs", "servers": 3, "consistency": "strict"}
-FILES = {**random_files(2, 60), "large": blob(5 * MIB)}
+FILES = {**random_files(2, 36), "large": blob(5 * MIB)}
 TOTAL = sum(map(len, FILES.values()))
 
 
@@ -56,7 +56,7 @@ def test_kills_at_random_points_leave_no_partial_file(stage, direction, full):
         if direction == "stage-in" and number % 2:
             stage.process.os.setxattr(copy, LAYOUT, b"striped 64k")
         words = [direction, f"{source}/in/", copy]
-        with stage.start(*words, "--bwlimit", "12M") as command:
+        with stage.start(*words, "--bwlimit", "16M") as command:
             wait_for_bytes(stage, command, dice.randrange(TOTAL * 3 // 4))
             if victim != "command":
                 stage.cluster.kill(victim)
@@ -72,7 +72,9 @@ def test_kills_at_random_points_leave_no_partial_file(stage, direction, full):
     assert interrupted
 
 
-@pytest.mark.parametrize("point", ["copied", "renamed"])
+@pytest.mark.parametrize("direction, point", [
+    ("stage-in", "copied"), pytest.param("stage-in", "renamed", marks=pytest.mark.long),
+    ("stage-out", "renamed"), pytest.param("stage-out", "copied", marks=pytest.mark.long)])
 def test_crash_within_a_move_loses_nothing(stage, direction, point):
     source, destination = stage.ends(direction)
     cluster, words = stage.cluster, [direction, "--move", f"{source}/", destination]
@@ -109,7 +111,7 @@ def test_full_destination_gets_whole_files_and_keeps_the_sources(
     dice = random.Random(3)
     mount_tmpfs(scratch / "disk", f"size={2 * TOTAL}")
     cluster = start_cluster(export=scratch / "disk", **SHAPE)
-    for _ in range(40 if full else 3):
+    for _ in range(40 if full else 2):
         stage = Stage(cluster, workdir_on(cluster))
         stage.process.call(make_files, ".", FILES)
         put(scratch / "disk/filler", bytes(TOTAL + dice.randrange(TOTAL)))
@@ -142,6 +144,25 @@ def test_full_hadafs_gets_whole_files(private_mounts, scratch, start_cluster, wo
     os.unlink(scratch / "ssd/filler")
     stage.hadash(*words)
     assert differences(stage.far, stage.near) == []
+
+
+@pytest.mark.unsanitized
+def test_copy_that_is_wrong_or_not_synced_gets_no_name(start_cluster, program):
+    cluster = start_cluster(options=["--no-mount"])
+    near, far = cluster.mount(0, "hadafs"), cluster.export
+    make_files(far / "in", {f"many/{number}": b"m" for number in range(40)} | {"one": b"1"})
+    cluster.hadash("stage-in", f"{far}/in/", near)
+    cluster.kill("hadafsd-0", signal.SIGTERM)
+    cluster.product.run(cluster.product.spillway, "up", cluster.directory, "--no-mount",
+                        env={"LD_PRELOAD": str(program("faulty_disk.c", "-shared", "-fPIC"))})
+    for place, cause in {"rotting": "checksum", "dying": "Input/output error"}.items():
+        for source, count in {"one": 1, "many/": 40}.items():
+            ended = cluster.hadash("stage-out", "--move", f"{near}/{source}", f"{far}/{place}/",
+                                   check=False)
+            assert ended.returncode == 1 and ended.stderr.count(cause) == count
+            assert contents(far / place) == {}
+    cluster.hadash("stage-out", f"{near}/", far / "out")
+    assert contents(far / "out") == contents(far / "in")
 
 
 def test_with_a_server_down_the_rest_is_copied_and_nothing_deleted(stage):

@@ -166,6 +166,7 @@ static int copy_and_check(struct errand *errand, struct opened *from, struct ope
 	while (!error && copy.offset < part.size) {
 		uint64_t end = copy.offset + min(leg, part.size - copy.offset);
 
+		check.offset = copy.offset; /* it may have taken what was yet to come for a hole */
 		error = flow(&copy, end);
 		if (!error && part.count == 1 && copy.written < end)
 			error = set_size(to, part.size);

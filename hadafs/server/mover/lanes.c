@@ -105,8 +105,11 @@ static void deliver(struct run *run, struct parcel *parcel)
 	for (struct job job = {0}; job_next(&jobs, &job);) {
 		struct result result = commission_result(&commission);
 
-		if (result.error != ECANCELED || !stage_must_end(run->stage))
-			take_result(run, &job, result);
+		if (result.error == ECANCELED && stage_must_end(run->stage))
+			continue;
+		if (result.error == ECANCELED) /* by a member that is stopping */
+			result.error = ESERVER_LOST;
+		take_result(run, &job, result);
 	}
 	buffer_free(&commission.answer);
 }

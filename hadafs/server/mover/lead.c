@@ -13,6 +13,8 @@
 /* Seconds by which the members' clocks may differ. */
 #define CLOCK_SLACK 5
 
+#define PUZZLES_MAX 5
+
 struct lead {
 	struct stage *stage;
 	struct memory memory;
@@ -20,6 +22,7 @@ struct lead {
 	bool has_begun;
 	bool was_disturbed; /* the last run failed, and a server was away meanwhile */
 	bool was_idle;
+	unsigned puzzles; /* runs in a row that failed, though all servers seem to have stayed */
 };
 
 static void set_state(struct stage *stage, enum task_state state)
@@ -116,9 +119,12 @@ static void run_once(struct lead *lead)
 	struct problem absence;
 
 	lead->was_idle = stage->tally.files_copied == copied;
+	lead->puzzles = roll.absent || roll.all.boot != lead->roll.all.boot ? 0 : lead->puzzles + 1;
 	lead->was_disturbed =
 		stage_has(stage, STAGING_DETACH) && run.failures &&
-		(run.lost_a_server || roll.absent || roll.all.boot != lead->roll.all.boot);
+		(!lead->puzzles || (run.lost_a_server && lead->puzzles <= PUZZLES_MAX));
+	if (!run.failures)
+		lead->puzzles = 0;
 	if (run.failures && roll.absent) {
 		problem_set(&absence, 0, "hadafsd-%u is down%s; see 'spillway status'",
 			    roll.first_absent, roll.absent > 1 ? ", and others too" : "");

@@ -245,6 +245,8 @@ static int on_roll_call(struct mover *mover, const struct request *request, stru
 	uint64_t first = 0;
 	struct stage *stage;
 
+	if (mover->group->stopping)
+		return -ESHUTDOWN;
 	DL_FOREACH(mover->stages, stage) {
 		if (stage->key != request->offset || tally_has_ended(&stage->tally))
 			continue;

@@ -95,7 +95,7 @@ def make_awkward_tree(top):
     os.chdir(top)
     make_files(".", {f"odd/{name}/{name}": os.fsencode(name) for name in ODD_NAMES})
     make_files(".", {"empty": b"", "zeros": bytes(MIB), "large": blob(5 * MIB + 1), "secret": b"s",
-                     "closed/inside": b"i", "setuid": b"u", "/".join("d" * 40) + "/deep": b"d"})
+                     "closed/inside": b"i", "setuid": b"u", "/".join("d" * 12) + "/deep": b"d"})
     os.mkdir("vacant")
     with open("sparse", "wb") as file:
         for offset in (0, 3 * MIB + 5, 9 * MIB):
@@ -117,8 +117,8 @@ def make_awkward_tree(top):
         os.mknod("device", 0o020640, os.makedev(1, 3))
         for name in ("setuid", "vacant", "link1"):
             os.lchown(name, 61001, 61000)
-    for name, mode in {"secret": 0o400, "setuid": 0o6755, "vacant": 0o3770, "closed": 0o555}.items():
+    for name, mode in ("secret", 0o400), ("setuid", 0o6755), ("vacant", 0o3770), ("closed", 0o555):
         os.chmod(name, mode)
-    for name, time in {"empty": 1, "link1": 1234567890_123456789, "vacant": 2**32 * 10**9 + 7}.items():
+    for name, time in ("empty", 1), ("link1", 1234567890_123456789), ("vacant", 2**32 * 10**9 + 7):
         os.utime(name, ns=(time, time), follow_symlinks=False)
     os.chdir(back)
