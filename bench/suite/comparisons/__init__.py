@@ -1,10 +1,11 @@
 """Every comparison, in the order of the report. To add one, write its module and list it here."""
-from . import bandwidth, burst_buffer, metadata, overhead, staging
+from . import bandwidth, burst_buffer, metadata, overhead, queries, staging
 
 COMPARISONS = (
     bandwidth.COMPARISON,
     metadata.COMPARISON,
     overhead.COMPARISON,
     *burst_buffer.COMPARISONS,
+    queries.COMPARISON,
     staging.COMPARISON,
 )

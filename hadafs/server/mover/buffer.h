@@ -6,10 +6,10 @@
 /* Appends a zeroed element to an array that only this has made, and gives its address. */
 #define APPEND(array, count)                                                                       \
 	({                                                                                         \
+		const size_t element_size = sizeof(__typeof__(*(array)));                          \
 		if (!((count) & ((count)-1)))                                                      \
-			(array) =                                                                  \
-				must_realloc(array, (2 * (size_t)(count) + 1) * sizeof(*(array))); \
-		(__typeof__(array))memset(&(array)[(count)++], 0, sizeof(*(array)));               \
+			(array) = must_realloc(array, (2 * (size_t)(count) + 1) * element_size);   \
+		(__typeof__(array))memset(&(array)[(count)++], 0, element_size);                   \
 	})
 
 struct buffer {

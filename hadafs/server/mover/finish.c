@@ -17,7 +17,7 @@ static bool delete_contents(struct run *run, const struct subject *entry, const 
 	struct side *to = &run->sides.to;
 	AUTO_FREE char *path = path_join(entry->directory.path, entry->name);
 	AUTO_LISTING(inside);
-	struct attr attr;
+	struct attr attr = {0};
 	int error = strlen(path) >= PATH_MAX
 			    ? -ENAMETOOLONG
 			    : side_look_up(to, entry->directory, entry->name, &attr);
