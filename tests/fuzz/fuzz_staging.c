@@ -18,14 +18,17 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	AUTO_FREE uint8_t *again = malloc(size + 1);
 	AUTO_FREE char *text = strndup((const char *)data, min(size, (size_t)256));
 	struct staging staging = {0};
+	struct batch_head head = {0};
+	struct tally tally = {0};
+	struct note note = {0};
 	struct job job = {.from.path = ""};
 
 	CHECK(code_staging, &staging);
 	staging_free(&staging);
 	CHECK(code_job, &job);
-	CHECK(code_batch_head, &(struct batch_head){0});
-	CHECK(code_tally, &(struct tally){0});
-	CHECK(code_note, &(struct note){0});
+	CHECK(code_batch_head, &head);
+	CHECK(code_tally, &tally);
+	CHECK(code_note, &note);
 
 	bool matches_itself = pattern_excludes(text, text, true);
 

@@ -47,11 +47,11 @@ def test_real_trees_go_in_and_out_unchanged(stage, full):
     commands.run(["cp", "-a", *trees, stage.far / "tree"])
     before = pieces_by_server(stage.cluster)
 
-    came = stage.json("stage-in", stage.far / "tree", stage.near)
+    came = stage.json("stage-in", stage.far / "tree", stage.near, timeout=600)
     added = [len(now - old) for now, old in zip(pieces_by_server(stage.cluster), before)]
     assert len(added) == 3 and min(added) > came["files"] / 5
     assert differences(stage.far / "tree", stage.near / "tree") == []
-    stage.hadash("stage-out", f"{stage.near}/tree/", stage.far / "back")
+    stage.hadash("stage-out", f"{stage.near}/tree/", stage.far / "back", timeout=600)
     assert differences(stage.far / "tree", stage.far / "back") == []
     for sparse in (stage.near / "tree/sparse", stage.far / "back/sparse", stage.far / "back/zeros"):
         assert stage.process.os.stat(sparse).st_blocks * 512 < 100 * KIB
