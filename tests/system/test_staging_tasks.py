@@ -135,12 +135,11 @@ def test_full_hadafs_gets_whole_files(private_mounts, scratch, start_cluster, wo
     cluster.configure("hadafsd-0", store=scratch / "ssd/store")
     cluster.up()
     stage = Stage(cluster, workdir_on(cluster))
-    make_files(stage.far, FILES)
+    make_files(stage.far, {"large": FILES["large"], "later/small": b"s"})
     put(scratch / "ssd/filler", bytes(20 * MIB))
     words = ["stage-in", f"{stage.far}/", stage.near]
     assert f"{stage.near}/large: No space left" in stage.fails(*words)
-    found = only_whole_files(stage, stage.near)
-    assert found and not any(map(is_temporary, found))
+    assert stage.process.call(contents, ".") == {"later/small": b"s"}
     os.unlink(scratch / "ssd/filler")
     stage.hadash(*words)
     assert differences(stage.far, stage.near) == []

@@ -12,6 +12,8 @@
 /* A mount tells of a close only after the program has gone on. */
 #define CLOSE_DELAY NS_PER_SECOND
 
+#define ROOM_DELAY (3 * NS_PER_SECOND)
+
 struct copy {
 	struct job job;
 	struct result result;
@@ -28,6 +30,7 @@ struct work {
 	struct subject *subjects;
 	size_t count;
 	bool moves, is_dry, needs_closed, has_seen_no_room;
+	uint64_t room_due; /* by when the last copy that did not fit has given its room back */
 };
 
 /* The two ends of one copy, and its source's extended attributes. */
@@ -146,19 +149,21 @@ static int dress(struct side *to, const struct copy *copy, const struct ends *en
 				     SET_MTIME | attr_differences(to, &copy->source, made));
 }
 
-/* HADAFS is slow to refuse, since it first waits for the room of deleted files. */
+/* HADAFS is slow to refuse, since each write first waits for the room of deleted files. */
 static int check_room(struct work *work, const struct copy *copy)
 {
 	struct side *to = &work->sides.to;
+	uint64_t needed = min(copy->source.blocks * 512, copy->source.size);
 	struct reply reply;
 
-	if (!work->has_seen_no_room || !to->is_hadafs ||
-	    side_call(to, (struct request){OP_STATFS, .file = copy->job.to}, &reply))
-		return 0;
-	return side_blame(to, reply.stats.blocks_available * reply.stats.block_size <
-					      min(copy->source.blocks * 512, copy->source.size)
-				      ? -ENOSPC
-				      : 0);
+	while (work->has_seen_no_room && to->is_hadafs &&
+	       side_call(to, (struct request){OP_STATFS, .file = copy->job.to}, &reply) == 0 &&
+	       reply.stats.blocks_available * reply.stats.block_size < needed) {
+		if (clock_now() > work->room_due || errand_advance(work->errand, 0))
+			return side_blame(to, -ENOSPC);
+		clock_sleep(CLOCK_TICK);
+	}
+	return 0;
 }
 
 static void let_clock_tick(struct timespec changed)
@@ -194,6 +199,8 @@ static int copy_plain(struct work *work, struct copy *copy, struct ends *ends)
 	struct job whole = {.from = ends->from, .to = ends->to, .part.size = copy->source.size};
 
 	error = content_copy(work->errand, &from, &to, whole, &copy->result.digest);
+	if (error == -ENOSPC)
+		work->room_due = clock_now() + ROOM_DELAY;
 	return error ?: dress(&sides->to, copy, ends, &made) ?: opened_sync(&to);
 }
 

@@ -10,10 +10,10 @@
 
 static bool is_under(int fd, const char *directory)
 {
-	char link[32], path[PATH_MAX] = "";
+	char name[32], target[PATH_MAX] = "";
 
-	snprintf(link, sizeof(link), "/proc/self/fd/%d", fd);
-	return readlink(link, path, sizeof(path) - 1) > 0 && strstr(path, directory);
+	snprintf(name, sizeof(name), "/proc/self/fd/%d", fd);
+	return readlink(name, target, sizeof(target) - 1) > 0 && strstr(target, directory);
 }
 
 ssize_t pwrite64(int fd, const void *data, size_t size, off64_t offset)
