@@ -118,6 +118,7 @@ static void odd_patterns_are_taken_as_rsync_takes_them(UNUSED void **state)
 	assert_true(pattern_excludes("a\\b", "d/a\\b", false));
 	assert_true(pattern_excludes("\\**", "*x", false));
 	assert_true(pattern_excludes("?\xff", "\xfe\xff", false));
+	assert_true(pattern_excludes("**/***", "file", false));
 	assert_false(pattern_excludes("[a", "[a", false));
 	assert_false(pattern_excludes("", "a", true));
 	for (int i = 0; i < 999; i++)

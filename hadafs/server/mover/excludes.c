@@ -83,6 +83,9 @@ bool pattern_excludes(const char *pattern, const char *path, bool is_directory)
 	if (end - pattern >= PATH_MAX || match.length >= PATH_MAX)
 		return false;
 
+	if (strncmp(pattern, "**/", 3) == 0 && pattern[3])
+		pattern += 3;
+
 	/* What is in a directory is left out with it. */
 	size_t ending = end - pattern > 4 && strcmp(end - 4, "/***") == 0 ? 4
 			: end - pattern > 1 && end[-1] == '/'		  ? 1
@@ -90,8 +93,6 @@ bool pattern_excludes(const char *pattern, const char *path, bool is_directory)
 
 	if (ending && !is_directory)
 		return false;
-	if (strncmp(pattern, "**/", 3) == 0 && pattern + 3 < end - ending)
-		pattern += 3;
 	for (size_t i = 0; i <= match.length; i++)
 		match.reached[i] = !i || (!is_anchored && path[i - 1] == '/');
 	return matches(&match, pattern + is_anchored, end - ending, has_wildcards);
