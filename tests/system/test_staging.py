@@ -44,7 +44,7 @@ def test_real_trees_go_in_and_out_unchanged(stage, full):
     python = sysconfig.get_path("stdlib")
     trees = ["/usr/include", python] if full else ["/usr/include/linux", f"{python}/email"]
     stage.process.call(make_awkward_tree, stage.far / "tree")
-    commands.run(["cp", "-a", *trees, stage.far / "tree"])
+    commands.run(["cp", "-a", *trees, stage.far / "tree"], timeout=600)
     before = pieces_by_server(stage.cluster)
 
     came = stage.json("stage-in", stage.far / "tree", stage.near, timeout=600)
