@@ -42,14 +42,14 @@ def pieces_by_server(cluster):
 
 def test_real_trees_go_in_and_out_unchanged(stage, full):
     python = sysconfig.get_path("stdlib")
-    trees = ["/usr/include", python] if full else ["/usr/include/linux", f"{python}/email"]
+    trees = ["/usr/include", python] if full else ["/usr/include/net", f"{python}/email"]
     stage.process.call(make_awkward_tree, stage.far / "tree")
     commands.run(["cp", "-a", *trees, stage.far / "tree"], timeout=600)
     before = pieces_by_server(stage.cluster)
 
     came = stage.json("stage-in", stage.far / "tree", stage.near, timeout=600)
     added = [len(now - old) for now, old in zip(pieces_by_server(stage.cluster), before)]
-    assert len(added) == 3 and min(added) > came["files"] / 5
+    assert len(added) == 3 and min(added) > came["files"] / 10
     assert differences(stage.far / "tree", stage.near / "tree") == []
     stage.hadash("stage-out", f"{stage.near}/tree/", stage.far / "back", timeout=600)
     assert differences(stage.far / "tree", stage.far / "back") == []

@@ -58,7 +58,7 @@ class Stage:
 def differences(source, copy, *options):
     """What rsync would still do, with times to the nanosecond."""
     return commands.run(["rsync", "-aHXnci", "--delete", "--modify-window=-1", *options,
-                         f"{source}/", f"{copy}/"]).stdout.splitlines()
+                         f"{source}/", f"{copy}/"], timeout=600).stdout.splitlines()
 
 
 def name_in(entry, key="path"):
