@@ -18,6 +18,8 @@ enum order {
 	ORDER_ERASE,
 	ORDER_CHECK,
 
+	ORDER_STAGE = 32, /* see server/mover/messages.h */
+
 	ORDER_LIMIT = 64
 };
 

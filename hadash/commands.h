@@ -12,3 +12,10 @@ int command_df(int argc, char **argv, struct options *options);
 int command_rm(int argc, char **argv, struct options *options);
 int command_group(int argc, char **argv, struct options *options);
 int command_fsck(int argc, char **argv, struct options *options);
+
+int command_stage_in(int argc, char **argv, struct options *options);
+int command_stage_out(int argc, char **argv, struct options *options);
+int command_drain(int argc, char **argv, struct options *options);
+int command_tasks(int argc, char **argv, struct options *options);
+int command_wait(int argc, char **argv, struct options *options);
+int command_cancel(int argc, char **argv, struct options *options);

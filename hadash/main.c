@@ -20,6 +20,12 @@ static const struct command {
 	{"rm", command_rm, "remove files and trees"},
 	{"group", command_group, "list, create, grow, shrink and delete groups"},
 	{"fsck", command_fsck, "check a group's names against its data"},
+	{"stage-in", command_stage_in, "copy from the global file system into HADAFS"},
+	{"stage-out", command_stage_out, "copy from HADAFS to the global file system"},
+	{"drain", command_drain, "copy a directory's files out as they are closed"},
+	{"tasks", command_tasks, "list copies and drains"},
+	{"wait", command_wait, "wait for a task"},
+	{"cancel", command_cancel, "end a task"},
 };
 
 static int dispatch(int argc, char **argv, struct options *options)

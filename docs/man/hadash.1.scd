@@ -2,7 +2,7 @@ hadash(1)
 
 # NAME
 
-hadash - query and manage the HADAFS burst buffer
+hadash - query, fill, empty and manage the HADAFS burst buffer
 
 # SYNOPSIS
 
@@ -13,6 +13,10 @@ hadash - query and manage the HADAFS burst buffer
 *hadash du* [*-sbkmha*] [*-d* _DEPTH_] [_PATH_]...++
 *hadash df* [*-hkb*] [_PATH_]++
 *hadash rm* [*-rf*] _PATH_...++
+*hadash stage-in* [_OPTION_]... _SRC_... _DEST_++
+*hadash stage-out* [_OPTION_]... _SRC_... _DEST_++
+*hadash drain* [_OPTION_]... _DIR_ _DEST_++
+*hadash tasks* | *wait* _ID_... | *cancel* _ID_...++
 *hadash group* list|create|add|remove|limit|delete ...++
 *hadash fsck* [*--repair*]
 
@@ -97,6 +101,69 @@ Actions
 	%b %k %m %M %n %i %y %u %U %g %G %a %c %t %A %C %T. For *-exec* or *-delete*, use
 	*-print0* and *xargs -0*.
 
+# STAGING
+
+*stage-in* [_OPTION_]... _SRC_... _DEST_++
+*stage-out* [_OPTION_]... _SRC_... _DEST_
+	Have the servers copy from the global file system into HADAFS, or back, with
+	your rights. A global path lies under the LWFS export or its mount path.
+
+	The result is that of *rsync -aHSX*. _SRC_/ stands for what is in _SRC_. A
+	_DEST_ that is a link to a directory is followed, and one that is missing is
+	made. A file with its source's size and time is not copied again. Of two
+	sources with one name, the first counts.
+
+	A file gets its name only when it is whole, checked and synced. Each failure
+	names its path, and the rest is copied. A terminal shows the progress, the
+	rate and the time left. An interrupt cancels the task.
+
+*drain* [*--exclude* _PATTERN_]... [*--bwlimit* _RATE_] _DIR_ _DEST_
+	Copy each file under _DIR_ to its place under _DEST_ once it is closed, now
+	and until the task is cancelled. It prints the task's id, and deletes nothing.
+
+*tasks*
+	List your tasks, and the detached ones of the last 7 days. The servers' own
+	user sees everyone's.
+
+*wait* _ID_...
+	Wait for a task to end, print its failures, and exit as it would have. For a
+	drain, wait until all files are closed and copied.
+
+*cancel* _ID_...
+	End a task. Whole copies stay, and unfinished ones are removed.
+
+These options are for *stage-in* and *stage-out*:
+
+*-n*, *--dry-run*
+	Only print what would be copied or deleted.
+
+*-v*, *--verbose*
+	Print what is copied or deleted.
+
+*--checksum*
+	Compare files by their content, whatever their times.
+
+*--delete*
+	Delete from the directories of _DEST_ what those of _SRC_ don't have, unless
+	it is excluded. Nothing is deleted if part of the source could not be read,
+	or a server is down.
+
+*--exclude* _PATTERN_
+	Leave out what matches, as *rsync*(1) does.
+
+*--bwlimit* _RATE_
+	Copy at most _RATE_ bytes a second, on all servers together: *200M*, say. The
+	least is *16k*.
+
+*--move*
+	Remove each file from _SRC_ once its copy is verified and synced. Directories
+	stay, and so does a file that is open for writing in HADAFS. It implies
+	*--checksum*, and does not go with *--delete*.
+
+*--detach*
+	Print the task's id and return. The task outlives the command, and waits for
+	a server that restarts.
+
 # GROUPS
 
 The servers in the config start as one group. _SERVERS_ are *hadafsd-*_N_, _N_, or
@@ -155,6 +222,13 @@ _atime_, _mtime_ and _ctime_ (seconds, each with an _\_ns_ field), _layout_, _se
 _home_, _lost_, and for a link _target_. *du* gives _path_ and _bytes_, and *fsck* _path_,
 _text_, _lost_, _repaired_ and _harmless_.
 
+A task has _id_, _kind_, _state_ (running, waiting, done, failed or
+cancelled), _server_, _uid_, _detached_, _source_, _source\_count_, _destination_,
+_started_, _ended_, _files_, _files\_done_, _files\_copied_, _files\_open_,
+_files\_deleted_, _bytes_, _bytes\_done_, _bytes\_copied_ and _failures_. Except in
+*tasks* it has _errors_ too, each with _path_ and _cause_; and with *-n* or *-v*,
+_copied_ and _deleted_.
+
 A name that is not UTF-8 has \\xNN in place of the stray bytes, and is given exactly in
 a second field, such as _path\_base64_.
 
@@ -167,6 +241,8 @@ a second field, such as _path\_base64_.
 ```
 hadash find /hadafs/run -name '*.h5' -size +1G -mtime +7 -printf '%s %p\\n'
 hadash du -h -d 1 /hadafs
+hadash stage-in /lwfs/me/input/ /hadafs/me/input
+id=$(hadash stage-out --move --detach /hadafs/me/results /lwfs/me)
 hadash group remove default 'bb[07-08]'
 hadash group create project 'bb[07-08]' --users 1001,1002
 mount -t hadafs project /project
@@ -174,4 +250,4 @@ mount -t hadafs project /project
 
 # SEE ALSO
 
-*hadafsd*(8), *mount.hadafs*(8), *spillway.conf*(5), *find*(1), *du*(1)
+*hadafsd*(8), *mount.hadafs*(8), *spillway.conf*(5), *find*(1), *du*(1), *rsync*(1)

@@ -89,7 +89,8 @@ yes|no
 	The forwarding servers. The first is lwfsd-0. The default port is 7100.
 
 *export* = _PATH_
-	The directory that they serve.
+	The directory that they serve. *hadash*(1) stages to and from it, so each
+	*hadafsd* needs it at this path too.
 
 *mount* = _PATH_
 	Where this node mounts it.

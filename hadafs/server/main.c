@@ -60,6 +60,8 @@ static int describe(const struct server_role *role, struct hadafs_settings *sett
 		.key = role->key,
 		.patience = hadafs->patience,
 		.threads = hadafs->service.threads,
+		.global = role->config.lwfs.export,
+		.global_squashes_root = role->config.lwfs.service.root_squash,
 		.pass_descriptors = hadafs->pass_descriptors,
 	};
 	if (!settings->store)

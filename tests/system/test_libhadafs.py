@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from harness import commands
-from harness.needs import need_programs, need_root
+from harness.needs import need, need_programs, need_root
 from harness.users import ALICE
 from harness.waiting import wait_until
 
@@ -111,6 +111,22 @@ def test_locks_of_a_killed_process_do_not_last_out_the_lease(start_cluster, star
     cluster.kill("hadafsd-0", signal.SIGTERM)
     cluster.up()
     must_pass(start_case(cluster, "sharing", "a_killed_process_soon_loses_its_locks"))
+
+
+def test_names_spread_evenly_though_a_client_has_one_connection(product, start_cluster, start_case,
+                                                                full):
+    need(product.bench.exists(), "a build with MPI")
+    need_programs("ldb")
+    servers, names = (32, 100_000) if full else (4, 10_000)
+    cluster = start_cluster(**{**SHAPE, "servers": servers})
+    must_pass(start_case(cluster, "sharing", "one_thread_has_one_socket"))
+    product.run(product.bench, "meta", "-a", "HADAFS", "-C", "-n", names, "-d", cluster.mount(),
+                env={**product.libio_env, "SPILLWAY_CONF": str(cluster.config())}, timeout=300)
+    cluster.down()
+    for store in range(servers):
+        keys = commands.run(["ldb", f"--db={cluster.directory}/ssd/{store}/db", "scan", "--hex",
+                             "--no_value", "--from=0x6E", "--to=0x6F"]).stdout.split()
+        assert len(keys) == pytest.approx(names / servers, rel=0.1)
 
 
 def pass_after(command, action):

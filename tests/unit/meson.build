@@ -31,6 +31,7 @@ unit_tests = {
   'server_sessions': rig,
   'size': [],
   'stager': rig,
+  'staging': hadafs_server,
   'stream': [],
   'ticket': [],
 }

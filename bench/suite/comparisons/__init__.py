@@ -1,5 +1,5 @@
 """Every comparison, in the order of the report. To add one, write its module and list it here."""
-from . import bandwidth, burst_buffer, formats, metadata, overhead, queries
+from . import bandwidth, burst_buffer, formats, metadata, overhead, queries, staging
 
 COMPARISONS = (
     bandwidth.COMPARISON,
@@ -7,5 +7,6 @@ COMPARISONS = (
     overhead.COMPARISON,
     *burst_buffer.COMPARISONS,
     queries.COMPARISON,
+    staging.COMPARISON,
     formats.COMPARISON,
 )

@@ -20,7 +20,9 @@ static int reach(struct task *task, struct open *open, size_t stripe, bool makes
 
 		struct file_id id =
 			is_hold ? summary->attr.id : piece_handle(piece_of(summary, stripe));
-		uint32_t flags = makes && !(summary->made >> stripe & 1) ? OPEN_WRITE : 0;
+		bool writes = is_hold ? open->flags & OPEN_WRITE
+				      : makes && !(summary->made >> stripe & 1);
+		uint32_t flags = writes ? OPEN_WRITE : 0;
 
 		error = handle_is_open(handle)
 				? 0

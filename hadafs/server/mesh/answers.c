@@ -5,6 +5,7 @@
 #include "hadafs/server/mesh/directories.h"
 #include "hadafs/server/mesh/gossip.h"
 #include "hadafs/server/mesh/transactions.h"
+#include "hadafs/server/mover/mover.h"
 #include "hadafs/server/query/scans.h"
 #include "hadafs/server/store/ledger.h"
 #include "hadafs/server/store/locks.h"
@@ -346,7 +347,7 @@ static int open_file(struct store *store, struct call *call)
 	struct holder *holder = NULL;
 	struct piece_id piece = {id.ino, (uint32_t)(id.stamp / PIECE_STAMP - 1)};
 	int error = id.stamp % PIECE_STAMP
-			    ? holder_open(store, id.ino, &holder)
+			    ? holder_open(store, id.ino, call->request->flags & OPEN_WRITE, &holder)
 			    : piece_open(store, piece, call->request->flags, &holder);
 
 	call->open = holder;
@@ -359,7 +360,7 @@ static bool needs_no_share(const struct request *request)
 	uint32_t what = request->op == OP_ASK ? request->flags : 0;
 
 	return what == ASK_STANDING || what == ASK_PROPOSE || what == ASK_OUTCOME ||
-	       what == ASK_FORGET;
+	       what == ASK_FORGET || request->op == OP_MOVE;
 }
 
 static int run(struct backend *backend, struct call *call)
@@ -378,6 +379,8 @@ static int run(struct backend *backend, struct call *call)
 		return answer(group, call);
 	case OP_CHANGE:
 		return change(&group->store, call->request);
+	case OP_MOVE:
+		return mover_answer(group->mover, call);
 	case OP_OPEN:
 		return open_file(&group->store, call);
 	case OP_READLINK:

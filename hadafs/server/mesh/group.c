@@ -120,8 +120,26 @@ struct patience patience_of(struct group *group)
 	return patience_for(group, group->patience);
 }
 
+static __thread bool is_impatient;
+
+void patience_forgo(bool forgoes)
+{
+	is_impatient = forgoes;
+}
+
+static bool is_away(const struct member *member)
+{
+	return member->away_until && member->away_until > clock_now();
+}
+
 int patience_pause(struct patience *patience)
 {
+	const struct map *map = group_map(patience->group);
+
+	for (unsigned i = 0; is_impatient && i < map->count; i++)
+		if (map->members[i] < patience->group->count &&
+		    is_away(&patience->group->members[map->members[i]]))
+			return -EIO;
 	patience->pause = min(max(2 * patience->pause, FIRST_PAUSE), LONGEST_PAUSE);
 
 	/* Two that keep barring each other must not wake together. */
@@ -151,11 +169,6 @@ static int call_self(struct group *group, const struct request *request, struct 
 	}
 	reply->count = request->data_length - payload.length;
 	return reply->count ? 0 : error;
-}
-
-static bool is_away(const struct member *member)
-{
-	return member->away_until && member->away_until > clock_now();
 }
 
 /* Notes how a call went, and gives -ENOTCONN for any way of not being there. */

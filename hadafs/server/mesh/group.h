@@ -73,6 +73,7 @@ struct group {
 	struct transactions *transactions;
 	struct upkeep *_Atomic upkeep;
 	struct progress *progress;
+	struct mover *mover;
 };
 
 void group_join(struct group *group, const struct hadafs_settings *settings);
@@ -101,6 +102,9 @@ struct patience {
 };
 
 struct patience patience_of(struct group *group);
+
+/* While this is set, the thread has no patience if any member is away. */
+void patience_forgo(bool forgoes);
 
 /* Sleeps a little longer each time. Gives -EIO when it has run out. */
 int patience_pause(struct patience *patience);

@@ -1,6 +1,7 @@
 #include "hadafs/server/query/orders.h"
 
 #include "hadafs/server/mesh/gossip.h"
+#include "hadafs/server/mover/mover.h"
 
 static int tell_members(struct task *task, UNUSED struct wire given, struct wire *answer)
 {
@@ -41,6 +42,7 @@ static const struct {
 	[ORDER_MEMBERS] = {.answer = tell_members}, [ORDER_STANDING] = {.answer = tell_standing},
 	[ORDER_PROPOSE] = {.answer = propose},	    [ORDER_QUERY] = {.start = select_start},
 	[ORDER_ERASE] = {.start = erase_start},	    [ORDER_CHECK] = {.start = check_start},
+	[ORDER_STAGE] = {.answer = mover_serve},
 };
 
 /* A copy, since the request's data lies in the memory that the answer goes to. */

@@ -47,7 +47,7 @@ static struct hold *take(struct store *store, uint64_t file, bool may_publish)
 	return hold;
 }
 
-int holder_open(struct store *store, uint64_t file, struct holder **holder)
+int holder_open(struct store *store, uint64_t file, bool may_write, struct holder **holder)
 {
 	struct summary summary;
 
@@ -59,8 +59,10 @@ int holder_open(struct store *store, uint64_t file, struct holder **holder)
 
 	struct hold *hold = take(store, file, !(summary.flags & FILE_LIVE));
 
+	hold->may_write += may_write;
 	*holder = must_realloc(NULL, sizeof(**holder));
-	**holder = (struct holder){.hold = hold, .departures = hold->departures};
+	**holder = (struct holder){
+		.hold = hold, .may_write = may_write, .departures = hold->departures};
 	return 0;
 }
 
@@ -96,6 +98,7 @@ void hold_expect(struct store *store, uint64_t file)
 
 	*expected = (struct expected){.hold = take(store, file, false),
 				      .until = clock_now() + FOLLOWING_TIME};
+	expected->hold->may_write++; /* for all that is known */
 	DL_APPEND(store->expected, expected);
 }
 
@@ -108,6 +111,7 @@ void holds_stop_expecting(struct store *store, uint64_t now)
 		if (expected->until > now)
 			break;
 		expected->hold->holders--;
+		expected->hold->may_write--;
 		free_if_unused(store, expected->hold);
 		DL_DELETE(store->expected, expected);
 		free(expected);
@@ -142,6 +146,7 @@ void holder_close(struct store *store, struct holder *holder)
 	LOCKED(&store->mutex);
 	locks_release(holder);
 	hold->holders--;
+	hold->may_write -= holder->may_write;
 	hold->writers -= holder->writes;
 	if (holder->writes && !hold->writers && hold->may_publish && !hold->is_unpublished) {
 		hold->is_unpublished = true;
@@ -156,6 +161,14 @@ void holder_abandon(struct store *store, const struct holder *holder)
 	LOCKED(&store->mutex);
 	if (holder->writes)
 		holder->hold->may_publish = false;
+}
+
+bool hold_is_for_writing(struct store *store, uint64_t file)
+{
+	LOCKED(&store->mutex);
+	const struct hold *hold = find(store, file);
+
+	return hold && hold->may_write;
 }
 
 static void unlist(struct store *store, struct hold *hold)

@@ -12,6 +12,7 @@
 struct hold {
 	uint64_t file;
 	unsigned holders;
+	unsigned may_write; /* those of them that are open for writing */
 	unsigned writers;
 	uint64_t marks;	  /* how many there have been */
 	bool may_publish; /* it was not live before, so every writer is known here */
@@ -25,14 +26,15 @@ struct hold {
 /* What a token of the mesh stands for: this, or a piece. */
 struct holder {
 	struct hold *hold; /* NULL for a piece */
-	bool writes;
+	bool may_write, writes;
 	unsigned departures;	/* the hold's, when this was opened */
 	struct holder *retired; /* for its opener, who may have several to close */
 };
 
-int holder_open(struct store *store, uint64_t file, struct holder **holder);
+int holder_open(struct store *store, uint64_t file, bool may_write, struct holder **holder);
 int holder_mark(struct store *store, struct holder *holder, bool clears_set_id);
 void holder_close(struct store *store, struct holder *holder);
+bool hold_is_for_writing(struct store *store, uint64_t file);
 
 /*
  * Gives -EMOVED once the record has left, and -EBUSY while that is in doubt. The caller of this and
