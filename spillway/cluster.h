@@ -5,7 +5,7 @@
 #pragma once
 
 #include "core/setup/config.h"
-#include "spillway/files.h"
+#include "core/setup/files.h"
 
 #define CLUSTER_MAX_SERVERS 256
 #define CLUSTER_MAX_NODES 256

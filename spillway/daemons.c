@@ -6,9 +6,9 @@
 #include <string.h>
 
 #include "core/setup/daemon.h"
-#include "spillway/files.h"
+#include "core/setup/files.h"
 #include "spillway/parts.h"
-#include "spillway/process.h"
+#include "core/setup/process.h"
 
 enum role {
 	SERVERS = 1,

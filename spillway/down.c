@@ -6,10 +6,10 @@
 #include "spillway/cluster.h"
 #include "spillway/commands.h"
 #include "spillway/daemons.h"
-#include "spillway/output.h"
+#include "core/setup/output.h"
 #include "spillway/parts.h"
 #include "spillway/preload.h"
-#include "spillway/unmount.h"
+#include "core/setup/unmount.h"
 
 static const struct syntax syntax = {
 	.command = "spillway down",

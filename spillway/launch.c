@@ -16,7 +16,7 @@
 
 #include "core/clock.h"
 #include "spillway/locate.h"
-#include "spillway/process.h"
+#include "core/setup/process.h"
 
 #define PATIENCE_SECONDS 30
 #define SIGNAL_CHECK_MS 50

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "spillway/files.h"
+#include "core/setup/files.h"
 
 /* `source` is the directory of the source tree that builds the file. */
 int locate_program(const char *source, const char *name, struct path *found,

@@ -3,9 +3,9 @@
 #include "core/clock.h"
 #include "core/setup/daemon.h"
 #include "spillway/launch.h"
-#include "spillway/process.h"
+#include "core/setup/process.h"
 #include "spillway/survey.h"
-#include "spillway/unmount.h"
+#include "core/setup/unmount.h"
 
 /* How long a process that was killed a moment ago may take to go. */
 #define DYING_TIME NS_PER_SECOND

@@ -1,7 +1,7 @@
 /* The servers and mounts that a set of configs calls for, and how each of them is. */
 #pragma once
 
-#include "spillway/files.h"
+#include "core/setup/files.h"
 #include "spillway/parts.h"
 
 struct member {

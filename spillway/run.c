@@ -4,7 +4,7 @@
 #include "core/setup/config.h"
 #include "spillway/arguments.h"
 #include "spillway/commands.h"
-#include "spillway/output.h"
+#include "core/setup/output.h"
 #include "spillway/preload.h"
 
 /* As shells have them. */

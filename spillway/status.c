@@ -5,7 +5,7 @@
 #include "spillway/arguments.h"
 #include "spillway/cluster.h"
 #include "spillway/commands.h"
-#include "spillway/output.h"
+#include "core/setup/output.h"
 #include "spillway/survey.h"
 
 #define MOST_NAMED 8 /* in the one line that says what is down */

@@ -12,7 +12,7 @@
 #include <sys/xattr.h>
 
 #include "core/clock.h"
-#include "spillway/process.h"
+#include "core/setup/process.h"
 
 #define PATIENCE_SECONDS 3
 #define PATIENCE (PATIENCE_SECONDS * NS_PER_SECOND)

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "spillway/output.h"
+#include "core/setup/output.h"
 
 static void list_members(const struct member *members, size_t count)
 {

@@ -6,11 +6,13 @@
 
 #include "core/setup/hostlist.h"
 #include "core/setup/log.h"
+#include "core/setup/networks.h"
 #include "core/setup/path.h"
 
 #define CONFIG_DEFAULT_PATH "/etc/spillway.conf"
 #define LWFS_DEFAULT_PORT 7100
 #define HADAFS_DEFAULT_PORT 7200
+#define ROFS_DEFAULT_PORT 3260
 #define CONFIG_GROUP_MAX 63 /* bytes in a name */
 
 enum consistency {
@@ -37,16 +39,16 @@ struct cluster_config {
 	unsigned spin_us; /* how long a thread polls before it sleeps; 100 */
 };
 
-/* One entry of `servers`, with what its own section, [lwfsd-N] or [hadafsd-N], overrides. */
+/* One entry of `servers`, with what its own section, as [lwfsd-N], overrides. */
 struct server_config {
 	struct host listen; /* its entry in `servers` */
 	union {
 		char *path;  /* where lwfsd has the export mounted; `export` */
-		char *store; /* hadafsd's; `store` */
+		char *store; /* hadafsd's or rofsd's; `store` */
 	};
 };
 
-/* What [lwfs] and [hadafs] both have. */
+/* What [lwfs] and [hadafs] both have. [rofs] has all but `consistency` and `threads`. */
 struct service_config {
 	struct hostlist servers;
 	struct server_config *server; /* servers.count of them */
@@ -73,11 +75,29 @@ struct hadafs_config {
 	bool pass_descriptors; /* no */
 };
 
+enum initiator_choice {
+	INITIATOR_AUTO,
+	INITIATOR_KERNEL,
+	INITIATOR_FUSE,
+};
+
+/* [rofs] */
+struct rofs_config {
+	struct service_config service;
+	char *store;		/* NULL if not set */
+	char *sources;		/* images are built from below here; NULL: [lwfs] export */
+	struct networks allow;	/* empty: every address */
+	char *allow_initiators; /* patterns of iSCSI names; NULL: every name */
+	enum initiator_choice initiator;
+	unsigned patience; /* seconds that a read waits while no server answers; 60 */
+};
+
 struct config {
 	char *path; /* absolute; NULL if there is no file */
 	struct cluster_config cluster;
 	struct lwfs_config lwfs;
 	struct hadafs_config hadafs;
+	struct rofs_config rofs;
 };
 
 /*
@@ -100,6 +120,11 @@ static inline const struct service_config *lwfs_service(const struct config *con
 static inline const struct service_config *hadafs_service(const struct config *config)
 {
 	return &config->hadafs.service;
+}
+
+static inline const struct service_config *rofs_service(const struct config *config)
+{
+	return &config->rofs.service;
 }
 
 /* Where the rest of the group reaches hadafsd-`index`. */

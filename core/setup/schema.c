@@ -7,6 +7,7 @@
 
 static const char *const log_level_names[] = {"error", "warning", "info", "debug", NULL};
 static const char *const transport_names[] = {"auto", "tcp", "verbs", NULL};
+static const char *const initiator_names[] = {"auto", "kernel", "fuse", NULL};
 static const char *const consistency_names[] = {"close", "strict", "async", NULL};
 static const char *const lwfs_consistency_names[] = {"close", "strict", NULL};
 
@@ -98,6 +99,21 @@ static const struct setting hadafsd_settings[] = {
 	SETTING(server_config, store, setting_path),
 };
 
+static_assert(!offsetof(struct rofs_config, service), "as in [lwfs] and [hadafs]");
+
+static const struct setting rofs_settings[] = {
+	SETTING(service_config, servers, setting_hosts, .port = ROFS_DEFAULT_PORT),
+	SETTING(rofs_config, store, setting_path),
+	SETTING(rofs_config, sources, setting_path),
+	SETTING(service_config, mount, setting_path),
+	SETTING(service_config, root_squash, setting_switch, .fallback = "yes"),
+	SETTING(rofs_config, allow, setting_networks),
+	SETTING(rofs_config, allow_initiators, setting_text),
+	SETTING(rofs_config, initiator, setting_choice, .fallback = "auto", .words = initiator_names),
+	SETTING(service_config, read_ahead, setting_size, .fallback = "8M", .most = 16 * MIB),
+	SETTING(rofs_config, patience, setting_unsigned, .fallback = "60", .least = 1, .most = 86400),
+};
+
 static int create_servers(struct service_config *service, const char *path)
 {
 	if (!service->servers.count)
@@ -121,6 +137,11 @@ static int create_lwfsd(struct config *config)
 static int create_hadafsd(struct config *config)
 {
 	return create_servers(&config->hadafs.service, config->hadafs.store);
+}
+
+static int create_rofsd(struct config *config)
+{
+	return create_servers(&config->rofs.service, config->rofs.store);
 }
 
 struct host hadafs_mesh_host(const struct hadafs_config *hadafs, size_t index)
@@ -180,6 +201,7 @@ static int check_mesh(const struct config *config, const void **culprit, struct 
 
 static const struct per_server each_lwfsd = {"lwfs", create_lwfsd, NULL};
 static const struct per_server each_hadafsd = {"hadafs", create_hadafsd, check_mesh};
+static const struct per_server each_rofsd = {"rofs", create_rofsd, NULL};
 
 #define SETTINGS(array) .settings = (array), .setting_count = ARRAY_SIZE(array)
 
@@ -189,5 +211,7 @@ const struct section config_sections[] = {
 	{"lwfsd-N", SETTINGS(lwfsd_settings), offsetof(struct config, lwfs), &each_lwfsd},
 	{"hadafs", SETTINGS(hadafs_settings), .offset = offsetof(struct config, hadafs)},
 	{"hadafsd-N", SETTINGS(hadafsd_settings), offsetof(struct config, hadafs), &each_hadafsd},
+	{"rofs", SETTINGS(rofs_settings), .offset = offsetof(struct config, rofs)},
+	{"rofsd-N", SETTINGS(hadafsd_settings), offsetof(struct config, rofs), &each_rofsd},
 	{0},
 };

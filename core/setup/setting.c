@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "core/setup/hostlist.h"
+#include "core/setup/networks.h"
 #include "core/setup/path.h"
 #include "core/setup/size.h"
 #include "core/setup/text.h"
@@ -63,6 +64,20 @@ int setting_find_word(const char *const *words, const char *text)
 		if (!strcasecmp(words[i], text))
 			return i;
 	return -EINVAL;
+}
+
+int setting_text(const struct setting *setting UNUSED, const struct setting_input *input, void *field, struct problem *problem)
+{
+	char **text = field;
+
+	free(*text);
+	*text = strdup(input->text);
+	return *text ? 0 : problem_set(problem, -ENOMEM, "out of memory");
+}
+
+int setting_networks(const struct setting *setting UNUSED, const struct setting_input *input, void *field, struct problem *problem)
+{
+	return networks_parse(input->text, field, problem);
 }
 
 int setting_switch(const struct setting *setting UNUSED, const struct setting_input *input,
@@ -186,7 +201,7 @@ int setting_host(const struct setting *setting UNUSED, const struct setting_inpu
 
 void setting_release(const struct setting *setting, void *field)
 {
-	if (setting->read == setting_path || setting->read == setting_name)
+	if (setting->read == setting_path || setting->read == setting_name || setting->read == setting_text)
 		free(*(char **)field);
 	else if (setting->read == setting_hosts)
 		hostlist_free(field);

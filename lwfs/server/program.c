@@ -6,17 +6,11 @@
 
 #include "core/setup/command.h"
 #include "core/setup/daemon.h"
-#include "core/setup/keyfile.h"
-#include "core/setup/nearest.h"
 #include "core/setup/resolve.h"
 #include "lwfs/server/server.h"
 
 struct daemon {
 	const struct server_program *program;
-	const char *config_path;
-	const char *pid_file;
-	bool check_only;
-
 	struct server_role role;
 	struct server_settings settings;
 	struct host listen;
@@ -25,95 +19,6 @@ struct daemon {
 	struct server *server;
 	struct problem problem;
 };
-
-static int print_help(const struct server_program *program)
-{
-	printf("Usage: %s [OPTION]...\n"
-	       "%s\n"
-	       "\n"
-	       "  -c, --config FILE    the config; else $SPILLWAY_CONF, else /etc/spillway.conf\n"
-	       "      --index N        be server N of [%s] servers; else the one with this host's "
-	       "name\n"
-	       "      --pid-file FILE  instead of %s-N.pid in run_dir\n"
-	       "      --check          test the config, the key and the %s, and exit\n"
-	       "      --help           print this\n"
-	       "      --version        print the version\n"
-	       "\n"
-	       "It stays in the foreground. SIGHUP reloads the config; SIGTERM stops it.\n",
-	       program->name, program->summary, program->section, program->name, program->served);
-	return command_finish(EXIT_SUCCESS);
-}
-
-/* Returns an exit status, or -1 to go on. */
-static int read_arguments(int argc, char **argv, struct daemon *self)
-{
-	static const struct option options[] = {
-		{"config", required_argument, NULL, 'c'},
-		{"index", required_argument, NULL, 'i'},
-		{"pid-file", required_argument, NULL, 'p'},
-		{"check", no_argument, NULL, 'k'},
-		{"help", no_argument, NULL, 'h'},
-		{"version", no_argument, NULL, 'V'},
-		{0},
-	};
-	const char *name = self->program->name;
-	char *end;
-
-	for (int option; (option = getopt_long(argc, argv, ":c:h", options, NULL)) != -1;) {
-		switch (option) {
-		case 'c':
-			self->config_path = optarg;
-			break;
-		case 'i':
-			self->role.index = strtol(optarg, &end, 10);
-			if (end == optarg || *end || self->role.index < 0)
-				return command_bad_usage(name, "--index takes a number, not \"%s\"",
-							 optarg);
-			break;
-		case 'p':
-			self->pid_file = optarg;
-			break;
-		case 'k':
-			self->check_only = true;
-			break;
-		case 'h':
-			return print_help(self->program);
-		case 'V':
-			return command_version(name);
-		default:
-			return command_bad_option(name, option, argv, options);
-		}
-	}
-	if (optind < argc)
-		return command_bad_usage(name, "unexpected argument \"%s\"", argv[optind]);
-	return -1;
-}
-
-static int find_own_index(struct daemon *self, const struct hostlist *servers)
-{
-	const char *section = self->program->section;
-	struct server_role *role = &self->role;
-	size_t matches = 0;
-
-	if (role->index >= (long)servers->count)
-		return problem_set(&self->problem, -EINVAL,
-				   "%s lists %zu servers in [%s], counted from 0; there is no "
-				   "--index %ld",
-				   role->config.path, servers->count, section, role->index);
-	if (role->index >= 0)
-		return 0;
-	for (size_t i = 0; i < servers->count; i++) {
-		if (servers->count == 1 || host_has_own_name(&servers->hosts[i])) {
-			role->index = (long)i;
-			matches++;
-		}
-	}
-	if (matches == 1)
-		return 0;
-	return problem_set(&self->problem, -EINVAL,
-			   "%s: %s of [%s] servers has this host's name; give --index",
-			   role->config.path, matches ? "more than one" : "none", section);
-}
 
 static void apply(struct daemon *self, const struct config *config)
 {
@@ -142,8 +47,7 @@ static int prepare(struct daemon *self)
 		return problem_set(&self->problem, -EINVAL,
 				   "%s: this build has no verbs transport; set transport = tcp",
 				   config->path);
-	if (find_own_index(self, &service->servers) ||
-	    keyfile_load(config->cluster.key, &self->role.key, &self->problem))
+	if (role_settle(&self->role, &service->servers, &self->problem))
 		return -EINVAL;
 	self->settings.key = self->role.key;
 	self->listen = service->server[self->role.index].listen;
@@ -151,31 +55,10 @@ static int prepare(struct daemon *self)
 	return host_resolve(&self->listen, &self->address, &self->problem);
 }
 
-struct own_path {
-	char text[PATH_MAX];
-};
-
-static struct own_path own_path(const struct daemon *self, const char *directory,
-				const char *suffix)
-{
-	struct own_path path;
-
-	snprintf(path.text, sizeof(path.text), "%s/%s-%ld.%s", directory, self->program->name,
-		 self->role.index, suffix);
-	return path;
-}
-
-static int open_log(struct daemon *self)
-{
-	const char *directory = self->role.config.cluster.log_dir;
-
-	return directory ? log_to_file(own_path(self, directory, "log").text, &self->problem) : 0;
-}
-
 /* Local users get tickets here. The server is of use without it. */
 static void listen_locally(struct daemon *self)
 {
-	struct own_path path = own_path(self, self->role.config.cluster.run_dir, "sock");
+	struct path path = role_path(&self->role, self->role.config.cluster.run_dir, "sock");
 	struct address address;
 	int error = address_of_path(path.text, &address);
 
@@ -190,13 +73,8 @@ static void listen_locally(struct daemon *self)
 
 static int start(struct daemon *self)
 {
-	const char *run_dir = self->role.config.cluster.run_dir;
 	struct host_label label = host_label(&self->listen);
-	struct own_path pid_file = own_path(self, run_dir, "pid");
-
-	mkdir(run_dir, 0755);
-
-	int error = daemon_hold_pid_file(self->pid_file ?: pid_file.text, &self->problem);
+	int error = role_hold_pid_file(&self->role, &self->problem);
 
 	error = error ?: self->program->open(&self->role, &self->backend, &self->problem);
 	if (error)
@@ -210,7 +88,7 @@ static int start(struct daemon *self)
 				   "can't listen on %s: %s; check [%s] servers in %s", label.text,
 				   strerror(-error), self->program->section,
 				   self->role.config.path);
-	error = open_log(self);
+	error = role_open_log(&self->role, &self->problem);
 	if (error)
 		return error;
 	listen_locally(self);
@@ -223,7 +101,7 @@ static void reload(struct daemon *self)
 {
 	struct config fresh;
 
-	if (open_log(self) || config_load(self->role.config.path, false, &fresh, &self->problem)) {
+	if (role_open_log(&self->role, &self->problem) || config_load(self->role.config.path, false, &fresh, &self->problem)) {
 		log_error("%s; the settings stay as they were", self->problem.text);
 		return;
 	}
@@ -268,7 +146,7 @@ static int serve(struct daemon *self)
 	}
 	if (!error) {
 		daemon_notify("STOPPING=1");
-		unlink(own_path(self, self->role.config.cluster.run_dir, "sock").text);
+		unlink(role_path(&self->role, self->role.config.cluster.run_dir, "sock").text);
 	}
 	if (self->backend)
 		stop(self);
@@ -280,26 +158,25 @@ static int check(struct daemon *self)
 	int error = self->program->check(&self->role, &self->problem);
 
 	if (!error)
-		printf("%s is good for %s-%ld\n", self->role.config.path, self->program->name,
-		       self->role.index);
+		role_print_approval(&self->role);
 	return error;
 }
 
 int server_program_run(const struct server_program *program, int argc, char **argv)
 {
-	struct daemon self = {.program = program, .role.index = -1};
+	struct daemon self = {.program = program, .role.kind = {program->name, program->section, program->summary, program->served},};
 
 	log_start(program->name);
 
-	int status = read_arguments(argc, argv, &self);
+	int status = role_read_arguments(&self.role, argc, argv);
 
 	if (status >= 0)
 		return status;
 	if (sodium_init() < 0 ||
-	    config_load(self.config_path, false, &self.role.config, &self.problem))
+	    config_load(self.role.config_path, false, &self.role.config, &self.problem))
 		return command_fail(&self.problem);
 
-	int error = prepare(&self) ?: self.check_only ? check(&self) : serve(&self);
+	int error = prepare(&self) ?: self.role.check_only ? check(&self) : serve(&self);
 
 	config_free(&self.role.config);
 	return error ? command_fail(&self.problem) : command_finish(EXIT_SUCCESS);

@@ -1,22 +1,11 @@
 /* What lwfsd and hadafsd do alike: the command line, the config, the signals and the files. */
 #pragma once
 
-#include "core/key.h"
-#include "core/setup/config.h"
+#include "core/setup/role.h"
 #include "lwfs/server/backend.h"
 
-/* Which server this process is. */
-struct server_role {
-	struct config config;
-	long index; /* in its section's `servers` */
-	struct key key;
-};
-
 struct server_program {
-	const char *name;    /* "lwfsd" */
-	const char *section; /* "lwfs" */
-	const char *summary; /* the line of --help that says what it does */
-	const char *served;  /* "export": what --check tests, beside the config and the key */
+	const char *name, *section, *summary, *served; /* as in struct server_kind */
 	const struct service_config *(*service)(const struct config *config);
 
 	/* The name that clients ask for; NULL if the config lacks the key that `served` names. */

@@ -1,4 +1,4 @@
-#include "spillway/unmount.h"
+#include "core/setup/unmount.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -7,7 +7,7 @@
 #include <sys/mount.h>
 #include <sys/wait.h>
 
-#include "spillway/process.h"
+#include "core/setup/process.h"
 
 /* How many mounts of `type` lie on `path`, above any of another type. */
 static int count_mounts(const char *path, const char *type)

@@ -1,4 +1,4 @@
-#include "spillway/files.h"
+#include "core/setup/files.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,4 +1,4 @@
-#include "spillway/output.h"
+#include "core/setup/output.h"
 
 #include <ctype.h>
 #include <stdbool.h>

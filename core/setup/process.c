@@ -1,4 +1,4 @@
-#include "spillway/process.h"
+#include "core/setup/process.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,4 +1,4 @@
-/* The few things that the command does to local files. */
+/* The few things that commands do to local files. */
 #pragma once
 
 #include <limits.h>

@@ -1,0 +1,131 @@
+/*
+ * The kernel will parse the image, so its user must have no way to shape the bytes. mksquashfs has
+ * their rights but another real id, which keeps them from tracing it or taking its descriptors.
+ */
+#include "rofs/server/pack.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include "core/setup/size.h"
+
+#define NOBODY 65534
+#define EXIT_NO_RIGHTS 126
+#define EXIT_NO_PROGRAM 127
+
+/* In the order of the numbers that they get in the child. */
+enum { INPUT, LISTING, COMPLAINTS, IMAGE, PRIORITIES, DESCRIPTORS };
+
+/* libc's calls would wait for threads that the fork has left behind. */
+static bool become(const struct credential *as)
+{
+	uid_t real = as->uid == 0 ? 0 : as->uid == NOBODY ? NOBODY - 1 : NOBODY;
+
+	return !syscall(SYS_setgroups, as->group_count, as->groups) &&
+	       !syscall(SYS_setresgid, as->gid, as->gid, as->gid) &&
+	       !syscall(SYS_setresuid, real, as->uid, as->uid);
+}
+
+static _Noreturn void run_child(const struct tree *tree, const struct credential *as,
+				int descriptors[DESCRIPTORS])
+{
+	const char *argv[] = {
+		"mksquashfs",	".",	  "/proc/self/fd/3", "-noappend", "-comp", "lz4",
+		"-Xhc",		"-mem",	  "512M",	     "-quiet",	  "-info", "-no-progress",
+		"-no-recovery", "-no-exports", "-exit-on-error",  tree->order ? "-sort" : NULL,
+		"/proc/self/fd/4", NULL,
+	};
+	sigset_t none;
+
+	for (int i = 0; i < DESCRIPTORS; i++)
+		descriptors[i] = fcntl(descriptors[i], F_DUPFD_CLOEXEC, DESCRIPTORS);
+	for (int i = 0; i < DESCRIPTORS; i++)
+		dup2(descriptors[i], i);
+	closefrom(DESCRIPTORS);
+	sigemptyset(&none);
+	sigprocmask(SIG_SETMASK, &none, NULL);
+	signal(SIGPIPE, SIG_DFL); /* it ends when we do */
+	if ((geteuid() == 0 && !become(as)) || chdir(tree->top))
+		_exit(EXIT_NO_RIGHTS);
+	execvpe(argv[0], (char **)argv, (char *[]){"LC_ALL=C", NULL});
+	_exit(EXIT_NO_PROGRAM);
+}
+
+/* It prints a line for each file. */
+static int follow(struct visit *visit, const struct tree *tree, int listing, int image)
+{
+	struct pollfd watch = {listing, POLLIN, 0};
+	uint64_t lines = 0;
+	struct stat status;
+	char text[4096];
+
+	for (;;) {
+		ssize_t length = poll(&watch, 1, 200) > 0 ? read(listing, text, sizeof(text)) : -1;
+
+		if (!length)
+			return 0;
+		for (ssize_t i = 0; i < length; i++)
+			lines += text[i] == '\n';
+		if (!fstat(image, &status) &&
+		    visit_progress(visit, "packing: %" PRIu64 " of %" PRIu64 " files, %s",
+				   min(lines, tree->entries), tree->entries,
+				   size_label((uint64_t)status.st_size).text))
+			return -ECANCELED;
+	}
+}
+
+static int explain(struct visit *visit, const struct tree *tree, int status, int complaints)
+{
+	long index = visit->server->role->index;
+	off_t end = lseek(complaints, 0, SEEK_END);
+	char words[400] = "";
+	ssize_t length =
+		pread(complaints, words, sizeof(words) - 1, max(end - (off_t)sizeof(words) + 1, 0));
+
+	if (WIFEXITED(status) && WEXITSTATUS(status) == EXIT_NO_PROGRAM)
+		return problem_set(&visit->problem, -ENOENT,
+				   "rofsd-%ld cannot run mksquashfs; install squashfs-tools there",
+				   index);
+	for (; length > 0 && words[length - 1] == '\n'; length--)
+		words[length - 1] = '\0';
+	for (char *at = words; (at = strchr(at, '\n'));)
+		*at = ' ';
+	return problem_set(&visit->problem, -EIO, "rofsd-%ld cannot pack %s: %s", index, tree->top,
+			   WIFSIGNALED(status) ? strsignal(WTERMSIG(status))
+					       : words + strspn(words, " "));
+}
+
+int pack(struct visit *visit, const struct tree *tree, const struct credential *as,
+	 const struct draft *draft)
+{
+	AUTO_CLOSE int nothing = open("/dev/null", O_RDONLY | O_CLOEXEC);
+	AUTO_CLOSE int complaints = memfd_create("complaints", MFD_CLOEXEC);
+	int ends[2], status = 0;
+
+	/* It opens the image again, as the user. The store's own mode keeps everyone else out. */
+	if (nothing < 0 || complaints < 0 || fchmod(draft->file, 0666) || pipe2(ends, O_CLOEXEC))
+		return problem_set(&visit->problem, -errno, "cannot start mksquashfs: %m");
+	AUTO_CLOSE int listing = ends[0];
+	pid_t child = _Fork();
+
+	if (child == 0)
+		run_child(tree, as,
+			  (int[]){nothing, ends[1], complaints, draft->file, fileno(tree->priorities)});
+	int error = child < 0 ? problem_set(&visit->problem, -errno, "cannot start mksquashfs: %m") : 0;
+
+	close(ends[1]);
+	if (error)
+		return error;
+	error = follow(visit, tree, listing, draft->file);
+	if (error)
+		kill(child, SIGKILL);
+	waitpid(child, &status, 0);
+	return error || !status ? error : explain(visit, tree, status, complaints);
+}
