@@ -1,6 +1,6 @@
 /*
- * The control protocol, by which `rofs`, `spillway` and the other servers talk to a rofsd. It shares
- * the iSCSI port. A message is a JSON object, or a run of bytes; docs/rofs.md lists them.
+ * The control protocol, by which `rofs`, `spillway` and the other servers talk to a rofsd. It
+ * shares the iSCSI port. A message is a JSON object, or a run of bytes; docs/rofs.md lists them.
  */
 #pragma once
 
@@ -11,7 +11,8 @@
 
 #define CONTROL_VERSION 1
 
-/* No iSCSI login starts so. It is the low byte of the length of a frame's body, and none has one. */
+/* No iSCSI login starts so. It is the low byte of the length of a frame's body, and none has one.
+ */
 #define CONTROL_FIRST_BYTE 0
 
 #define AUTO_JSON __attribute__((cleanup(json_decrefp)))
@@ -45,7 +46,8 @@ int channel_receive_bytes(struct channel *channel, char **bytes, size_t *size);
 /* Bytes of any kind in a message, as hexadecimal text. */
 json_t *json_hex(const void *bytes, size_t size);
 
-/* Returns how many bytes `message` has under `key`, or -EPROTO if they are not there or too many. */
+/* Returns how many bytes `message` has under `key`, or -EPROTO if they are not there or too many.
+ */
 ssize_t json_get_hex(const json_t *message, const char *key, void *bytes, size_t room);
 
 static inline const char *json_get_text(const json_t *message, const char *key)

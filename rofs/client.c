@@ -45,8 +45,9 @@ int client_await(struct client *client, json_t **reply, struct problem *problem)
 		if (error)
 			return client_explain(client, error, problem);
 		if (number)
-			return problem_set(problem, number > 0 && number < 4096 ? (int)-number : -EIO,
-					   "%s", json_get_text(message, "error") ?: "refused");
+			return problem_set(problem,
+					   number > 0 && number < 4096 ? (int)-number : -EIO, "%s",
+					   json_get_text(message, "error") ?: "refused");
 		if (!json_get_flag(message, "news")) {
 			if (reply)
 				*reply = json_incref(message);
@@ -61,7 +62,8 @@ int client_call(struct client *client, json_t *request, json_t **reply, struct p
 {
 	int error = channel_send(&client->channel, request);
 
-	return error ? client_explain(client, error, problem) : client_await(client, reply, problem);
+	return error ? client_explain(client, error, problem)
+		     : client_await(client, reply, problem);
 }
 
 static int greet(struct client *client, const struct address *address, uint64_t patience,
@@ -76,7 +78,8 @@ static int greet(struct client *client, const struct address *address, uint64_t 
 
 	if (error)
 		return client_explain(client, error, problem);
-	error = client_call(client, json_pack("{s:s, s:i}", "op", "hello", "version", CONTROL_VERSION),
+	error = client_call(client,
+			    json_pack("{s:s, s:i}", "op", "hello", "version", CONTROL_VERSION),
 			    &reply, problem);
 	if (!error && json_get_hex(reply, "challenge", challenge, CHALLENGE_SIZE) != CHALLENGE_SIZE)
 		return client_explain(client, -EPROTO, problem);

@@ -12,7 +12,11 @@
 #define PEER_KEY_PURPOSE "rofs peer"
 
 struct identity {
-	enum { IDENTITY_NONE, IDENTITY_USER, IDENTITY_PEER } kind;
+	enum {
+		IDENTITY_NONE,
+		IDENTITY_USER,
+		IDENTITY_PEER
+	} kind;
 	struct ticket ticket;
 };
 

@@ -88,7 +88,8 @@ int order_parse(const char *text, size_t size, struct order **order, struct prob
 
 	*order = NULL;
 	if (size && memchr(text, '\0', size))
-		return problem_set(problem, -EINVAL, "it is not text; save it as UTF-8, not UTF-16");
+		return problem_set(problem, -EINVAL,
+				   "it is not text; save it as UTF-8, not UTF-16");
 	drop_prefix(&rest, BYTE_ORDER_MARK);
 	while (!error && rest.length) {
 		struct line line = {rest.text, 0};

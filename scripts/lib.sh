@@ -8,7 +8,7 @@ BUILD_DIR=${SPILLWAY_BUILD:-$SOURCE_DIR/build}
 BUILD_PACKAGES=(
 	meson ninja-build pkg-config gcc libc6-dev libfuse3-dev fuse3 libinih-dev libjansson-dev
 	libsodium-dev uthash-dev librocksdb-dev libxxhash-dev libcmocka-dev scdoc libopenmpi-dev
-	openmpi-bin
+	openmpi-bin libiscsi-dev libisal-dev libmd-dev libsquashfs-dev squashfs-tools squashfuse
 )
 
 say() {

@@ -21,9 +21,9 @@ struct path cluster_config_path(const char *directory, size_t node)
 	return cluster_node_path(directory, node, "spillway.conf");
 }
 
-struct path cluster_store_path(const char *directory, size_t server)
+struct path cluster_store_path(const char *directory, const char *stores, size_t server)
 {
-	return path_format("%s/" CLUSTER_STORES "/%zu", directory, server);
+	return path_format("%s/%s/%zu", directory, stores, server);
 }
 
 struct path cluster_no_mount_path(const struct config *config)

@@ -9,7 +9,7 @@
 
 #define CLUSTER_MAX_SERVERS 256
 #define CLUSTER_MAX_NODES 256
-#define CLUSTER_STORES "ssd" /* the directory that holds every store */
+#define CLUSTER_STORES "ssd" /* the directory that holds HADAFS's stores */
 
 struct cluster {
 	char *directory; /* absolute, with no symbolic links */
@@ -45,8 +45,8 @@ size_t cluster_count_nodes(const char *directory);
 struct path cluster_node_path(const char *directory, size_t node, const char *name);
 struct path cluster_config_path(const char *directory, size_t node);
 
-/* The store that `spillway up` gives hadafsd-`server`. */
-struct path cluster_store_path(const char *directory, size_t server);
+/* The store that `spillway up` gives a server, among the `stores` of its kind. */
+struct path cluster_store_path(const char *directory, const char *stores, size_t server);
 
 /* A file that exists while the cluster is meant to run without its mounts. */
 struct path cluster_no_mount_path(const struct config *config);

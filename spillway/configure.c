@@ -77,7 +77,24 @@ static const char model[] =
 	"# Whether programs on a server's own node use its SSD directly. They could overfill it.\n"
 	"pass_descriptors = yes\n"
 	"#threads = 128\n"
-	"#read_ahead = 4M\n";
+	"#read_ahead = 4M\n"
+	"\n"
+	"[rofs]\n"
+	"# The image servers, from rofsd-0 on. Each keeps a copy of every image.\n"
+	"servers = " DEFAULT_ADDRESS "\n"
+	"store = /ssd/rofs\n"
+	"# Images are built from directories under this. Without it, under [lwfs] export.\n"
+	"sources = /\n"
+	"# 'rofs mount' puts each image in a directory here.\n"
+	"mount = /rofs\n"
+	"root_squash = no\n"
+	"# Who may connect. Without these, anyone who can reach a server.\n"
+	"#allow = 127.0.0.1, 10.1.0.0/16\n"
+	"#allow_initiators = iqn.2026-01.io.spillway.node:*\n"
+	"# auto, kernel or fuse.\n"
+	"#initiator = auto\n"
+	"# Seconds that a read waits while no server answers, before it gives EIO.\n"
+	"#patience = 60\n";
 
 /* The main config, while it is being changed. */
 struct draft {
@@ -112,9 +129,12 @@ static void start_from_model(struct draft *draft)
 	set_path(draft, "cluster", "run_dir", "run");
 	set_path(draft, "cluster", "log_dir", "log");
 	set_path(draft, "lwfs", "export", "global");
-	set(draft, "hadafs", "store", cluster_store_path(draft->directory, 0).text);
-	for (const struct part *part = parts; part->name; part++)
+	for (const struct part *part = parts; part->name; part++) {
 		set_path(draft, part->name, "mount", part->name);
+		if (part->stores)
+			set(draft, part->name, "store",
+			    cluster_store_path(draft->directory, part->stores, 0).text);
+	}
 }
 
 static void start_draft(struct draft *draft, const char *path)
@@ -159,7 +179,7 @@ static void set_stores(struct draft *draft, const struct part *part, size_t old_
 
 		if (i < count)
 			set(draft, section.text, "store",
-			    cluster_store_path(draft->directory, i).text);
+			    cluster_store_path(draft->directory, part->stores, i).text);
 		else if (!draft->error)
 			draft->error =
 				edit_drop_section(&draft->text, section.text, draft->problem);
@@ -180,7 +200,7 @@ static size_t count_servers(struct draft *draft, const struct part *part, size_t
 {
 	const struct service_config *service = part->service(&draft->before);
 	size_t count = service->servers.count;
-	const char *store = part->has_stores && !draft->is_new ? find_store(service) : NULL;
+	const char *store = part->is_spread && !draft->is_new ? find_store(service) : NULL;
 
 	if (!wanted || wanted == count || !store)
 		return wanted ?: count;
@@ -220,7 +240,7 @@ static void plan_servers(struct draft *draft, const struct part *part, const str
 		draft->changed_by = option;
 		set_servers(draft, part, hosts, count);
 	}
-	if (part->has_stores)
+	if (part->stores)
 		set_stores(draft, part, old_count, count);
 }
 
@@ -254,7 +274,7 @@ static void apply_wishes(struct draft *draft, const struct wishes *wishes)
 		if (!part->service(&draft->before)->servers.count)
 			continue; /* the user has switched it off */
 		plan_servers(draft, part, wishes);
-		if (wishes->consistency)
+		if (wishes->consistency && part->has_consistency)
 			plan_consistency(draft, part, wishes->consistency);
 	}
 	if (wishes->export && !(lwfs->export && same_file(wishes->export, lwfs->export))) {

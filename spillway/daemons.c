@@ -7,8 +7,8 @@
 
 #include "core/setup/daemon.h"
 #include "core/setup/files.h"
-#include "spillway/parts.h"
 #include "core/setup/process.h"
+#include "spillway/parts.h"
 
 enum role {
 	SERVERS = 1,
@@ -26,7 +26,7 @@ static bool is_pid_file(const char *name, enum role roles)
 		if (roles & SERVERS &&
 		    !fnmatch(path_format("%s-*.pid", part->server).text, name, 0))
 			return true;
-		if (roles & MOUNTS &&
+		if (roles & MOUNTS && part->mounter &&
 		    !fnmatch(path_format("mount-%s-*.pid", part->name).text, name, 0))
 			return true;
 	}

@@ -2,14 +2,15 @@
 #include <errno.h>
 #include <signal.h>
 
+#include "core/setup/output.h"
+#include "core/setup/unmount.h"
+#include "rofs/node/mounts.h"
 #include "spillway/arguments.h"
 #include "spillway/cluster.h"
 #include "spillway/commands.h"
 #include "spillway/daemons.h"
-#include "core/setup/output.h"
 #include "spillway/parts.h"
 #include "spillway/preload.h"
-#include "core/setup/unmount.h"
 
 static const struct syntax syntax = {
 	.command = "spillway down",
@@ -31,6 +32,8 @@ static int unmount_node(const char *directory, size_t node, struct problem *prob
 	int error = 0;
 
 	for (const struct part *part = parts; part->name; part++) {
+		if (!part->mounter)
+			continue;
 		struct path usual = cluster_node_path(directory, node, part->name);
 		const char *chosen = configured ? part->service(&config)->mount : NULL;
 
@@ -46,6 +49,8 @@ static int take_down(const char *directory, struct problem *problem)
 {
 	size_t node_count = max(cluster_count_nodes(directory), (size_t)1);
 	size_t stopped = 0;
+	int image_error =
+		mounts_release_all(path_format("%s/run", directory).text, &stopped, problem);
 	int error = daemons_stop(directory, &stopped, problem);
 	bool one_is_stuck = error == -EBUSY;
 
@@ -55,6 +60,7 @@ static int take_down(const char *directory, struct problem *problem)
 		error = unmount_node(directory, node, problem) ?: error;
 	if (one_is_stuck) /* unmounting may have set it free */
 		error = daemons_stop(directory, &stopped, problem) ?: error;
+	error = error ?: image_error;
 	if (!error)
 		print_line("The cluster in %s %s. Its data is kept.", directory,
 			   stopped ? "is down" : "was not running");

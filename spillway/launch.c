@@ -15,8 +15,8 @@
 #include <sys/wait.h>
 
 #include "core/clock.h"
-#include "spillway/locate.h"
 #include "core/setup/process.h"
+#include "spillway/locate.h"
 
 #define PATIENCE_SECONDS 30
 #define SIGNAL_CHECK_MS 50

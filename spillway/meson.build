@@ -28,6 +28,6 @@ spillway = executable('spillway',
     'welcome.c',
   ),
   c_args: layout,
-  dependencies: [core, jansson, lwfs_client],
+  dependencies: [core, jansson, lwfs_client, rofs_client],
   install: true,
 )

@@ -4,6 +4,8 @@
 
 #include "lwfs.h"
 #include "lwfs/client/status.h"
+#include "rofs/client.h"
+#include "spillway/cluster.h"
 
 static int ask_file_server(const struct host *host, uint64_t timeout_ns, json_t **report,
 			   struct problem *problem)
@@ -37,6 +39,7 @@ const struct part parts[] = {
 		.mount_type = LWFS_MOUNT_TYPE,
 		.status_attribute = LWFS_STATUS_XATTR,
 		.ports = 1,
+		.has_consistency = true,
 		.service = lwfs_service,
 		.ask_server = ask_file_server,
 	},
@@ -47,10 +50,20 @@ const struct part parts[] = {
 		.mount_type = "fuse.hadafs",
 		.status_attribute = LWFS_STATUS_XATTR,
 		.ports = 2,
-		.has_stores = true,
+		.stores = CLUSTER_STORES,
+		.is_spread = true,
+		.has_consistency = true,
 		.has_async = true,
 		.service = hadafs_service,
 		.ask_server = ask_file_server,
+	},
+	{
+		.name = "rofs",
+		.server = "rofsd",
+		.ports = 1,
+		.stores = "images",
+		.service = rofs_service,
+		.ask_server = rofs_status,
 	},
 	{0},
 };

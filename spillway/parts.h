@@ -8,11 +8,13 @@
 struct part {
 	const char *name;	      /* of its section, its mount path and its source directory */
 	const char *server;	      /* the daemon */
-	const char *mounter;	      /* the mount program */
+	const char *mounter;	      /* the mount program; NULL if users mount, not `up` */
 	const char *mount_type;	      /* as the mount table has it */
 	const char *status_attribute; /* the extended attribute that a mount answers with JSON */
 	unsigned ports;		      /* that a server listens on, in a row */
-	bool has_stores;	      /* each server keeps a share of the data */
+	const char *stores;	      /* the directory of its servers' stores, if they have any */
+	bool is_spread; /* each server keeps a share of the data, so their number is fixed */
+	bool has_consistency;
 	bool has_async;
 	const struct service_config *(*service)(const struct config *config);
 

@@ -2,10 +2,10 @@
 
 #include "core/clock.h"
 #include "core/setup/daemon.h"
-#include "spillway/launch.h"
 #include "core/setup/process.h"
-#include "spillway/survey.h"
 #include "core/setup/unmount.h"
+#include "spillway/launch.h"
+#include "spillway/survey.h"
 
 /* How long a process that was killed a moment ago may take to go. */
 #define DYING_TIME NS_PER_SECOND

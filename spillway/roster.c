@@ -20,7 +20,7 @@ static void add_mount(struct roster *roster, const struct part *part, const stru
 {
 	const char *path = part->service(config)->mount;
 
-	if (!path || !part->service(config)->servers.count)
+	if (!path || !part->mounter || !part->service(config)->servers.count)
 		return;
 	struct member *member = &roster->members[roster->count++];
 

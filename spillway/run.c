@@ -2,9 +2,9 @@
 #include <errno.h>
 
 #include "core/setup/config.h"
+#include "core/setup/output.h"
 #include "spillway/arguments.h"
 #include "spillway/commands.h"
-#include "core/setup/output.h"
 #include "spillway/preload.h"
 
 /* As shells have them. */

@@ -1,11 +1,12 @@
 /* spillway status. */
 #include <string.h>
 
+#include "core/setup/output.h"
 #include "core/setup/size.h"
+#include "rofs/node/mounts.h"
 #include "spillway/arguments.h"
 #include "spillway/cluster.h"
 #include "spillway/commands.h"
-#include "core/setup/output.h"
 #include "spillway/survey.h"
 
 #define MOST_NAMED 8 /* in the one line that says what is down */
@@ -111,6 +112,30 @@ static void drop_absent_mounts(struct roster *roster)
 	roster->count = kept;
 }
 
+/* Images come and go by `rofs mount`, so no config lists them. `roster` points into the result. */
+static struct mount *add_image_mounts(struct roster *roster, const struct config *config)
+{
+	size_t count;
+	struct mount *mounts = mounts_list(config->cluster.run_dir, &count);
+	struct member *members =
+		reallocarray(roster->members, roster->count + count, sizeof(*members));
+
+	roster->members = members ?: roster->members;
+	for (size_t i = 0; members && i < count; i++) {
+		struct member *member = &members[roster->count++];
+
+		*member = (struct member){.name = "mount-rofs",
+					  .mount_path = mounts[i].point.text,
+					  .report = mount_report(&mounts[i])};
+
+		const char *error = json_get_text(member->report, "error");
+
+		if (error)
+			member->error = problem_set(&member->problem, -ESRCH, "%s", error);
+	}
+	return mounts;
+}
+
 /* `directory` is that of a one-machine cluster, or NULL. */
 static int show(const struct config *nodes, size_t node_count, const char *directory, bool json)
 {
@@ -122,6 +147,7 @@ static int show(const struct config *nodes, size_t node_count, const char *direc
 	survey(roster.members, roster.count);
 	if (!access(cluster_no_mount_path(nodes).text, F_OK))
 		drop_absent_mounts(&roster);
+	AUTO_FREE struct mount *images = add_image_mounts(&roster, nodes);
 	int status = json ? print_as_json(&roster) : print_as_table(&roster);
 
 	status = status ?: complain(&roster, directory);

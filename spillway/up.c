@@ -9,6 +9,7 @@
 #include "core/setup/keyfile.h"
 #include "core/setup/path.h"
 #include "core/setup/size.h"
+#include "rofs/node/mounts.h"
 #include "spillway/arguments.h"
 #include "spillway/commands.h"
 #include "spillway/configure.h"
@@ -185,7 +186,7 @@ static int check_export(const struct cluster *cluster, struct problem *problem)
 		for (const struct part *part = parts; part->name; part++) {
 			const char *mount = part->service(&cluster->nodes[node])->mount;
 
-			if (mount && path_is_within(export, mount))
+			if (mount && part->mounter && path_is_within(export, mount))
 				return problem_set(
 					problem, -EINVAL,
 					"the export %s would be hidden by the mount on %s; "
@@ -194,6 +195,21 @@ static int check_export(const struct cluster *cluster, struct problem *problem)
 		}
 	}
 	return 0;
+}
+
+/* In root's cluster every user may mount an image, each in a directory of its own. */
+static void prepare_for_images(const struct cluster *cluster)
+{
+	const char *run_dir = cluster->nodes->cluster.run_dir;
+
+	for (size_t node = 0; node < cluster->node_count; node++) {
+		const char *mount = cluster->nodes[node].rofs.service.mount;
+
+		if (mount && !mkdir(mount, 0777) && geteuid() == 0)
+			chmod(mount, 01777);
+	}
+	mounts_prepare(run_dir);
+	mounts_sweep_all(run_dir);
 }
 
 static int prepare(struct cluster *cluster, const struct request *request, struct problem *problem)
@@ -217,6 +233,8 @@ static int prepare(struct cluster *cluster, const struct request *request, struc
 					 problem);
 	if (!error && access(cluster->nodes->cluster.key, F_OK))
 		error = keyfile_create(cluster->nodes->cluster.key, problem);
+	if (!error && cluster->nodes->rofs.service.servers.count)
+		prepare_for_images(cluster);
 	return error ? error : preload_remove(problem);
 }
 

@@ -71,7 +71,8 @@ int role_read_arguments(struct server_role *role, int argc, char **argv)
 	return -1;
 }
 
-static int find_own_index(struct server_role *role, const struct hostlist *servers, struct problem *problem)
+static int find_own_index(struct server_role *role, const struct hostlist *servers,
+			  struct problem *problem)
 {
 	const char *section = role->kind.section;
 	size_t matches = 0;
@@ -98,7 +99,8 @@ static int find_own_index(struct server_role *role, const struct hostlist *serve
 
 int role_settle(struct server_role *role, const struct hostlist *servers, struct problem *problem)
 {
-	return find_own_index(role, servers, problem) ?: keyfile_load(role->config.cluster.key, &role->key, problem);
+	return find_own_index(role, servers, problem)
+		       ?: keyfile_load(role->config.cluster.key, &role->key, problem);
 }
 
 struct path role_path(const struct server_role *role, const char *directory, const char *suffix)

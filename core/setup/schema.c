@@ -109,9 +109,11 @@ static const struct setting rofs_settings[] = {
 	SETTING(service_config, root_squash, setting_switch, .fallback = "yes"),
 	SETTING(rofs_config, allow, setting_networks),
 	SETTING(rofs_config, allow_initiators, setting_text),
-	SETTING(rofs_config, initiator, setting_choice, .fallback = "auto", .words = initiator_names),
+	SETTING(rofs_config, initiator, setting_choice, .fallback = "auto",
+		.words = initiator_names),
 	SETTING(service_config, read_ahead, setting_size, .fallback = "8M", .most = 16 * MIB),
-	SETTING(rofs_config, patience, setting_unsigned, .fallback = "60", .least = 1, .most = 86400),
+	SETTING(rofs_config, patience, setting_unsigned, .fallback = "60", .least = 1,
+		.most = 86400),
 };
 
 static int create_servers(struct service_config *service, const char *path)

@@ -66,7 +66,8 @@ int setting_find_word(const char *const *words, const char *text)
 	return -EINVAL;
 }
 
-int setting_text(const struct setting *setting UNUSED, const struct setting_input *input, void *field, struct problem *problem)
+int setting_text(const struct setting *setting UNUSED, const struct setting_input *input,
+		 void *field, struct problem *problem)
 {
 	char **text = field;
 
@@ -75,7 +76,8 @@ int setting_text(const struct setting *setting UNUSED, const struct setting_inpu
 	return *text ? 0 : problem_set(problem, -ENOMEM, "out of memory");
 }
 
-int setting_networks(const struct setting *setting UNUSED, const struct setting_input *input, void *field, struct problem *problem)
+int setting_networks(const struct setting *setting UNUSED, const struct setting_input *input,
+		     void *field, struct problem *problem)
 {
 	return networks_parse(input->text, field, problem);
 }
@@ -201,7 +203,8 @@ int setting_host(const struct setting *setting UNUSED, const struct setting_inpu
 
 void setting_release(const struct setting *setting, void *field)
 {
-	if (setting->read == setting_path || setting->read == setting_name || setting->read == setting_text)
+	if (setting->read == setting_path || setting->read == setting_name ||
+	    setting->read == setting_text)
 		free(*(char **)field);
 	else if (setting->read == setting_hosts)
 		hostlist_free(field);

@@ -101,7 +101,8 @@ static void reload(struct daemon *self)
 {
 	struct config fresh;
 
-	if (role_open_log(&self->role, &self->problem) || config_load(self->role.config.path, false, &fresh, &self->problem)) {
+	if (role_open_log(&self->role, &self->problem) ||
+	    config_load(self->role.config.path, false, &fresh, &self->problem)) {
 		log_error("%s; the settings stay as they were", self->problem.text);
 		return;
 	}
@@ -164,7 +165,10 @@ static int check(struct daemon *self)
 
 int server_program_run(const struct server_program *program, int argc, char **argv)
 {
-	struct daemon self = {.program = program, .role.kind = {program->name, program->section, program->summary, program->served},};
+	struct daemon self = {
+		.program = program,
+		.role.kind = {program->name, program->section, program->summary, program->served},
+	};
 
 	log_start(program->name);
 

@@ -32,7 +32,8 @@ static int read_trace(struct call *call, char *text, size_t *size)
 		fclose(file);
 	error = error ?: *size > ORDER_MAX_SIZE ? -EFBIG : order_parse(text, *size, &order, &cause);
 	if (!error && !order)
-		error = problem_set(&cause, -EINVAL, "it names no file; make one with 'rofs trace'");
+		error = problem_set(&cause, -EINVAL,
+				    "it names no file; make one with 'rofs trace'");
 	order_free(&order);
 	return error ? problem_set(&call->problem, error, "cannot use the trace %s: %.400s",
 				   call->order_by, cause.text)
@@ -51,7 +52,8 @@ int run_build(struct call *call)
 			  : problem_set(&call->problem, -ENOMEM, "out of memory");
 
 	if (!error && strlen(directory.text) >= PATH_MAX)
-		error = problem_set(&call->problem, -ENAMETOOLONG, "the directory's path is too long");
+		error = problem_set(&call->problem, -ENAMETOOLONG,
+				    "the directory's path is too long");
 	if (!error && call->order_by)
 		error = read_trace(call, trace, &size);
 	error = error ?: call_connect_to_change(call, &client);
@@ -59,7 +61,8 @@ int run_build(struct call *call)
 		return error;
 	error = channel_send(&client.channel,
 			     json_pack("{s:s, s:s, s:I, s:o}", "op", "build", "label",
-				       label_text(&call->label).text, "audience", audience, "directory",
+				       label_text(&call->label).text, "audience", audience,
+				       "directory",
 				       json_hex(directory.text, strlen(directory.text))))
 			?: channel_send_bytes(&client.channel, trace, size);
 	error = client_explain(&client, error, &call->problem)

@@ -12,14 +12,16 @@ static void print_table(const json_t *images)
 	const json_t *image;
 	size_t i;
 
-	json_array_foreach (images, i, image)
+	json_array_foreach(images, i, image)
 		width = max(width, (int)(strlen(json_get_text(image, "name")) + 1 +
 					 strlen(json_get_text(image, "version"))));
-	print_line("%-*s  %10s  %-10s  %-11s  CREATED", width, "IMAGE", "SIZE", "OWNER", "SHARED WITH");
-	json_array_foreach (images, i, image)
+	print_line("%-*s  %10s  %-10s  %-11s  CREATED", width, "IMAGE", "SIZE", "OWNER",
+		   "SHARED WITH");
+	json_array_foreach(images, i, image)
 		print_line("%-*s  %10s  %-10s  %-11s  %s%s", width,
 			   path_format("%s:%s", json_get_text(image, "name"),
-				       json_get_text(image, "version")).text,
+				       json_get_text(image, "version"))
+				   .text,
 			   size_label((uint64_t)json_get_number(image, "size")).text,
 			   json_get_text(image, "owner"), json_get_text(image, "shared_with"),
 			   json_get_text(image, "created"),
@@ -35,11 +37,13 @@ int run_list(struct call *call)
 	size_t i;
 	int error = call_connect(call, home_server(&call->config), &client);
 
-	error = error ?: client_call(&client, json_pack("{s:s, s:b}", "op", "list", "pending", call->all),
-				     &reply, &call->problem);
+	error = error
+			?: client_call(&client,
+				       json_pack("{s:s, s:b}", "op", "list", "pending", call->all),
+				       &reply, &call->problem);
 	if (error)
 		return error;
-	json_array_foreach (json_object_get(reply, "records"), i, record) {
+	json_array_foreach(json_object_get(reply, "records"), i, record) {
 		if (!image_from_json(record, &image))
 			return client_explain(&client, -EPROTO, &call->problem);
 		json_array_append_new(images, describe_image(&image));
@@ -56,10 +60,12 @@ static int change(struct call *call, const char *operation, json_int_t audience,
 	AUTO_JSON json_t *reply = NULL;
 	int error = call_connect_to_change(call, &client);
 
-	error = error ?: client_call(&client,
-				     json_pack("{s:s, s:s, s:I}", "op", operation, "label",
-					       label_text(&call->label).text, "audience", audience),
-				     &reply, &call->problem);
+	error = error
+			?: client_call(&client,
+				       json_pack("{s:s, s:s, s:I}", "op", operation, "label",
+						 label_text(&call->label).text, "audience",
+						 audience),
+				       &reply, &call->problem);
 	return error ?: print_outcome(call, verb, reply);
 }
 
@@ -115,13 +121,15 @@ static json_t *verify_on(const struct call *call, size_t server, const struct id
 	int error = client_open(&client, &call->config.rofs.service.servers.hosts[server], identity,
 				&problem);
 
-	error = error ?: client_call(&client, json_pack("{s:s, s:s}", "op", "verify", "id", image->id),
-				     NULL, &problem);
+	error = error
+			?: client_call(&client,
+				       json_pack("{s:s, s:s}", "op", "verify", "id", image->id),
+				       NULL, &problem);
 	show_progress(NULL);
 	if (!call->json)
 		print_line("rofsd-%zu: %s", server, error ? problem.text : "good");
-	return json_pack("{s:o, s:b, s:o*}", "name", json_sprintf("rofsd-%zu", server), "good", !error,
-			 "error", error ? json_text(problem.text) : NULL);
+	return json_pack("{s:o, s:b, s:o*}", "name", json_sprintf("rofsd-%zu", server), "good",
+			 !error, "error", error ? json_text(problem.text) : NULL);
 }
 
 int run_verify(struct call *call)

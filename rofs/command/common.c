@@ -41,8 +41,8 @@ int call_connect(struct call *call, size_t first, struct client *client)
 
 	client->on_news = on_news;
 	return identity_of_self(&call->config, &identity, &call->problem)
-		       ?: client_open_any(client, &call->config.rofs.service.servers, first, &identity,
-					  &call->problem);
+		       ?: client_open_any(client, &call->config.rofs.service.servers, first,
+					  &identity, &call->problem);
 }
 
 int call_connect_to_change(struct call *call, struct client *client)
@@ -60,15 +60,17 @@ int call_find(struct call *call, struct access *access, struct host_label *serve
 	AUTO_JSON json_t *reply = NULL;
 	int error = call_connect(call, home_server(&call->config), &client);
 
-	error = error ?: client_call(&client,
-				     json_pack("{s:s, s:s}", "op", "find", "label",
-					       label_text(&call->label).text),
-				     &reply, &call->problem);
+	error = error
+			?: client_call(&client,
+				       json_pack("{s:s, s:s}", "op", "find", "label",
+						 label_text(&call->label).text),
+				       &reply, &call->problem);
 	if (error)
 		return error;
 	*server = client.server;
 	snprintf(access->user, sizeof(access->user), "%s", json_get_text(reply, "user") ?: "");
-	snprintf(access->secret, sizeof(access->secret), "%s", json_get_text(reply, "secret") ?: "");
+	snprintf(access->secret, sizeof(access->secret), "%s",
+		 json_get_text(reply, "secret") ?: "");
 	if (!image_from_json(json_object_get(reply, "record"), &access->image))
 		return client_explain(&client, -EPROTO, &call->problem);
 	return 0;
@@ -120,8 +122,8 @@ json_t *describe_image(const struct image *image)
 		strftime(created, sizeof(created), "%FT%TZ", &parts);
 	for (size_t i = 0; i < image->extent_count; i++)
 		prefetched += image->extents[i].length;
-	return json_pack("{s:s, s:s, s:s, s:s, s:I, s:I, s:o, s:I, s:o, s:s, s:s, s:s, s:s}", "name",
-			 image->label.name, "version", image->label.version, "state",
+	return json_pack("{s:s, s:s, s:s, s:s, s:I, s:I, s:o, s:I, s:o, s:s, s:s, s:s, s:s}",
+			 "name", image->label.name, "version", image->label.version, "state",
 			 image_state_names[image->state], "type", image_type_names[image->type],
 			 "size", image->size, "prefetch_bytes", prefetched, "owner",
 			 name_or_number(owner ? owner->pw_name : NULL, image->owner), "uid",

@@ -26,11 +26,13 @@ static const struct command {
 	{"list", run_list, "", "Show the images that you may mount", "PJ", 0, 0, NO_LABEL},
 	{"share", run_share, "NAME[:VERSION] GROUP|everyone|nobody",
 	 "Say who beside its owner may read an image", "J", 2, 2, 0},
-	{"verify", run_verify, "NAME[:VERSION]", "Check every server's copy against its digest", "J", 1, 1, 0},
+	{"verify", run_verify, "NAME[:VERSION]", "Check every server's copy against its digest",
+	 "J", 1, 1, 0},
 	{"remove", run_remove, "NAME:VERSION", "Remove a version that nobody uses", "J", 1, 1, 0},
-	{"mount", run_mount, "NAME[:VERSION]", "Mount an image, or share its mount, and print the path",
-	 "TJ", 1, 1, 0},
-	{"umount", run_umount, "NAME|DIR", "Undo one mount; the last one unmounts", "TFA", 0, 1, NO_LABEL},
+	{"mount", run_mount, "NAME[:VERSION]",
+	 "Mount an image, or share its mount, and print the path", "TJ", 1, 1, 0},
+	{"umount", run_umount, "NAME|DIR", "Undo one mount; the last one unmounts", "TFA", 0, 1,
+	 NO_LABEL},
 	{"status", run_status, "", "Show this node's mounts", "J", 0, 0, NO_LABEL},
 	{"trace", run_trace, "NAME[:VERSION] -o TRACE -- COMMAND...",
 	 "Record which of an image's files a command reads", "oT", 2, ANY_NUMBER, 0},
@@ -45,12 +47,17 @@ static const struct known_option {
 	 "    --order-by TRACE  lay out the traced files together, for a quick start"},
 	{{"share", required_argument, NULL, 'S'},
 	 "    --share WHO       a group, or everyone; else it is yours alone"},
-	{{"raw", no_argument, NULL, 'R'}, "    --raw             serve the file as a disk, whatever it holds"},
-	{{"all", no_argument, NULL, 'P'}, "    --all             also versions that some server has yet to get"},
+	{{"raw", no_argument, NULL, 'R'},
+	 "    --raw             serve the file as a disk, whatever it holds"},
+	{{"all", no_argument, NULL, 'P'},
+	 "    --all             also versions that some server has yet to get"},
 	{{"output", required_argument, NULL, 'o'}, "-o, --output TRACE    the file to write"},
-	{{"at", required_argument, NULL, 'T'}, "    --at DIR          instead of NAME under [rofs] mount"},
-	{{"force", no_argument, NULL, 'F'}, "    --force           unmount it though it is shared or busy"},
-	{{"all", no_argument, NULL, 'A'}, "    --all             by force, all your mounts; as root, everyone's"},
+	{{"at", required_argument, NULL, 'T'},
+	 "    --at DIR          instead of NAME under [rofs] mount"},
+	{{"force", no_argument, NULL, 'F'},
+	 "    --force           unmount it though it is shared or busy"},
+	{{"all", no_argument, NULL, 'A'},
+	 "    --all             by force, all your mounts; as root, everyone's"},
 	{{"json", no_argument, NULL, 'J'}, "    --json            print JSON"},
 	{{"config", required_argument, NULL, 'c'},
 	 "-c, --config FILE     the config; else $SPILLWAY_CONF, else /etc/spillway.conf"},
@@ -67,11 +74,12 @@ static bool takes(const struct command *command, int letter)
 static int print_help(const struct command *command)
 {
 	if (command) {
-		printf("Usage: rofs %s [OPTION]...%s%s\n%s.\n", command->name, *command->usage ? " " : "",
-		       command->usage, command->summary);
+		printf("Usage: rofs %s [OPTION]...%s%s\n%s.\n", command->name,
+		       *command->usage ? " " : "", command->usage, command->summary);
 	} else {
 		puts("Usage: rofs [-c FILE] COMMAND [ARGUMENT]...\n"
-		     "Read-only images of software and data, which nodes mount as if on a local disk.\n");
+		     "Read-only images of software and data, which nodes mount as if on a local "
+		     "disk.\n");
 		for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
 			printf("  %-9s%s\n", commands[i].name, commands[i].summary);
 	}
@@ -87,8 +95,11 @@ static void take_option(struct call *call, int letter)
 	const struct {
 		int letter;
 		const char **value;
-	} values[] = {{'O', &call->order_by}, {'S', &call->share}, {'o', &call->output},
-		      {'T', &call->at},	      {'c', &call->config_path}};
+	} values[] = {{'O', &call->order_by},
+		      {'S', &call->share},
+		      {'o', &call->output},
+		      {'T', &call->at},
+		      {'c', &call->config_path}};
 
 	for (size_t i = 0; i < ARRAY_SIZE(values); i++)
 		if (values[i].letter == letter)
@@ -134,18 +145,20 @@ static int run(const struct command *command, int argc, char **argv, struct call
 	if (status >= 0)
 		return status;
 	if (count > command->most)
-		return command_bad_usage(name.text, "unexpected argument \"%s\"", call->operands[command->most]);
+		return command_bad_usage(name.text, "unexpected argument \"%s\"",
+					 call->operands[command->most]);
 	if (count < command->least || (count && !*call->operands[0]))
 		return command_bad_usage(name.text, "%s needs %s", command->name, command->usage);
 	if (command->label != NO_LABEL &&
 	    label_parse(call->operands[command->label], &call->label, &call->problem))
 		return command_bad_usage(name.text, "%s", call->problem.text);
-	if (sodium_init() < 0 || config_load(call->config_path, false, &call->config, &call->problem))
+	if (sodium_init() < 0 ||
+	    config_load(call->config_path, false, &call->config, &call->problem))
 		return command_fail(&call->problem);
 	status = call->config.rofs.service.servers.count
 			 ? command->run(call)
-			 : problem_set(&call->problem, -EINVAL, "%s: [rofs] has no \"servers\"; add it",
-				       call->config.path);
+			 : problem_set(&call->problem, -EINVAL,
+				       "%s: [rofs] has no \"servers\"; add it", call->config.path);
 	show_progress(NULL);
 	config_free(&call->config);
 	fflush(stdout);

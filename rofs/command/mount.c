@@ -15,10 +15,12 @@ static int find_point(struct call *call, const char *typed, struct path *point)
 	const char *top = call->config.rofs.service.mount;
 
 	if (!typed && !top)
-		return problem_set(&call->problem, -EINVAL, "%s: [rofs] has no \"mount\"; add it, or use --at",
+		return problem_set(&call->problem, -EINVAL,
+				   "%s: [rofs] has no \"mount\"; add it, or use --at",
 				   call->config.path);
 	AUTO_FREE char *whole = typed ? realpath(typed, NULL) : NULL;
-	AUTO_FREE char *path = path_absolute(NULL, typed ?: path_format("%s/%s", top, call->label.name).text);
+	AUTO_FREE char *path =
+		path_absolute(NULL, typed ?: path_format("%s/%s", top, call->label.name).text);
 	char *last = path ? strrchr(path, '/') : NULL;
 
 	if (!last)
@@ -37,9 +39,9 @@ static int make_point(struct call *call, struct mount *mount)
 	struct stat status;
 
 	if (is_mounted(point))
-		return problem_set(&call->problem, -EBUSY,
-				   "something else is mounted on %s; choose another place with --at",
-				   point);
+		return problem_set(
+			&call->problem, -EBUSY,
+			"something else is mounted on %s; choose another place with --at", point);
 	mount->made_point = !mkdir(point, 0755);
 	if ((!mount->made_point && errno != EEXIST) || lstat(point, &status))
 		return problem_set(&call->problem, -errno,
@@ -62,8 +64,9 @@ static int join(struct call *call, const struct plan *plan, struct mount *joined
 		    strcmp(mounts[i].point.text, plan->mount.point.text) != 0)
 			continue;
 		*joined = mounts[i];
-		error = mount_call(joined, json_pack("{s:s, s:s}", "op", "hold", "id", plan->access.image.id),
-				   NULL, &call->problem);
+		error = mount_call(
+			joined, json_pack("{s:s, s:s}", "op", "hold", "id", plan->access.image.id),
+			NULL, &call->problem);
 		if (error == -ESRCH)
 			error = mount_sweep(joined, &call->problem) ?: error;
 	}
@@ -71,9 +74,10 @@ static int join(struct call *call, const struct plan *plan, struct mount *joined
 	if (error || is_mounted(joined->point.text))
 		return error;
 	mount_call(joined, json_pack("{s:s}", "op", "release"), NULL, NULL);
-	return problem_set(&call->problem, -EXDEV,
-			   "%s is mounted in another mount namespace; choose another place with --at",
-			   joined->point.text);
+	return problem_set(
+		&call->problem, -EXDEV,
+		"%s is mounted in another mount namespace; choose another place with --at",
+		joined->point.text);
 }
 
 static int check_type(struct call *call, const struct image *image)
@@ -99,7 +103,8 @@ int take_hold(struct call *call, struct mount *mount)
 		error = make_directories(top, &call->problem);
 	error = error ?: find_point(call, call->at, &plan.mount.point);
 
-	AUTO_CLOSE int lock = error ?: mount_lock(call->config.cluster.run_dir, &plan.mount, &call->problem);
+	AUTO_CLOSE int lock =
+		error ?: mount_lock(call->config.cluster.run_dir, &plan.mount, &call->problem);
 
 	error = lock < 0 ? lock : join(call, &plan, mount);
 	if (error != -ESRCH)
@@ -153,10 +158,11 @@ static int choose(struct call *call, const char *at, struct mount *chosen)
 	free(mounts);
 	if (ties > 1)
 		return problem_set(&call->problem, -EINVAL,
-				   "%s is mounted in several places; say which with --at", call->operands[0]);
+				   "%s is mounted in several places; say which with --at",
+				   call->operands[0]);
 	return ties ? 0
-		    : problem_set(&call->problem, -ENOENT, "%s is not mounted here; see 'rofs status'",
-				  call->operands[0]);
+		    : problem_set(&call->problem, -ENOENT,
+				  "%s is not mounted here; see 'rofs status'", call->operands[0]);
 }
 
 int run_umount(struct call *call)
@@ -184,7 +190,8 @@ int run_status(struct call *call)
 	AUTO_JSON json_t *reports = json_array();
 
 	if (!call->json)
-		print_line("%-24s  %5s  %-9s  %-21s  PATH", "IMAGE", "COUNT", "INITIATOR", "SERVER");
+		print_line("%-24s  %5s  %-9s  %-21s  PATH", "IMAGE", "COUNT", "INITIATOR",
+			   "SERVER");
 	for (size_t i = 0; i < count; i++) {
 		json_t *report = mount_report(&mounts[i]);
 		const char *error = json_get_text(report, "error");
@@ -192,7 +199,8 @@ int run_status(struct call *call)
 		if (error && !down++)
 			problem_set(&call->problem, 0, "%s", error);
 		if (!call->json)
-			print_line("%-24s  %5lld  %-9s  %-21s  %s", label_text(&mounts[i].label).text,
+			print_line("%-24s  %5lld  %-9s  %-21s  %s",
+				   label_text(&mounts[i].label).text,
 				   json_get_number(report, "count"),
 				   json_get_text(report, "initiator") ?: "down",
 				   json_get_text(report, "server") ?: "", mounts[i].point.text);

@@ -19,8 +19,9 @@ static int check_squashfs(const char *path, struct problem *cause)
 	AUTO_FREE char *absolute = realpath(path, NULL);
 
 	show_progress("checking");
-	return tool_run_for((const char *[]){"unsquashfs", "-quiet", "-no-progress", "-strict-errors",
-					     "-pf", "/dev/null", absolute ?: path, NULL},
+	return tool_run_for((const char *[]){"unsquashfs", "-quiet", "-no-progress",
+					     "-strict-errors", "-pf", "/dev/null", absolute ?: path,
+					     NULL},
 			    0, cause);
 }
 
@@ -46,12 +47,13 @@ static int recognise(struct call *call, int file, uint64_t size, enum image_type
 		if (wire_get32(&erofs_blocks) > size >> (start[EROFS_SUPER_AT + 12] & 31))
 			error = -EBADMSG;
 	} else {
-		return problem_set(&call->problem, -EINVAL,
-				   "%s is neither squashfs nor EROFS; add --raw to serve it as a disk",
-				   path);
+		return problem_set(
+			&call->problem, -EINVAL,
+			"%s is neither squashfs nor EROFS; add --raw to serve it as a disk", path);
 	}
 	if (error == -ENOENT)
-		return problem_set(&call->problem, error, "cannot check %s: %.400s", path, cause.text);
+		return problem_set(&call->problem, error, "cannot check %s: %.400s", path,
+				   cause.text);
 	return error ? problem_set(&call->problem, error, "%s is damaged (%.400s); make it again",
 				   path, cause.text)
 		     : 0;
@@ -66,7 +68,8 @@ static int send_image(struct call *call, struct client *client, int file, uint64
 
 	digest_start(&digest);
 	for (uint64_t at = 0; !error && at < size; at += FRAME_BULK_MAX) {
-		size_t length = min(size - at, FRAME_BULK_MAX), padding = -length % IMAGE_BLOCK_SIZE;
+		size_t length = min(size - at, FRAME_BULK_MAX),
+		       padding = -length % IMAGE_BLOCK_SIZE;
 
 		if (pread(file, buffer, length, (off_t)at) != (ssize_t)length) {
 			free(buffer);
@@ -75,8 +78,9 @@ static int send_image(struct call *call, struct client *client, int file, uint64
 		}
 		memset(buffer + length, 0, padding);
 		digest_add(&digest, buffer, length + padding);
-		show_progress(path_format("sending: %s of %s", size_label(at).text,
-					  size_label(size).text).text);
+		show_progress(
+			path_format("sending: %s of %s", size_label(at).text, size_label(size).text)
+				.text);
 		error = channel_send_piece(&client->channel, buffer, length + padding);
 	}
 	free(buffer);
@@ -107,11 +111,12 @@ int run_publish(struct call *call)
 
 	error = error ?: recognise(call, file, (uint64_t)status.st_size, &type);
 	error = error ?: call_connect_to_change(call, &client);
-	error = error ?: client_call(&client,
-				     json_pack("{s:s, s:s, s:I, s:s}", "op", "publish", "label",
-					       label_text(&call->label).text, "audience", audience,
-					       "type", image_type_names[type]),
-				     NULL, &call->problem);
+	error = error
+			?: client_call(&client,
+				       json_pack("{s:s, s:s, s:I, s:s}", "op", "publish", "label",
+						 label_text(&call->label).text, "audience",
+						 audience, "type", image_type_names[type]),
+				       NULL, &call->problem);
 	error = error ?: send_image(call, &client, file, (uint64_t)status.st_size);
 	error = error ?: client_await(&client, &reply, &call->problem);
 	return error ?: print_outcome(call, "Published", reply);

@@ -61,11 +61,14 @@ static void take_events(struct tracer *tracer)
 
 			at += sizeof(*event) + event->len;
 			tracer->has_missed |= !!(event->mask & IN_Q_OVERFLOW);
-			if (event->mask != IN_OPEN || !event->len || (size_t)event->wd - 1 >= tracer->count)
+			if (event->mask != IN_OPEN || !event->len ||
+			    (size_t)event->wd - 1 >= tracer->count)
 				continue;
-			struct path path = path_format("%s%s", tracer->directories[event->wd - 1], event->name);
+			struct path path = path_format("%s%s", tracer->directories[event->wd - 1],
+						       event->name);
 
-			tracer->has_missed |= !!order_add(&tracer->order, path.text, strlen(path.text));
+			tracer->has_missed |=
+				!!order_add(&tracer->order, path.text, strlen(path.text));
 		}
 	}
 }
@@ -73,7 +76,8 @@ static void take_events(struct tracer *tracer)
 static int watch_tree(struct tracer *tracer, const char *top, struct problem *problem)
 {
 	int error = tracer->events < 0 ? -errno : 0;
-	FTS *walk = fts_open((char *[]){(char *)top, NULL}, FTS_PHYSICAL | FTS_NOCHDIR | FTS_NOSTAT, NULL);
+	FTS *walk = fts_open((char *[]){(char *)top, NULL}, FTS_PHYSICAL | FTS_NOCHDIR | FTS_NOSTAT,
+			     NULL);
 
 	for (const FTSENT *entry; walk && !error && (entry = fts_read(walk));) {
 		if (entry->fts_info != FTS_D)
@@ -130,11 +134,12 @@ static int follow(struct tracer *tracer, char **argv, struct problem *problem)
 	}
 	take_events(tracer);
 	if (WIFSIGNALED(status))
-		return problem_set(problem, -ECHILD, "%s died (%s), so no trace was written", argv[0],
-				   strsignal(WTERMSIG(status)));
+		return problem_set(problem, -ECHILD, "%s died (%s), so no trace was written",
+				   argv[0], strsignal(WTERMSIG(status)));
 	if (status)
-		return problem_set(problem, -ECHILD, "%s exited with status %d, so no trace was written",
-				   argv[0], WEXITSTATUS(status));
+		return problem_set(problem, -ECHILD,
+				   "%s exited with status %d, so no trace was written", argv[0],
+				   WEXITSTATUS(status));
 	return 0;
 }
 
@@ -142,7 +147,8 @@ static int save(struct call *call, const struct tracer *tracer, const char *top)
 {
 	if (!tracer->order)
 		return problem_set(&call->problem, -ENOENT,
-				   "%s opened no file under %s; give it paths there", call->operands[1], top);
+				   "%s opened no file under %s; give it paths there",
+				   call->operands[1], top);
 	FILE *out = fopen(call->output, "we");
 
 	if (out)

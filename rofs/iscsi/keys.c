@@ -167,7 +167,8 @@ static void choose_number(const struct key_rule *rule, const char *offer, struct
 	char *end;
 	unsigned long long number = strtoull(offer, &end, strncasecmp(offer, "0x", 2) ? 10 : 16);
 
-	if (!isdigit((unsigned char)*offer) || *end || number < rule->least || number > rule->most) {
+	if (!isdigit((unsigned char)*offer) || *end || number < rule->least ||
+	    number > rule->most) {
 		keys_add(answers, "%s=Reject", rule->key);
 		return;
 	}
@@ -193,7 +194,8 @@ void terms_negotiate(struct terms *terms, const char *pair, struct keys *answers
 		keys_add(answers, "%.*s=NotUnderstood", (int)strcspn(pair, "="), pair);
 	else if (rule->rule == DIGEST)
 		choose_digest(rule->key, offer,
-			      pair[0] == 'H' ? &terms->header_digest : &terms->data_digest, answers);
+			      pair[0] == 'H' ? &terms->header_digest : &terms->data_digest,
+			      answers);
 	else if (rule->rule == FIXED)
 		keys_add(answers, "%s=%s", rule->key, rule->word);
 	else if (rule->rule == ECHOED)

@@ -11,11 +11,20 @@
 #define LOGIN_PATIENCE (30 * NS_PER_SECOND)
 #define LOGIN_TRANSIT 0x80
 
-enum stage { STAGE_SECURITY = 0, STAGE_TERMS = 1, STAGE_FULL = 3 };
+enum stage {
+	STAGE_SECURITY = 0,
+	STAGE_TERMS = 1,
+	STAGE_FULL = 3
+};
 
 struct login {
 	enum stage stage;
-	enum { CHAP_UNUSED, CHAP_CHOSEN, CHAP_CHALLENGED, CHAP_PASSED } progress;
+	enum {
+		CHAP_UNUSED,
+		CHAP_CHOSEN,
+		CHAP_CHALLENGED,
+		CHAP_PASSED
+	} progress;
 	bool is_introduced;
 	bool needs_chap;
 	struct chap chap;
@@ -147,7 +156,7 @@ static enum login_status step(struct session *session, struct login *login,
 	if (status)
 		return status;
 	response->header[AT_FLAGS] = (uint8_t)(login->stage << 2);
-	if (is_answering ? request->length : keys_append(&session->asked, request))
+	if (is_answering ? request->length > 0 : keys_append(&session->asked, request) < 0)
 		return LOGIN_MISTAKE;
 	if (flags & PDU_CONTINUE)
 		return LOGIN_SUCCESS;

@@ -95,7 +95,7 @@ int scsi_inquiry(const struct scsi_disk *disk, const uint8_t *cdb, uint8_t *data
 static int mode_pages(uint8_t wanted, bool mask, uint8_t *data)
 {
 	static const uint8_t pages[][20] = {
-		{0x08, 18},				 /* caching: nothing is written back */
+		{0x08, 18},				/* caching: nothing is written back */
 		{0x0a, 10, 0x02, 0x10, [8] = 255, 255}, /* control: any order, never busy */
 	};
 	int length = 0;
@@ -111,7 +111,12 @@ static int mode_pages(uint8_t wanted, bool mask, uint8_t *data)
 
 int scsi_mode_sense(const struct scsi_disk *disk, const uint8_t *cdb, uint8_t *data)
 {
-	enum { CURRENT, CHANGEABLE, DEFAULT, SAVED } control = cdb[2] >> 6;
+	enum {
+		CURRENT,
+		CHANGEABLE,
+		DEFAULT,
+		SAVED
+	} control = cdb[2] >> 6;
 	unsigned width = cdb[0] == 0x1a ? 1 : 2; /* of the header's lengths */
 	unsigned header = 4 * width;
 	unsigned descriptor = cdb[1] & 0x08 ? 0 : 8;

@@ -1,4 +1,5 @@
-/* iSCSI's protocol data units (RFC 7143, section 11) on a blocking socket. Numbers are big-endian. */
+/* iSCSI's protocol data units (RFC 7143, section 11) on a blocking socket. Numbers are big-endian.
+ */
 #pragma once
 
 #include <stdbool.h>

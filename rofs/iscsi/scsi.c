@@ -81,9 +81,9 @@ static const struct command commands[] = {
  * FORMAT UNIT, REASSIGN BLOCKS, UNMAP, SANITIZE, EXTENDED COPY, COMPARE AND WRITE, and every form
  * of WRITE: plain, AND VERIFY, LONG, SAME, XOR, OR, STREAM, ATOMIC and BUFFER.
  */
-static const uint8_t writes[] = {0x04, 0x07, 0x0a, 0x2a, 0x2e, 0x3b, 0x3f, 0x41,
-				 0x42, 0x48, 0x50, 0x51, 0x53, 0x7f, 0x83, 0x89,
-				 0x8a, 0x8b, 0x8e, 0x93, 0x9a, 0x9c, 0x9f, 0xaa, 0xae};
+static const uint8_t writes[] = {0x04, 0x07, 0x0a, 0x2a, 0x2e, 0x3b, 0x3f, 0x41, 0x42,
+				 0x48, 0x50, 0x51, 0x53, 0x7f, 0x83, 0x89, 0x8a, 0x8b,
+				 0x8e, 0x93, 0x9a, 0x9c, 0x9f, 0xaa, 0xae};
 
 static const struct command *find_command(uint8_t opcode)
 {
@@ -150,7 +150,12 @@ static int report_one(const struct command *command, bool timeouts, uint8_t *dat
 
 static int report_opcodes(const struct scsi_disk *disk UNUSED, const uint8_t *cdb, uint8_t *data)
 {
-	enum { ALL, BY_OPCODE, BY_ACTION, BY_EITHER } how = cdb[2] & 7;
+	enum {
+		ALL,
+		BY_OPCODE,
+		BY_ACTION,
+		BY_EITHER
+	} how = cdb[2] & 7;
 	const struct command *command = find_command(cdb[3]);
 	bool timeouts = cdb[2] & 0x80;
 

@@ -11,7 +11,10 @@
 #define TEXT_TAG 1 /* stands for the one text exchange that can be under way */
 #define LOGGED_OUT 1
 
-enum reject_reason { REJECT_PROTOCOL_ERROR = 0x04, REJECT_UNSUPPORTED = 0x05 };
+enum reject_reason {
+	REJECT_PROTOCOL_ERROR = 0x04,
+	REJECT_UNSUPPORTED = 0x05
+};
 
 void session_number(struct session *session, struct pdu *response, bool is_status)
 {
@@ -63,8 +66,21 @@ static int on_nop(struct session *session, const struct pdu *request)
 /* Every earlier command has been answered, so there is never a task to abort. */
 static int on_task(struct session *session, const struct pdu *request)
 {
-	enum { ABORT = 1, ABORT_SET, CLEAR_SET = 4, RESET_UNIT, RESET_TARGET, REASSIGN = 8 };
-	enum { COMPLETE, NO_TASK, NO_UNIT, NO_REASSIGNMENT = 4, UNSUPPORTED } answer = UNSUPPORTED;
+	enum {
+		ABORT = 1,
+		ABORT_SET,
+		CLEAR_SET = 4,
+		RESET_UNIT,
+		RESET_TARGET,
+		REASSIGN = 8
+	};
+	enum {
+		COMPLETE,
+		NO_TASK,
+		NO_UNIT,
+		NO_REASSIGNMENT = 4,
+		UNSUPPORTED
+	} answer = UNSUPPORTED;
 	struct pdu response = pdu_response(request, PDU_TASK_RESPONSE);
 	unsigned function = request->header[AT_FLAGS] & 0x7f;
 

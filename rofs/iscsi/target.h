@@ -1,6 +1,7 @@
 /*
  * A read-only iSCSI target: one connection to a session, error recovery level 0. Commands run in
- * the order they came, each to its end, on the caller's thread. It knows its disks only by `portal`.
+ * the order they came, each to its end, on the caller's thread. It knows its disks only by
+ * `portal`.
  */
 #pragma once
 

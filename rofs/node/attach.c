@@ -56,13 +56,15 @@ static bool needs_gate(const struct image *image)
 	return image->owner != 0 && image->audience != AUDIENCE_EVERYONE;
 }
 
-/* An empty layer on top gives the top directory an owner and a mode that admit only the audience. */
+/* An empty layer on top gives the top directory an owner and a mode that admit only the audience.
+ */
 static int mount_gated(const struct plan *plan, const char *device, const char *point)
 {
 	const struct image *image = &plan->access.image;
 	struct path yard = mount_file(&plan->mount, "yard");
-	struct path gate = path_format("uid=%lld,gid=%lld,mode=%s", image->owner,
-				       max(image->audience, 0), image->audience < 0 ? "500" : "550");
+	struct path gate =
+		path_format("uid=%lld,gid=%lld,mode=%s", image->owner, max(image->audience, 0),
+			    image->audience < 0 ? "500" : "550");
 
 	mkdir(yard.text, 0700);
 	if (mount("rofs", yard.text, "tmpfs", MS_NOSUID | MS_NODEV, "mode=700"))
@@ -94,28 +96,31 @@ static int attach_by_kernel(struct plan *plan, int file, struct loop *loop, stru
 		error = -errno;
 	if (error) {
 		loop->device[0] = '\0';
-		return problem_set(problem, error,
-				   "cannot mount %s on %s: %s; check that the kernel has loop and %s",
-				   label_text(&image->label).text, path, strerror(-error), type);
+		return problem_set(
+			problem, error,
+			"cannot mount %s on %s: %s; check that the kernel has loop and %s",
+			label_text(&image->label).text, path, strerror(-error), type);
 	}
-	snprintf(plan->mount.type, sizeof(plan->mount.type), "%s", needs_gate(image) ? "overlay" : type);
+	snprintf(plan->mount.type, sizeof(plan->mount.type), "%s",
+		 needs_gate(image) ? "overlay" : type);
 	return 0;
 }
 
-static int attach_by_squashfuse(struct plan *plan, const struct source *source, struct problem *problem)
+static int attach_by_squashfuse(struct plan *plan, const struct source *source,
+				struct problem *problem)
 {
 	struct label_text label = label_text(&plan->access.image.label);
 	struct path options = path_format("ro,nosuid,nodev,subtype=rofs,fsname=%s%s", label.text,
 					  geteuid() ? "" : ",allow_other,default_permissions");
 	const char *point = plan->mount.point.text;
 	struct problem cause;
-	int error = tool_run((const char *[]){"squashfuse_ll", "-o", options.text, source->path.text,
-					      point, NULL},
+	int error = tool_run((const char *[]){"squashfuse_ll", "-o", options.text,
+					      source->path.text, point, NULL},
 			     &cause);
 
 	if (error || !is_mounted(point))
-		return problem_set(problem, error ?: -EIO, "cannot mount %s on %s: %.500s", label.text,
-				   point, error ? cause.text : "squashfuse failed");
+		return problem_set(problem, error ?: -EIO, "cannot mount %s on %s: %.500s",
+				   label.text, point, error ? cause.text : "squashfuse failed");
 	snprintf(plan->mount.type, sizeof(plan->mount.type), "%s", ROFS_FUSE_TYPE);
 	return 0;
 }

@@ -8,7 +8,11 @@
 #define STREAMS 16
 
 struct slot {
-	enum { FREE, COMING, HERE } state;
+	enum {
+		FREE,
+		COMING,
+		HERE
+	} state;
 	uint32_t served;
 	uint64_t block;
 	uint64_t round; /* in which it was last wanted */
@@ -36,8 +40,8 @@ struct cache *cache_new(uint64_t size, uint64_t read_ahead, cache_fetcher *fetch
 
 	if (!cache)
 		return NULL;
-	*cache = (struct cache){size, read_ahead, 1, fetch, context,
-				.memory = pages_alloc(SLOTS * CACHE_BLOCK)};
+	*cache = (struct cache){size,  read_ahead, 1,
+				fetch, context,	   .memory = pages_alloc(SLOTS * CACHE_BLOCK)};
 	if (cache->memory)
 		return cache;
 	free(cache);
@@ -114,10 +118,12 @@ static uint64_t fetch(struct cache *cache, uint64_t block, uint64_t end)
 			if (!slot)
 				break;
 			*slot = (struct slot){COMING, 0, block, cache->round};
-			parts[count++] = (struct iovec){bytes_of(cache, slot), block_size(cache, block)};
+			parts[count++] =
+				(struct iovec){bytes_of(cache, slot), block_size(cache, block)};
 		}
 		if (count)
-			cache->fetch(cache->context, (block - (uint64_t)count) * CACHE_BLOCK, parts, count);
+			cache->fetch(cache->context, (block - (uint64_t)count) * CACHE_BLOCK, parts,
+				     count);
 		else
 			block += has_room;
 	}
@@ -134,7 +140,8 @@ void cache_arrived(struct cache *cache, uint64_t offset, int count)
 	}
 }
 
-int cache_find(struct cache *cache, uint64_t offset, size_t length, struct iovec parts[CACHE_RUN + 1])
+int cache_find(struct cache *cache, uint64_t offset, size_t length,
+	       struct iovec parts[CACHE_RUN + 1])
 {
 	uint64_t end = offset + length;
 	bool is_here = true, is_missing = false;
@@ -149,7 +156,8 @@ int cache_find(struct cache *cache, uint64_t offset, size_t length, struct iovec
 		if (!slot)
 			continue;
 		slot->round = cache->round;
-		parts[count++] = (struct iovec){bytes_of(cache, slot) + at % CACHE_BLOCK, next - at};
+		parts[count++] =
+			(struct iovec){bytes_of(cache, slot) + at % CACHE_BLOCK, next - at};
 	}
 	if (is_missing)
 		fetch(cache, offset / CACHE_BLOCK, blocks_for(end));
@@ -162,7 +170,8 @@ void cache_served(struct cache *cache, uint64_t offset, size_t length)
 		struct slot *slot = slot_of(cache, at / CACHE_BLOCK);
 
 		next = min(end, (at / CACHE_BLOCK + 1) * CACHE_BLOCK);
-		if (slot && (slot->served += (uint32_t)(next - at)) >= block_size(cache, slot->block))
+		if (slot &&
+		    (slot->served += (uint32_t)(next - at)) >= block_size(cache, slot->block))
 			slot->state = FREE;
 	}
 }
@@ -191,7 +200,8 @@ void cache_read_ahead(struct cache *cache, uint64_t offset, size_t length)
 	stream->end = max(stream->end, offset + length);
 	stream->fetched = max(stream->fetched, blocks_for(stream->end));
 
-	uint64_t goal = blocks_for(stream->end + min(cache->read_ahead, 2 * (stream->end - stream->start)));
+	uint64_t goal =
+		blocks_for(stream->end + min(cache->read_ahead, 2 * (stream->end - stream->start)));
 	uint64_t runs = goal > stream->fetched ? (goal - stream->fetched) / CACHE_RUN : 0;
 
 	stream->fetched = fetch(cache, stream->fetched,

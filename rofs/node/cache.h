@@ -23,11 +23,13 @@ typedef void cache_fetcher(void *context, uint64_t offset, const struct iovec *p
 struct cache *cache_new(uint64_t size, uint64_t read_ahead, cache_fetcher *fetch, void *context);
 void cache_free(struct cache *cache);
 
-/* A block that cache_find() has asked for is safe until the next round. So the first always fits. */
+/* A block that cache_find() has asked for is safe until the next round. So the first always fits.
+ */
 void cache_start_round(struct cache *cache);
 
 /* Returns the number of `parts` if the whole range is here. If not, fetches, and returns 0. */
-int cache_find(struct cache *cache, uint64_t offset, size_t length, struct iovec parts[CACHE_RUN + 1]);
+int cache_find(struct cache *cache, uint64_t offset, size_t length,
+	       struct iovec parts[CACHE_RUN + 1]);
 
 /* Says that what was found has been passed on. */
 void cache_served(struct cache *cache, uint64_t offset, size_t length);

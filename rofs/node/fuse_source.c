@@ -86,9 +86,8 @@ static void on_read(fuse_req_t request, fuse_ino_t inode UNUSED, size_t length, 
 {
 	struct fuse_source *self = fuse_req_userdata(request);
 	off_t size = self->initiator.plan->access.image.size;
-	struct read *read = offset < size && length && length <= CACHE_READ_MAX
-				    ? malloc(sizeof(*read))
-				    : NULL;
+	struct read *read =
+		offset < size && length && length <= CACHE_READ_MAX ? malloc(sizeof(*read)) : NULL;
 
 	if (read) {
 		*read = (struct read){request, (uint64_t)offset,
@@ -193,7 +192,9 @@ static void *run(void *context)
 		};
 		bool is_idle = initiator->iscsi && !self->reads && !initiator->in_flight;
 		int ready = poll(watches, ARRAY_SIZE(watches),
-				 !is_idle ? RETRY_MS : is_clear ? -1 : IDLE_MS);
+				 !is_idle   ? RETRY_MS
+				 : is_clear ? -1
+					    : IDLE_MS);
 
 		if (watches[0].revents || (watches[1].revents && !take_requests(self, &buffer)))
 			break;
@@ -221,10 +222,10 @@ static void report(struct source *source, json_t *into)
 {
 	const struct fuse_source *self = own(source);
 
-	json_object_update_new(into, json_pack("{s:s, s:s, s:I, s:I}", "initiator", "fuse", "server",
-					       host_label(server_of(self)).text, "requests",
-					       (json_int_t)self->initiator.requests, "read_bytes",
-					       (json_int_t)self->initiator.bytes));
+	json_object_update_new(into, json_pack("{s:s, s:s, s:I, s:I}", "initiator", "fuse",
+					       "server", host_label(server_of(self)).text,
+					       "requests", (json_int_t)self->initiator.requests,
+					       "read_bytes", (json_int_t)self->initiator.bytes));
 }
 
 static void close_source(struct source *source)
@@ -266,7 +267,8 @@ static int show(struct fuse_source *self, struct problem *problem)
 	self->is_shown = self->session && !mknod(path, S_IFREG | 0600, 0) &&
 			 !fuse_session_mount(self->session, path);
 	if (!self->is_shown)
-		return problem_set(problem, -EIO, "cannot mount a FUSE file on %s; check fuse3", path);
+		return problem_set(problem, -EIO, "cannot mount a FUSE file on %s; check fuse3",
+				   path);
 	fcntl(fuse_session_fd(self->session), F_SETFL, O_NONBLOCK);
 	self->has_thread = !pthread_create(&self->thread, NULL, run, self);
 	return self->has_thread ? 0 : problem_set(problem, -EAGAIN, "cannot start a thread");
@@ -279,8 +281,8 @@ static void widen_kernel_read_ahead(const char *path)
 
 	if (stat(path, &status))
 		return;
-	struct path setting = path_format("/sys/class/bdi/%u:%u/read_ahead_kb", major(status.st_dev),
-					  minor(status.st_dev));
+	struct path setting = path_format("/sys/class/bdi/%u:%u/read_ahead_kb",
+					  major(status.st_dev), minor(status.st_dev));
 	AUTO_CLOSE int file = open(setting.text, O_WRONLY | O_CLOEXEC);
 
 	if (file >= 0)

@@ -55,7 +55,8 @@ static void *prefetch(void *context)
 	const struct image *image = &self->plan->access.image;
 
 	posix_fadvise(self->prefetched, 0, PREFETCH_STEP, POSIX_FADV_WILLNEED);
-	for (const struct extent *each = image->extents; each < image->extents + image->extent_count; each++)
+	for (const struct extent *each = image->extents;
+	     each < image->extents + image->extent_count; each++)
 		for (json_int_t at = each->offset / PREFETCH_STEP * PREFETCH_STEP;
 		     at < each->offset + each->length && !self->is_ending; at += PREFETCH_STEP)
 			posix_fadvise(self->prefetched, at, PREFETCH_STEP, POSIX_FADV_WILLNEED);
@@ -218,7 +219,8 @@ static int on_release(struct holder *self, uid_t user, bool force, struct proble
 	struct hold *hold = hold_of(self, user);
 
 	if (force && user != 0 && user != geteuid())
-		return problem_set(problem, -EPERM, "only root may force root's mount off %s", point);
+		return problem_set(problem, -EPERM, "only root may force root's mount off %s",
+				   point);
 	if (!force && (!hold || !hold->count))
 		return problem_set(problem, -EPERM,
 				   "only other users have mounted %s; it goes when they unmount it",
@@ -231,7 +233,8 @@ static int on_release(struct holder *self, uid_t user, bool force, struct proble
 
 	if (error == -EBUSY)
 		return problem_set(problem, error,
-				   "%s is busy; end the programs that use it, or add --force", point);
+				   "%s is busy; end the programs that use it, or add --force",
+				   point);
 	if (!error)
 		take_down(self);
 	return error;
@@ -251,8 +254,8 @@ static json_t *answer(struct holder *self, uid_t user, const json_t *request)
 		return json_pack("{s:i, s:o}", "errno", -error, "error", json_text(problem.text));
 	if (self->is_ending)
 		return json_pack("{s:b, s:i}", "ended", true, "count", 0);
-	json_t *report = json_pack("{s:i, s:i, s:s}", "count", (int)count_holds(self), "pid", getpid(),
-				   "type", self->plan->mount.type);
+	json_t *report = json_pack("{s:i, s:i, s:s}", "count", (int)count_holds(self), "pid",
+				   getpid(), "type", self->plan->mount.type);
 
 	self->source->report(self->source, report);
 	return report;
@@ -304,7 +307,9 @@ static void leave_caller(const struct config *config)
 	const char *directory = config->cluster.log_dir;
 
 	if (!directory || log_to_file(path_format("%s/mount-rofs-%ld.log", directory,
-						  max(config->cluster.node, 0L)).text, NULL))
+						  max(config->cluster.node, 0L))
+					      .text,
+				      NULL))
 		log_to_syslog();
 	log_set_level(config->cluster.log_level);
 	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)

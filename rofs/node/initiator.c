@@ -38,10 +38,12 @@ struct pollfd initiator_watch(const struct initiator *initiator)
 /* With its own reconnecting off, libiscsi does not say that a connection has closed. */
 static bool service(struct initiator *initiator, short events)
 {
-	return !iscsi_service(initiator->iscsi, events) && !(events & (POLLRDHUP | POLLHUP | POLLERR));
+	return !iscsi_service(initiator->iscsi, events) &&
+	       !(events & (POLLRDHUP | POLLHUP | POLLERR));
 }
 
-static void on_answer(struct iscsi_context *iscsi UNUSED, int status, void *data UNUSED, void *context)
+static void on_answer(struct iscsi_context *iscsi UNUSED, int status, void *data UNUSED,
+		      void *context)
 {
 	((struct initiator *)context)->answer = status;
 }
@@ -99,9 +101,10 @@ static int log_in(struct initiator *initiator, const struct host *host, struct p
 	}
 	const char *cause = iscsi_get_error(iscsi);
 
-	return problem_set(problem, -ECONNREFUSED, "cannot log in to %s at %s (%.*s); see 'spillway status'",
-			   label_text(&initiator->plan->access.image.label).text, portal.text,
-			   (int)strcspn(*cause ? cause : "no answer", "\n"), *cause ? cause : "no answer");
+	return problem_set(
+		problem, -ECONNREFUSED, "cannot log in to %s at %s (%.*s); see 'spillway status'",
+		label_text(&initiator->plan->access.image.label).text, portal.text,
+		(int)strcspn(*cause ? cause : "no answer", "\n"), *cause ? cause : "no answer");
 }
 
 int initiator_connect(struct initiator *initiator, struct problem *problem)
@@ -121,14 +124,15 @@ int initiator_connect(struct initiator *initiator, struct problem *problem)
 void initiator_disconnect(struct initiator *initiator, bool politely)
 {
 	initiator->answer = UNANSWERED;
-	if (politely && initiator->iscsi && !iscsi_logout_async(initiator->iscsi, on_answer, initiator))
+	if (politely && initiator->iscsi &&
+	    !iscsi_logout_async(initiator->iscsi, on_answer, initiator))
 		await_answer(initiator, clock_now() + LOGOUT_PATIENCE, -1);
 	iscsi_destroy_context(initiator->iscsi);
 	initiator->iscsi = NULL;
 	initiator->is_broken = false;
 	if (!politely)
-		initiator->server =
-			(initiator->server + 1) % initiator->plan->config->rofs.service.servers.count;
+		initiator->server = (initiator->server + 1) %
+				    initiator->plan->config->rofs.service.servers.count;
 }
 
 struct fetch {
@@ -140,13 +144,15 @@ struct fetch {
 	struct scsi_iovec parts[CACHE_RUN];
 };
 
-static void on_fetched(struct iscsi_context *iscsi UNUSED, int status, void *data UNUSED, void *context)
+static void on_fetched(struct iscsi_context *iscsi UNUSED, int status, void *data UNUSED,
+		       void *context)
 {
 	struct fetch *fetch = context;
 	struct initiator *initiator = fetch->initiator;
 
 	initiator->in_flight--;
-	if (status == SCSI_STATUS_GOOD && fetch->task->residual_status == SCSI_RESIDUAL_NO_RESIDUAL) {
+	if (status == SCSI_STATUS_GOOD &&
+	    fetch->task->residual_status == SCSI_RESIDUAL_NO_RESIDUAL) {
 		cache_arrived(initiator->cache, fetch->offset, fetch->count);
 		initiator->requests++;
 		initiator->bytes += fetch->length;
@@ -182,7 +188,8 @@ void initiator_fetch(void *context, uint64_t offset, const struct iovec *parts, 
 
 bool initiator_serve(struct initiator *initiator, short events)
 {
-	uint64_t stall = min(STALL_MOST, initiator->plan->config->rofs.patience * NS_PER_SECOND / 2);
+	uint64_t stall =
+		min(STALL_MOST, initiator->plan->config->rofs.patience * NS_PER_SECOND / 2);
 	uint64_t now = clock_now();
 
 	if (events & POLLIN)

@@ -16,7 +16,7 @@ struct initiator {
 
 	struct iscsi_context *iscsi; /* NULL between sessions */
 	atomic_size_t server;	     /* of the session, or the one to try first */
-	int answer; /* the status of a connect, login or logout */
+	int answer;		     /* the status of a connect, login or logout */
 	bool is_broken;
 	unsigned in_flight;
 	uint64_t heard; /* when the server last sent something, or began to owe it */

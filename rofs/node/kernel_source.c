@@ -45,7 +45,8 @@ bool kernel_initiator_is_here(void)
 	struct link *link;
 
 	if (geteuid() != 0 || access("/sys/class/iscsi_transport/tcp", F_OK) ||
-	    address_of_path(ISCSID_SOCKET, &address) || link_connect(&address, false, &waiter, &link))
+	    address_of_path(ISCSID_SOCKET, &address) ||
+	    link_connect(&address, false, &waiter, &link))
 		return false;
 	link->ops->close(link);
 	return true;
@@ -116,8 +117,9 @@ static int amend_record(const struct kernel_source *self, struct problem *proble
 	const struct plan *plan = self->plan;
 	struct path record = path_format("{/etc,/var/lib}/iscsi/nodes/%s/127.0.0.1,%u,1/default",
 					 plan->mount.target.text, self->port);
-	AUTO_CLOSE int file =
-		find_one(record.text, &record) ? open(record.text, O_WRONLY | O_APPEND | O_CLOEXEC) : -1;
+	AUTO_CLOSE int file = find_one(record.text, &record)
+				      ? open(record.text, O_WRONLY | O_APPEND | O_CLOEXEC)
+				      : -1;
 
 	if (file < 0 || fchmod(file, 0600) ||
 	    dprintf(file,
@@ -130,7 +132,8 @@ static int amend_record(const struct kernel_source *self, struct problem *proble
 	    (plan->access.user[0] &&
 	     dprintf(file, "node.session.auth.username = %s\nnode.session.auth.password = %s\n",
 		     plan->access.user, plan->access.secret) < 0))
-		return problem_set(problem, -EIO, "cannot write open-iscsi's record %s", record.text);
+		return problem_set(problem, -EIO, "cannot write open-iscsi's record %s",
+				   record.text);
 	return 0;
 }
 
@@ -174,9 +177,11 @@ static struct path disk_setting(const struct source *source, const char *name)
 
 static int await_disk(struct kernel_source *self, struct problem *problem)
 {
-	for (uint64_t deadline = clock_now() + DISK_PATIENCE; !open_disk(self); clock_sleep(10 * NS_PER_MS))
+	for (uint64_t deadline = clock_now() + DISK_PATIENCE; !open_disk(self);
+	     clock_sleep(10 * NS_PER_MS))
 		if (clock_now() > deadline)
-			return problem_set(problem, -ETIMEDOUT, "no disk appeared for %s; see dmesg",
+			return problem_set(problem, -ETIMEDOUT,
+					   "no disk appeared for %s; see dmesg",
 					   self->plan->mount.target.text);
 	AUTO_CLOSE int file =
 		open(disk_setting(&self->source, "queue/read_ahead_kb").text, O_WRONLY | O_CLOEXEC);
@@ -200,9 +205,10 @@ static void report(struct source *source, json_t *into)
 	if (file >= 0 && read(file, text, sizeof(text) - 1) > 0)
 		for (size_t i = 0; i < ARRAY_SIZE(fields); i++)
 			fields[i] = strtoll(at, &at, 10);
-	json_object_update_new(into, json_pack("{s:s, s:s, s:I, s:I}", "initiator", "kernel", "server",
-					       host_label(&servers->hosts[own(source)->server]).text,
-					       "requests", fields[0], "read_bytes", fields[2] * 512));
+	json_object_update_new(into,
+			       json_pack("{s:s, s:s, s:I, s:I}", "initiator", "kernel", "server",
+					 host_label(&servers->hosts[own(source)->server]).text,
+					 "requests", fields[0], "read_bytes", fields[2] * 512));
 }
 
 static void close_source(struct source *source)

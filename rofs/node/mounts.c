@@ -88,10 +88,17 @@ static int lock(const struct mount *mount, struct problem *problem)
 	return take_fd(&file);
 }
 
+/* Another user could hold theirs for ever. */
+static int lock_if_own(const struct mount *mount)
+{
+	return mount->user == geteuid() ? lock(mount, NULL) : -1;
+}
+
 int mount_lock(const char *run_dir, struct mount *mount, struct problem *problem)
 {
 	bool is_usual = !mounts_prepare(run_dir);
-	struct path directory = is_usual ? usual_directory(run_dir, geteuid()) : spare_directory(run_dir);
+	struct path directory =
+		is_usual ? usual_directory(run_dir, geteuid()) : spare_directory(run_dir);
 
 	if (!is_usual && (geteuid() == 0 || !make_own_directory(directory.text)))
 		return problem_set(problem, -EACCES,
@@ -100,17 +107,19 @@ int mount_lock(const char *run_dir, struct mount *mount, struct problem *problem
 	AUTO_FREE char *real = realpath(directory.text, NULL); /* as the mount table will have it */
 
 	mount->user = geteuid();
-	mount->stem = path_format("%s/%s", real ?: directory.text, short_hash(mount->point.text).text);
+	mount->stem =
+		path_format("%s/%s", real ?: directory.text, short_hash(mount->point.text).text);
 	return lock(mount, problem);
 }
 
 int mount_write_note(const struct mount *mount, struct problem *problem)
 {
-	AUTO_JSON json_t *note = json_pack(
-		"{s:i, s:s, s:o, s:b, s:s, s:s, s:s}", "format", NOTE_FORMAT, "label",
-		label_text(&mount->label).text, "point",
-		json_hex(mount->point.text, strlen(mount->point.text)), "made_point", mount->made_point,
-		"type", mount->type, "target", mount->target.text, "portal", mount->portal);
+	AUTO_JSON json_t *note =
+		json_pack("{s:i, s:s, s:o, s:b, s:s, s:s, s:s}", "format", NOTE_FORMAT, "label",
+			  label_text(&mount->label).text, "point",
+			  json_hex(mount->point.text, strlen(mount->point.text)), "made_point",
+			  mount->made_point, "type", mount->type, "target", mount->target.text,
+			  "portal", mount->portal);
 	struct path draft = mount_file(mount, "draft"), path = mount_file(mount, "note");
 
 	if (json_dump_file(note, draft.text, 0) || chmod(draft.text, 0644) ||
@@ -122,8 +131,8 @@ int mount_write_note(const struct mount *mount, struct problem *problem)
 /* Root does nothing on another user's word but unmount what is plainly a user's ROFS mount. */
 static bool read_note(struct mount *mount)
 {
-	AUTO_CLOSE int file =
-		open(mount_file(mount, "note").text, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+	AUTO_CLOSE int file = open(mount_file(mount, "note").text,
+				   O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
 	char text[3 * PATH_MAX];
 	ssize_t length = file < 0 ? -1 : read(file, text, sizeof(text));
 	AUTO_JSON json_t *note = length > 0 ? json_loadb(text, (size_t)length, 0, NULL) : NULL;
@@ -158,7 +167,8 @@ static void list_directory(const char *path, uid_t user, struct mount **mounts, 
 	for (const struct dirent *entry; listing && (entry = readdir(listing));) {
 		const char *suffix = strchrnul(entry->d_name, '.');
 		struct mount mount = {
-			.stem = path_format("%s/%.*s", path, (int)(suffix - entry->d_name), entry->d_name),
+			.stem = path_format("%s/%.*s", path, (int)(suffix - entry->d_name),
+					    entry->d_name),
 			.user = user,
 		};
 
@@ -216,7 +226,8 @@ static int dial(const struct mount *mount, struct channel *channel, struct ucred
 }
 
 /* A holder greets before it reads, so a request that has timed out is never carried out later. */
-static int converse(struct channel *channel, const json_t *request, uint64_t patience, json_t **answer)
+static int converse(struct channel *channel, const json_t *request, uint64_t patience,
+		    json_t **answer)
 {
 	AUTO_JSON json_t *greeting = NULL;
 
@@ -243,7 +254,9 @@ int mount_call(const struct mount *mount, json_t *request, json_t **reply, struc
 
 	if (force && process >= 0)
 		pidfd_send_signal(process, SIGCONT, NULL, 0);
-	error = error ?: converse(&channel, sent, is_urgent ? ANSWER_PATIENCE : WORK_PATIENCE, &answer);
+	error = error
+			?: converse(&channel, sent, is_urgent ? ANSWER_PATIENCE : WORK_PATIENCE,
+				    &answer);
 	if (error == -ETIMEDOUT && force && !pidfd_send_signal(process, SIGKILL, NULL, 0))
 		error = -ESRCH;
 	if (process >= 0 && (error == -ESRCH || json_get_flag(answer, "ended")))
@@ -268,10 +281,11 @@ int mount_sweep(const struct mount *mount, struct problem *problem)
 	if (!read_note(&now))
 		return 0;
 	if (geteuid() != 0 && geteuid() != now.user)
-		return problem_set(problem, -EPERM,
-				   "the process behind root's mount on %s has died; ask for it to be "
-				   "unmounted, or mount the image elsewhere with --at",
-				   now.point.text);
+		return problem_set(
+			problem, -EPERM,
+			"the process behind root's mount on %s has died; ask for it to be "
+			"unmounted, or mount the image elsewhere with --at",
+			now.point.text);
 	int error = unmount(now.point.text, now.type, problem);
 
 	if (!error && now.target.text[0])
@@ -283,7 +297,7 @@ int mount_sweep(const struct mount *mount, struct problem *problem)
 
 int mount_release(const struct mount *mount, bool force, json_t **reply, struct problem *problem)
 {
-	AUTO_CLOSE int held = mount->user == geteuid() ? lock(mount, NULL) : -1;
+	AUTO_CLOSE int held = lock_if_own(mount);
 	int error = mount_call(mount, json_pack("{s:s, s:b}", "op", "release", "force", force),
 			       reply, problem);
 
@@ -306,10 +320,25 @@ int mounts_release_all(const char *run_dir, size_t *count, struct problem *probl
 	return error;
 }
 
+void mounts_sweep_all(const char *run_dir)
+{
+	size_t count;
+	struct mount *mounts = mounts_list(run_dir, &count);
+
+	for (const struct mount *mount = mounts; count--; mount++) {
+		AUTO_CLOSE int held = lock_if_own(mount);
+
+		if (mount_call(mount, json_pack("{s:s}", "op", "report"), NULL, NULL) == -ESRCH)
+			mount_sweep(mount, NULL);
+	}
+	free(mounts);
+}
+
 json_t *mount_report(const struct mount *mount)
 {
-	json_t *report = json_pack("{s:s, s:o, s:I}", "image", label_text(&mount->label).text, "path",
-				   json_text(mount->point.text), "user", (json_int_t)mount->user);
+	json_t *report =
+		json_pack("{s:s, s:o, s:I}", "image", label_text(&mount->label).text, "path",
+			  json_text(mount->point.text), "user", (json_int_t)mount->user);
 	AUTO_JSON json_t *reply = NULL;
 	struct problem problem;
 

@@ -53,5 +53,8 @@ int mount_sweep(const struct mount *mount, struct problem *problem);
 /* Unmounts by force all that this user may. Adds their number to `*count`. */
 int mounts_release_all(const char *run_dir, size_t *count, struct problem *problem);
 
+/* Clears away what dead holders have left, as far as this user may. */
+void mounts_sweep_all(const char *run_dir);
+
 /* What the holder says of itself; if it says nothing, what the note says, and an "error". */
 json_t *mount_report(const struct mount *mount);

@@ -18,7 +18,8 @@ static int explain(const char *program, int output, struct problem *problem)
 {
 	char tail[400];
 	off_t end = lseek(output, 0, SEEK_END);
-	ssize_t length = pread(output, tail, sizeof(tail) - 1, max(end - (off_t)sizeof(tail) + 1, 0));
+	ssize_t length =
+		pread(output, tail, sizeof(tail) - 1, max(end - (off_t)sizeof(tail) + 1, 0));
 
 	while (length > 0 && tail[length - 1] == '\n')
 		length--;
@@ -32,7 +33,7 @@ static int explain(const char *program, int output, struct problem *problem)
 			   newline ? newline + 1 : tail);
 }
 
-int tool_run(const char *const argv[], struct problem *problem)
+int tool_run_for(const char *const argv[], uint64_t patience, struct problem *problem)
 {
 	AUTO_CLOSE int output = memfd_create("output", MFD_CLOEXEC);
 	pid_t child = output < 0 ? -errno : process_spawn(argv, output);
@@ -43,10 +44,15 @@ int tool_run(const char *const argv[], struct problem *problem)
 				   strerror(-child));
 	AUTO_CLOSE int process = pidfd_open(child, 0);
 
-	if (process >= 0 && !await_readable(process, clock_now() + TOOL_PATIENCE))
+	if (patience && process >= 0 && !await_readable(process, clock_now() + patience))
 		kill(child, SIGKILL);
 	waitpid(child, &status, 0);
 	return status ? explain(argv[0], output, problem) : 0;
+}
+
+int tool_run(const char *const argv[], struct problem *problem)
+{
+	return tool_run_for(argv, TOOL_PATIENCE, problem);
 }
 
 bool is_mounted(const char *point)
@@ -64,8 +70,9 @@ bool is_mounted(const char *point)
 int detach(const char *point, bool lazily, struct problem *problem)
 {
 	if (geteuid() != 0)
-		return tool_run((const char *[]){"fusermount3", lazily ? "-uz" : "-u", "--", point, NULL},
-				problem);
+		return tool_run(
+			(const char *[]){"fusermount3", lazily ? "-uz" : "-u", "--", point, NULL},
+			problem);
 	if (umount2(point, UMOUNT_NOFOLLOW | (lazily ? MNT_DETACH : 0)))
 		return problem_set(problem, -errno, "cannot unmount %s: %m", point);
 	return 0;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 
 #include "core/problem.h"
 
@@ -9,6 +10,9 @@
 
 /* Runs a program to its end, for a minute at most. If it fails, `problem` has its last line. */
 int tool_run(const char *const argv[], struct problem *problem);
+
+/* The same with another limit, in nanoseconds; 0 for none. */
+int tool_run_for(const char *const argv[], uint64_t patience, struct problem *problem);
 
 /* Whether anything is mounted on `point`. It asks no file system. */
 bool is_mounted(const char *point);

@@ -53,7 +53,8 @@ static int explain_absence(struct visit *visit, const struct label *label, int e
 				   "%s is not yet on every server; see 'spillway status'",
 				   text.text);
 	if (error == -EACCES)
-		return problem_set(&visit->problem, error, "%s is not shared with you; %s", text.text,
+		return problem_set(&visit->problem, error, "%s is not shared with you; %s",
+				   text.text,
 				   visit->standing == STANDING_NONE
 					   ? "rofsd cannot tell who you are on this node"
 					   : "ask its owner to run 'rofs share'");
@@ -66,8 +67,8 @@ static int look_up(struct visit *visit, bool pending_too, struct image *found)
 {
 	struct label label;
 	size_t count;
-	int error = label_parse(json_get_text(visit->request, "label") ?: "", &label,
-				&visit->problem);
+	int error =
+		label_parse(json_get_text(visit->request, "label") ?: "", &label, &visit->problem);
 
 	if (error)
 		return error;
@@ -107,9 +108,9 @@ int on_find(struct visit *visit)
 	if (error)
 		return error;
 	grant_access(visit->server, visit->standing == STANDING_NONE ? NULL : &visit->who, &access);
-	return json_object_update_new(visit->reply, json_pack("{s:o, s:s, s:s}", "record",
-							      image_to_json(&access.image), "user",
-							      access.user, "secret", access.secret));
+	return json_object_update_new(
+		visit->reply, json_pack("{s:o, s:s, s:s}", "record", image_to_json(&access.image),
+					"user", access.user, "secret", access.secret));
 }
 
 void warn_of_closed_files(struct visit *visit, const struct image *image)
@@ -168,7 +169,8 @@ int on_remove(struct visit *visit)
 	if (sessions)
 		error = problem_set(&visit->problem, -EBUSY,
 				    "%s is in use by %u session%s; unmount it everywhere first",
-				    label_text(&image.label).text, sessions, sessions > 1 ? "s" : "");
+				    label_text(&image.label).text, sessions,
+				    sessions > 1 ? "s" : "");
 	error = error ?: announce(visit, &image);
 	if (error)
 		peers_fence(visit->server, image.id, false);

@@ -66,7 +66,8 @@ static void add_files(struct image *image, sqfs_file_t *file, const sqfs_super_t
 	for (; reader && order; order = order->hh.next) {
 		sqfs_inode_generic_t *inode = NULL;
 
-		if (order->is_found && !sqfs_dir_reader_find_by_path(reader, NULL, order->path, &inode)) {
+		if (order->is_found &&
+		    !sqfs_dir_reader_find_by_path(reader, NULL, order->path, &inode)) {
 			add_file(image, inode, fragments);
 			sqfs_free(inode);
 		}
@@ -83,7 +84,8 @@ void extents_find(const char *path, const struct order *order, struct image *ima
 
 	if (file && !sqfs_super_read(&super, file)) {
 		if (super.bytes_used - super.inode_table_start <= TABLES_MOST)
-			add(image, super.inode_table_start, super.bytes_used - super.inode_table_start);
+			add(image, super.inode_table_start,
+			    super.bytes_used - super.inode_table_start);
 		if (order)
 			add_files(image, file, &super, order);
 	}

@@ -75,7 +75,8 @@ static int read_request(struct visit *visit, struct build *build)
 	    json_get_hex(visit->request, "directory", build->asked, PATH_MAX - 1) < 0)
 		return visit_malformed(visit);
 	if (order_parse(trace, size, &build->tree.order, &cause))
-		return problem_set(&visit->problem, -EINVAL, "cannot use the trace: %s", cause.text);
+		return problem_set(&visit->problem, -EINVAL, "cannot use the trace: %s",
+				   cause.text);
 	build->tree.priorities = fdopen(memfd_create("priorities", MFD_CLOEXEC), "w");
 	return build->tree.priorities ? 0 : -ENOMEM;
 }
@@ -85,9 +86,9 @@ static int choose_rights(struct visit *visit, struct build *build)
 	uid_t own = visit->server->self.uid;
 
 	if (own != 0 && visit->who.uid != own)
-		return problem_set(&visit->problem, -EACCES,
-				   "rofsd builds only for user %u, who started it; start it as root",
-				   own);
+		return problem_set(
+			&visit->problem, -EACCES,
+			"rofsd builds only for user %u, who started it; start it as root", own);
 	build->as = visit->who;
 	if (build->as.uid == 0 && build->policy.root_squash)
 		build->as = (struct credential){.uid = NOBODY, .gid = NOBODY};
@@ -105,10 +106,11 @@ static int find_top(struct visit *visit, struct build *build)
 				   "rofsd-%ld has no directory to build from; check [rofs] sources",
 				   index);
 	if (!realpath(path_format("%s/", build->asked).text, build->top))
-		return problem_set(&visit->problem, -errno,
-				   "rofsd-%ld cannot use %s: %m; name a directory on the global file "
-				   "system",
-				   index, build->asked);
+		return problem_set(
+			&visit->problem, -errno,
+			"rofsd-%ld cannot use %s: %m; name a directory on the global file "
+			"system",
+			index, build->asked);
 	if (!path_is_within(build->top, sources))
 		return problem_set(&visit->problem, -EACCES,
 				   "%s is not under %s, which images are built from; copy it there",
@@ -192,15 +194,17 @@ int on_publish(struct visit *visit)
 	struct image image;
 
 	if (!visit_is_administrator(visit))
-		return problem_set(&visit->problem, -EPERM,
-				   "only an administrator may publish a ready image; use 'rofs build'");
+		return problem_set(
+			&visit->problem, -EPERM,
+			"only an administrator may publish a ready image; use 'rofs build'");
 	int error = type < 0 ? visit_malformed(visit) : describe(visit, &image);
 
 	error = error ?: draft_start(visit->server->store, &draft, &visit->problem);
 	error = error ?: channel_send(&visit->channel, json_object());
 	if (error)
 		return error;
-	error = receive_bytes(visit->server, &visit->channel, NULL, &draft, &image, &visit->problem);
+	error = receive_bytes(visit->server, &visit->channel, NULL, &draft, &image,
+			      &visit->problem);
 	if (channel_receive(&visit->channel, &seal) || error)
 		return error ?: visit_malformed(visit);
 	if (!image.size || image.size % IMAGE_BLOCK_SIZE ||

@@ -11,7 +11,12 @@
 #include "core/setup/resolve.h"
 #include "rofs/server/peers.h"
 
-enum { SIGNALS, NETWORK, LOCAL, WATCHES };
+enum {
+	SIGNALS,
+	NETWORK,
+	LOCAL,
+	WATCHES
+};
 
 struct daemon {
 	struct server_role role;
@@ -32,10 +37,12 @@ static int apply(struct daemon *self, const struct config *config)
 	};
 	size_t room = sizeof(policy.allow_initiators);
 
-	if ((size_t)snprintf(policy.allow_initiators, room, "%s", rofs->allow_initiators ?: "") >= room)
-		return problem_set(&self->problem, -EINVAL,
-				   "%s: allow_initiators in [rofs] has over %zu bytes; use patterns",
-				   config->path, room - 1);
+	if ((size_t)snprintf(policy.allow_initiators, room, "%s", rofs->allow_initiators ?: "") >=
+	    room)
+		return problem_set(
+			&self->problem, -EINVAL,
+			"%s: allow_initiators in [rofs] has over %zu bytes; use patterns",
+			config->path, room - 1);
 	log_set_level(config->cluster.log_level);
 
 	LOCKED(&self->server.lock);
@@ -57,7 +64,8 @@ static int prepare(struct daemon *self)
 	if (!self->own->store)
 		return problem_set(&self->problem, -EINVAL, "%s: [rofs] has no \"store\"; add it",
 				   config->path);
-	return apply(self, config) ?: host_resolve(&self->own->listen, &self->address, &self->problem);
+	return apply(self, config)
+		       ?: host_resolve(&self->own->listen, &self->address, &self->problem);
 }
 
 static struct path socket_path(const struct daemon *self)
@@ -83,8 +91,8 @@ static void listen_locally(struct daemon *self)
 
 	unlink(path.text);
 
-	int error = address_of_path(path.text, &address)
-			    ?: listen_at(&address, &self->watches[LOCAL]);
+	int error =
+		address_of_path(path.text, &address) ?: listen_at(&address, &self->watches[LOCAL]);
 
 	if (error || chmod(path.text, 0666))
 		log_warning("can't listen on %s: %s", path.text, strerror(-error ?: errno));
@@ -124,7 +132,8 @@ static void reload(struct daemon *self)
 	    apply(self, &fresh))
 		log_error("%s; the settings stay as they were", self->problem.text);
 	else
-		log_info("reloaded allow, allow_initiators, sources, root_squash and log_level; other "
+		log_info("reloaded allow, allow_initiators, sources, root_squash and log_level; "
+			 "other "
 			 "keys need a restart");
 	config_free(&fresh);
 }
@@ -195,7 +204,8 @@ static int check(struct daemon *self)
 int main(int argc, char **argv)
 {
 	static struct daemon self = {
-		.role.kind = {"rofsd", "rofs", "Keep ROFS images, and serve them by iSCSI.", "store"},
+		.role.kind = {"rofsd", "rofs", "Keep ROFS images, and serve them by iSCSI.",
+			      "store"},
 		.server = {.role = &self.role,
 			   .lock = PTHREAD_MUTEX_INITIALIZER,
 			   .changed = PTHREAD_COND_INITIALIZER},

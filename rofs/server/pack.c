@@ -21,7 +21,14 @@
 #define EXIT_NO_PROGRAM 127
 
 /* In the order of the numbers that they get in the child. */
-enum { INPUT, LISTING, COMPLAINTS, IMAGE, PRIORITIES, DESCRIPTORS };
+enum {
+	INPUT,
+	LISTING,
+	COMPLAINTS,
+	IMAGE,
+	PRIORITIES,
+	DESCRIPTORS
+};
 
 /* libc's calls would wait for threads that the fork has left behind. */
 static bool become(const struct credential *as)
@@ -37,10 +44,24 @@ static _Noreturn void run_child(const struct tree *tree, const struct credential
 				int descriptors[DESCRIPTORS])
 {
 	const char *argv[] = {
-		"mksquashfs",	".",	  "/proc/self/fd/3", "-noappend", "-comp", "lz4",
-		"-Xhc",		"-mem",	  "512M",	     "-quiet",	  "-info", "-no-progress",
-		"-no-recovery", "-no-exports", "-exit-on-error",  tree->order ? "-sort" : NULL,
-		"/proc/self/fd/4", NULL,
+		"mksquashfs",
+		".",
+		"/proc/self/fd/3",
+		"-noappend",
+		"-comp",
+		"lz4",
+		"-Xhc",
+		"-mem",
+		"512M",
+		"-quiet",
+		"-info",
+		"-no-progress",
+		"-no-recovery",
+		"-no-exports",
+		"-exit-on-error",
+		tree->order ? "-sort" : NULL,
+		"/proc/self/fd/4",
+		NULL,
 	};
 	sigset_t none;
 
@@ -117,8 +138,10 @@ int pack(struct visit *visit, const struct tree *tree, const struct credential *
 
 	if (child == 0)
 		run_child(tree, as,
-			  (int[]){nothing, ends[1], complaints, draft->file, fileno(tree->priorities)});
-	int error = child < 0 ? problem_set(&visit->problem, -errno, "cannot start mksquashfs: %m") : 0;
+			  (int[]){nothing, ends[1], complaints, draft->file,
+				  fileno(tree->priorities)});
+	int error =
+		child < 0 ? problem_set(&visit->problem, -errno, "cannot start mksquashfs: %m") : 0;
 
 	close(ends[1]);
 	if (error)

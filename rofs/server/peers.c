@@ -128,7 +128,7 @@ unsigned peers_fence(struct server *server, const char *id, bool is_raised)
 {
 	unsigned sessions = store_fence(server->store, id, is_raised ? FENCE_TIME : 0);
 
-	for_each_peer (server, peer) {
+	for_each_peer(server, peer) {
 		AUTO_JSON json_t *reply = NULL;
 
 		ask_peer(server, peer,
@@ -154,10 +154,10 @@ static struct tally offer(struct server *server, const char *id)
 
 	store_get(server->store, id, &copy);
 	tally.whole = copy.is_whole;
-	for_each_peer (server, peer) {
+	for_each_peer(server, peer) {
 		AUTO_JSON json_t *reply = NULL;
-		json_t *request =
-			json_pack("{s:s, s:o}", "op", "offer", "record", image_to_json(&copy.image));
+		json_t *request = json_pack("{s:s, s:o}", "op", "offer", "record",
+					    image_to_json(&copy.image));
 		int error = ask_peer(server, peer, request, &reply, &problem)
 				    ?: merge(server, json_object_get(reply, "record"), &problem);
 		const char *trouble = error ? problem.text : json_get_text(reply, "trouble");
@@ -204,9 +204,10 @@ int peers_spread(struct visit *visit, const char *id)
 
 		store_get(server->store, id, &copy);
 		if (copy.image.state == IMAGE_REMOVED)
-			return problem_set(&visit->problem, -EEXIST,
-					   "%s was removed, or made by another, meanwhile; try again",
-					   label_text(&copy.image.label).text);
+			return problem_set(
+				&visit->problem, -EEXIST,
+				"%s was removed, or made by another, meanwhile; try again",
+				label_text(&copy.image.label).text);
 		if (tally.whole == server_group(server)->count)
 			return publish(server, id, &visit->problem);
 		if (!tally.copying)
@@ -235,12 +236,14 @@ static int fetch_from(struct server *server, size_t peer, const struct image *im
 	if (error)
 		return error;
 	error = draft_start(server->store, &draft, problem)
-			?: receive_bytes(server, &client.channel, image->id, &draft, &received, problem);
+			?: receive_bytes(server, &client.channel, image->id, &draft, &received,
+					 problem);
 	if (error)
 		return error;
 	if (received.size == image->size && !strcmp(received.digest, image->digest))
 		return store_fill(server->store, image->id, &draft, problem);
-	ask_peer(server, peer, json_pack("{s:s, s:s}", "op", "verify", "id", image->id), NULL, NULL);
+	ask_peer(server, peer, json_pack("{s:s, s:s}", "op", "verify", "id", image->id), NULL,
+		 NULL);
 	return problem_set(problem, -EBADMSG, "the copy from rofsd-%zu came damaged", peer);
 }
 
@@ -249,7 +252,7 @@ static bool fetch(struct server *server, const struct copy *copy)
 	struct label_text label = label_text(&copy->image.label);
 	struct problem problem = {"no server that has a whole copy answers"};
 
-	for_each_peer (server, peer) {
+	for_each_peer(server, peer) {
 		if (!fetch_from(server, peer, &copy->image, &problem)) {
 			store_note_fetch(server->store, copy->image.id, 0, "");
 			log_info("fetched %s from rofsd-%zu", label.text, peer);
@@ -266,10 +269,11 @@ static bool gather_records(struct server *server)
 {
 	bool is_complete = true;
 
-	for_each_peer (server, peer) {
+	for_each_peer(server, peer) {
 		AUTO_JSON json_t *reply = NULL;
 		struct problem problem;
-		int error = ask_peer(server, peer, json_pack("{s:s}", "op", "records"), &reply, NULL);
+		int error =
+			ask_peer(server, peer, json_pack("{s:s}", "op", "records"), &reply, NULL);
 		const json_t *records = json_object_get(reply, "records");
 
 		for (size_t i = 0; !error && i < json_array_size(records); i++)
@@ -307,8 +311,9 @@ static bool complete_versions(struct server *server)
 		if (!copies[i].is_whole && !fetch(server, &copies[i]))
 			is_complete = false;
 		else if (image->state == IMAGE_PENDING)
-			is_complete &= offer(server, image->id).whole == server_group(server)->count &&
-				       !publish(server, image->id, NULL);
+			is_complete &=
+				offer(server, image->id).whole == server_group(server)->count &&
+				!publish(server, image->id, NULL);
 	}
 	free(copies);
 	return is_complete;

@@ -35,7 +35,7 @@ struct server {
 	struct connection *connections;
 	unsigned connection_count;
 	unsigned threads;
-	bool has_work;	 /* the store may lack something */
+	bool has_work;	  /* the store may lack something */
 	bool is_informed; /* it has asked the others what they have, since it started */
 };
 

@@ -28,8 +28,8 @@ static int check_empty(const char *directory, struct problem *problem)
 	if (!listing && errno == ENOENT)
 		return 0;
 	if (!listing)
-		return problem_set(problem, -errno, "cannot use the store %s: %m; check [rofs] store",
-				   directory);
+		return problem_set(problem, -errno,
+				   "cannot use the store %s: %m; check [rofs] store", directory);
 	while ((entry = readdir(listing)) &&
 	       (entry->d_name[0] == '.' || !strcmp(entry->d_name, "lost+found")))
 		;
@@ -72,7 +72,8 @@ int shelf_open(const char *directory, bool create, struct problem *problem)
 
 	if (file < 0 || (create && chmod(directory, 0700)))
 		return problem_set(problem, -errno,
-				   "cannot use the store %s: %m; run rofsd as its owner", directory);
+				   "cannot use the store %s: %m; run rofsd as its owner",
+				   directory);
 	if (create && flock(file, LOCK_EX | LOCK_NB))
 		return problem_set(problem, -EBUSY,
 				   "another rofsd uses the store %s; give each its own", directory);
@@ -139,8 +140,9 @@ int shelf_save(const char *directory, const struct image *image, bool is_damaged
 	json_object_set_new(record, "damaged", json_boolean(is_damaged));
 
 	AUTO_FREE char *text = json_dumps(record, JSON_INDENT(2));
-	int error = text ? replace_file(shelf_path(directory, image->id, "json").text, text, problem)
-			 : problem_set(problem, -ENOMEM, "out of memory");
+	int error =
+		text ? replace_file(shelf_path(directory, image->id, "json").text, text, problem)
+		     : problem_set(problem, -ENOMEM, "out of memory");
 
 	if (!error && (top < 0 || fsync(top)))
 		return problem_set(problem, -errno, "cannot sync the store %s: %m", directory);

@@ -231,7 +231,8 @@ static void christen(struct store *store, struct image *image)
 			highest = max(highest, number);
 	}
 	if (!*image->label.version)
-		snprintf(image->label.version, sizeof(image->label.version), "%" PRIu64, highest + 1);
+		snprintf(image->label.version, sizeof(image->label.version), "%" PRIu64,
+			 highest + 1);
 	new_id(image->id);
 	image->state = IMAGE_PENDING;
 }

@@ -44,7 +44,8 @@ void draft_end(struct draft *draft);
 int store_may_add(struct store *store, const struct image *image, bool is_administrator,
 		  struct problem *problem);
 
-/* Keeps `draft` as a new, pending version. Sets the id, the time, and the version if it has none. */
+/* Keeps `draft` as a new, pending version. Sets the id, the time, and the version if it has none.
+ */
 int store_add(struct store *store, struct image *image, bool is_administrator, struct draft *draft,
 	      struct problem *problem);
 

@@ -12,7 +12,10 @@
 #define PRIORITY_MOST 32767
 
 /* Who a directory on the way to a file keeps out. */
-enum { KEEPS_OUT_OTHERS = 1, KEEPS_OUT_GROUP = 2 };
+enum {
+	KEEPS_OUT_OTHERS = 1,
+	KEEPS_OUT_GROUP = 2
+};
 
 static int by_name(const FTSENT **a, const FTSENT **b)
 {
@@ -104,7 +107,8 @@ static int visit_entry(struct visit *visit, struct tree *tree, FTSENT *entry, st
 
 int tree_survey(struct visit *visit, struct tree *tree, struct image *image)
 {
-	FTS *walk = fts_open((char *[]){(char *)tree->top, NULL}, FTS_PHYSICAL | FTS_NOCHDIR, by_name);
+	FTS *walk =
+		fts_open((char *[]){(char *)tree->top, NULL}, FTS_PHYSICAL | FTS_NOCHDIR, by_name);
 	int error = walk ? 0 : -ENOMEM;
 
 	for (FTSENT *entry; !error && (entry = fts_read(walk));)

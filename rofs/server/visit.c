@@ -25,8 +25,8 @@ static int send_news(struct visit *visit, const char *kind, const char *format, 
 
 	vsnprintf(words.text, sizeof(words.text), format, arguments);
 
-	int error = channel_send(&visit->channel,
-				 json_pack("{s:b, s:o}", "news", true, kind, json_text(words.text)));
+	int error = channel_send(&visit->channel, json_pack("{s:b, s:o}", "news", true, kind,
+							    json_text(words.text)));
 
 	return error ? problem_set(&visit->problem, -ECANCELED, "the caller has left") : 0;
 }
@@ -65,17 +65,19 @@ static int on_hello(struct visit *visit)
 	json_int_t version = json_get_number(visit->request, "version");
 
 	if (version != CONTROL_VERSION)
-		return problem_set(&visit->problem, -EPROTONOSUPPORT,
-				   "rofsd speaks version %d and this node version %lld; upgrade the "
-				   "older one",
-				   CONTROL_VERSION, version);
+		return problem_set(
+			&visit->problem, -EPROTONOSUPPORT,
+			"rofsd speaks version %d and this node version %lld; upgrade the "
+			"older one",
+			CONTROL_VERSION, version);
 	json_object_set_new(visit->reply, "challenge", json_hex(visit->challenge, CHALLENGE_SIZE));
 	return 0;
 }
 
 static int on_login(struct visit *visit)
 {
-	uint8_t claim[TICKET_CLAIM_MAX], nonce[CHALLENGE_SIZE], given[PROOF_SIZE], proof[PROOF_SIZE];
+	uint8_t claim[TICKET_CLAIM_MAX], nonce[CHALLENGE_SIZE], given[PROOF_SIZE],
+		proof[PROOF_SIZE];
 	ssize_t size = json_get_hex(visit->request, "claim", claim, sizeof(claim));
 	bool is_peer = json_get_flag(visit->request, "peer");
 	struct key key = visit->server->role->key, secret;
@@ -83,8 +85,9 @@ static int on_login(struct visit *visit)
 	visit->standing = STANDING_NONE;
 	if (is_peer)
 		key_derive(&visit->server->role->key, PEER_KEY_PURPOSE, &key);
-	int error = size < 0 ? -EPROTO
-			     : ticket_read(&key, claim, (size_t)size, time(NULL), &visit->who, &secret);
+	int error =
+		size < 0 ? -EPROTO
+			 : ticket_read(&key, claim, (size_t)size, time(NULL), &visit->who, &secret);
 
 	if (error == -EPROTO ||
 	    json_get_hex(visit->request, "nonce", nonce, sizeof(nonce)) != sizeof(nonce) ||
@@ -96,10 +99,11 @@ static int on_login(struct visit *visit)
 				   "rofsd-%ld refused this node's key; copy the server's key here",
 				   visit->server->role->index);
 	if (error)
-		return problem_set(&visit->problem, error,
-				   "the clock of rofsd-%ld is over %d minutes ahead of this node's; "
-				   "synchronise them",
-				   visit->server->role->index, TICKET_LIFETIME / 60);
+		return problem_set(
+			&visit->problem, error,
+			"the clock of rofsd-%ld is over %d minutes ahead of this node's; "
+			"synchronise them",
+			visit->server->role->index, TICKET_LIFETIME / 60);
 	visit->standing = is_peer ? STANDING_PEER : STANDING_USER;
 	visit->channel.most = CHANNEL_MESSAGE_MAX;
 	visit->channel.patience = 0;
@@ -139,14 +143,16 @@ static int on_status(struct visit *visit)
 	LOCKED(&server->lock);
 	return json_object_update_new(
 		visit->reply,
-		json_pack("{s:I, s:I, s:i, s:i, s:i, s:I, s:I}", "requests",
-			  (json_int_t)counter_total(&server->counters, COUNT_REQUESTS), "read_bytes",
-			  (json_int_t)counter_total(&server->counters, COUNT_READ_BYTES),
-			  "write_bytes", 0, "connections", (int)server->connection_count, "sessions",
-			  (int)server->sessions, "images", images, "missing_images", missing));
+		json_pack(
+			"{s:I, s:I, s:i, s:i, s:i, s:I, s:I}", "requests",
+			(json_int_t)counter_total(&server->counters, COUNT_REQUESTS), "read_bytes",
+			(json_int_t)counter_total(&server->counters, COUNT_READ_BYTES),
+			"write_bytes", 0, "connections", (int)server->connection_count, "sessions",
+			(int)server->sessions, "images", images, "missing_images", missing));
 }
 
-/* Whether a login to a version would find it here. Its id is no secret: it is in the target's name. */
+/* Whether a login to a version would find it here. Its id is no secret: it is in the target's name.
+ */
 static int on_probe(struct visit *visit)
 {
 	const char *id = json_get_text(visit->request, "id");
@@ -168,14 +174,21 @@ static const struct operation {
 	handler *handle;
 	unsigned standings;
 } operations[] = {
-	{"login", on_login, ANYONE},   {"ticket", on_ticket, ANYONE},
-	{"status", on_status, ANYONE}, {"probe", on_probe, ANYONE},
-	{"list", on_list, ANYONE},     {"find", on_find, ANYONE},
-	{"build", on_build, USERS},    {"publish", on_publish, USERS},
-	{"share", on_share, USERS},    {"remove", on_remove, USERS},
+	{"login", on_login, ANYONE},
+	{"ticket", on_ticket, ANYONE},
+	{"status", on_status, ANYONE},
+	{"probe", on_probe, ANYONE},
+	{"list", on_list, ANYONE},
+	{"find", on_find, ANYONE},
+	{"build", on_build, USERS},
+	{"publish", on_publish, USERS},
+	{"share", on_share, USERS},
+	{"remove", on_remove, USERS},
 	{"verify", on_verify, USERS | PEERS},
-	{"records", on_records, PEERS}, {"offer", on_offer, PEERS},
-	{"fetch", on_fetch, PEERS},    {"fence", on_fence, PEERS},
+	{"records", on_records, PEERS},
+	{"offer", on_offer, PEERS},
+	{"fetch", on_fetch, PEERS},
+	{"fence", on_fence, PEERS},
 };
 
 static int dispatch(struct visit *visit)
