@@ -1,3 +1,5 @@
+executable('relay', 'relay.c', dependencies: core)
+
 mpi = dependency('mpi', language: 'c', required: get_option('mpi'))
 if not mpi.found()
   subdir_done()
@@ -12,6 +14,7 @@ executable('spillway-bench',
     'program/data.c',
     'program/hadafs.c',
     'program/limit.c',
+    'program/load.c',
     'program/main.c',
     'program/meta.c',
     'program/mpiio.c',
@@ -23,7 +26,7 @@ executable('spillway-bench',
     'program/subcommand.c',
     'program/team.c',
   ),
-  dependencies: [core, hadafs_client, jansson, mpi],
+  dependencies: [core, hadafs_client, jansson, mpi, dependency('libxxhash')],
   install: true,
   install_rpath: '$ORIGIN/..' / get_option('libdir'),
 )

@@ -7,7 +7,7 @@
 #define PROGRAM "spillway-bench"
 
 static const struct subcommand *const commands[] = {&data_command, &meta_command,
-						    &checkpoint_command};
+						    &checkpoint_command, &load_command};
 
 static const struct subcommand *find_command(const char *name)
 {

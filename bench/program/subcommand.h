@@ -17,6 +17,7 @@ struct subcommand {
 extern const struct subcommand data_command;
 extern const struct subcommand meta_command;
 extern const struct subcommand checkpoint_command;
+extern const struct subcommand load_command;
 
 /* Stands for --json in a call to `take`. Other long options have higher numbers. */
 #define OPTION_JSON 256

@@ -10,15 +10,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from .burst_systems import BURST_SYSTEMS
+from .image_systems import IMAGE_SYSTEMS
 from .system import System as System
-from .testbed import Testbed, Word, wait_until
+from .testbed import Testbed, Word, is_listening, wait_until
 
 NODES = 3
-
-
-def is_listening(port: int) -> bool:
-    with socket.socket() as caller:
-        return caller.connect_ex(("127.0.0.1", port)) == 0
 
 
 class Local(System):
@@ -158,3 +154,4 @@ SYSTEMS: dict[str, type[System]] = {
     system.name: system for system in (Local, Preloaded, Limit, Fuse, Libio, Sshfs, Glusterfs)
 }
 SYSTEMS.update((system.name, system) for system in BURST_SYSTEMS)
+SYSTEMS.update((system.name, system) for system in IMAGE_SYSTEMS)

@@ -2,6 +2,7 @@
 import itertools
 import os
 import shlex
+import socket
 import subprocess
 import tempfile
 import time
@@ -36,6 +37,7 @@ class Testbed:
     """Only child processes touch a mount, so that a mount that hangs can't hang the run."""
 
     def __init__(self, build: Path, scratch: Path) -> None:
+        self.build = build
         self.spillway = build / "spillway/spillway"
         self.bench = build / "bench/spillway-bench"
         self.scratch = scratch
@@ -73,6 +75,11 @@ class Testbed:
     def _spawn(self, argv: tuple[Word, ...], stdout: int, stderr: int) -> subprocess.Popen[bytes]:
         return subprocess.Popen(list(map(str, argv)), env=self._environment, cwd=self.scratch,
                                 stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr)
+
+
+def is_listening(port: int) -> bool:
+    with socket.socket() as caller:
+        return caller.connect_ex(("127.0.0.1", port)) == 0
 
 
 def wait_until(condition: Callable[[], object], what: str) -> None:

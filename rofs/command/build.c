@@ -60,9 +60,9 @@ int run_build(struct call *call)
 	if (error)
 		return error;
 	error = channel_send(&client.channel,
-			     json_pack("{s:s, s:s, s:I, s:o}", "op", "build", "label",
-				       label_text(&call->label).text, "audience", audience,
-				       "directory",
+			     json_pack("{s:s, s:b, s:s, s:I, s:o}", "op", "build", "quick",
+				       call->quick, "label", label_text(&call->label).text,
+				       "audience", audience, "directory",
 				       json_hex(directory.text, strlen(directory.text))))
 			?: channel_send_bytes(&client.channel, trace, size);
 	error = client_explain(&client, error, &call->problem)

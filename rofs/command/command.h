@@ -9,7 +9,7 @@
 struct call {
 	char **operands;
 	const char *at, *config_path, *order_by, *output, *share;
-	bool all, force, json, raw;
+	bool all, force, json, quick, raw;
 
 	struct config config;
 	struct label label; /* if an operand is one */

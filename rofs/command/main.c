@@ -20,7 +20,7 @@ static const struct command {
 	int label;	     /* which of them is NAME[:VERSION] */
 } commands[] = {
 	{"build", run_build, "DIR NAME[:VERSION]",
-	 "Make an image of a directory, and copy it to every server", "OSJ", 2, 2, 1},
+	 "Make an image of a directory, and copy it to every server", "OSQJ", 2, 2, 1},
 	{"publish", run_publish, "IMAGE NAME[:VERSION]",
 	 "Copy a ready image to every server; for administrators", "SRJ", 2, 2, 1},
 	{"list", run_list, "", "Show the images that you may mount", "PJ", 0, 0, NO_LABEL},
@@ -47,6 +47,8 @@ static const struct known_option {
 	 "    --order-by TRACE  lay out the traced files together, for a quick start"},
 	{{"share", required_argument, NULL, 'S'},
 	 "    --share WHO       a group, or everyone; else it is yours alone"},
+	{{"quick", no_argument, NULL, 'Q'},
+	 "    --quick           pack many times faster, into a larger image"},
 	{{"raw", no_argument, NULL, 'R'},
 	 "    --raw             serve the file as a disk, whatever it holds"},
 	{{"all", no_argument, NULL, 'P'},
@@ -104,6 +106,7 @@ static void take_option(struct call *call, int letter)
 	for (size_t i = 0; i < ARRAY_SIZE(values); i++)
 		if (values[i].letter == letter)
 			*values[i].value = optarg;
+	call->quick |= letter == 'Q';
 	call->raw |= letter == 'R';
 	call->all |= letter == 'P' || letter == 'A';
 	call->force |= letter == 'F';

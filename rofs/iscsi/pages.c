@@ -74,14 +74,14 @@ static int vital_page(const struct scsi_disk *disk, uint8_t page, uint8_t *body)
 		put_big(body, 2, 1); /* it does not rotate */
 		return 60;
 	default:
-		return -SENSE_INVALID_FIELD;
+		return -INVALID_BYTE(2);
 	}
 }
 
 int scsi_inquiry(const struct scsi_disk *disk, const uint8_t *cdb, uint8_t *data)
 {
 	if (!(cdb[1] & 1))
-		return cdb[2] ? -SENSE_INVALID_FIELD : standard_inquiry(data);
+		return cdb[2] ? -INVALID_BYTE(2) : standard_inquiry(data);
 	int length = vital_page(disk, cdb[2], data + 4);
 
 	if (length < 0)
@@ -125,7 +125,7 @@ int scsi_mode_sense(const struct scsi_disk *disk, const uint8_t *cdb, uint8_t *d
 	if (control == SAVED)
 		return -SENSE_CANNOT_SAVE;
 	if (!pages || (cdb[3] && cdb[3] != 0xff))
-		return -SENSE_INVALID_FIELD;
+		return -INVALID_BYTE(pages ? 3 : 2);
 	put_big(data, width, header + descriptor + (unsigned)pages - width);
 	data[width + 1] = 0x90; /* write-protected; DPO and FUA are understood */
 	data[header - 1] = (uint8_t)descriptor;

@@ -32,7 +32,7 @@ struct command {
 static int request_sense(const struct scsi_disk *disk UNUSED, const uint8_t *cdb, uint8_t *data)
 {
 	scsi_sense_data(SENSE_NONE, data);
-	return cdb[1] & 1 ? -SENSE_INVALID_FIELD : SCSI_SENSE_SIZE;
+	return cdb[1] & 1 ? -INVALID_BYTE(1) : SCSI_SENSE_SIZE;
 }
 
 static int capacity_10(const struct scsi_disk *disk, const uint8_t *cdb UNUSED, uint8_t *data)
@@ -52,7 +52,7 @@ static int capacity_16(const struct scsi_disk *disk, const uint8_t *cdb UNUSED, 
 static int report_luns(const struct scsi_disk *disk UNUSED, const uint8_t *cdb, uint8_t *data)
 {
 	data[3] = cdb[2] == 1 ? 0 : 8; /* there is no well-known unit */
-	return cdb[2] > 2 ? -SENSE_INVALID_FIELD : 8 + data[3];
+	return cdb[2] > 2 ? -INVALID_BYTE(2) : 8 + data[3];
 }
 
 static int report_opcodes(const struct scsi_disk *disk, const uint8_t *cdb, uint8_t *data);
@@ -162,7 +162,7 @@ static int report_opcodes(const struct scsi_disk *disk UNUSED, const uint8_t *cd
 	if (how == ALL)
 		return report_all(timeouts, data);
 	if (how > BY_EITHER || (command && how == (command->action ? BY_OPCODE : BY_ACTION)))
-		return -SENSE_INVALID_FIELD;
+		return -INVALID_BYTE(2);
 	if (command && (!command->action || command->action == get_big(cdb + 4, 2)))
 		return report_one(command, timeouts, data);
 	data[1] = 1; /* not supported */
@@ -180,14 +180,14 @@ static enum scsi_sense locate(const struct scsi_disk *disk, const struct command
 		address &= 0x1fffff;
 		count = count ?: 256;
 	} else if (cdb[1] & 0xe0) {
-		return SENSE_INVALID_FIELD; /* it asks for protection information */
+		return INVALID_BYTE(1); /* it asks for protection information */
 	}
 	if (address > disk->blocks || count > disk->blocks - address)
 		return SENSE_OUT_OF_RANGE;
 	if (command->effect != READS)
 		return SENSE_NONE;
 	if (count > SCSI_TRANSFER_MAX / SCSI_BLOCK_SIZE)
-		return SENSE_INVALID_FIELD;
+		return INVALID_BYTE(command->count.at);
 	outcome->offset = (int64_t)(address * SCSI_BLOCK_SIZE);
 	outcome->length = count * SCSI_BLOCK_SIZE;
 	return SENSE_NONE;
@@ -222,7 +222,7 @@ void scsi_execute(const struct scsi_disk *disk, uint64_t lun, const uint8_t cdb[
 		outcome->sense = memchr(writes, cdb[0], sizeof(writes)) ? SENSE_WRITE_PROTECTED
 									: SENSE_INVALID_OPCODE;
 	else if (command->action && command->action != (cdb[1] & 0x1f))
-		outcome->sense = SENSE_INVALID_FIELD;
+		outcome->sense = INVALID_BYTE(1);
 	else if (command->effect == DESCRIBES)
 		outcome->sense = describe(disk, command, cdb, outcome);
 	else
@@ -240,4 +240,6 @@ void scsi_sense_data(enum scsi_sense sense, uint8_t data[SCSI_SENSE_SIZE])
 	data[2] = (uint8_t)(sense >> 16);
 	data[7] = SCSI_SENSE_SIZE - 8;
 	put_big(data + 12, 2, sense & 0xffff);
+	if (sense >> 24)
+		put_big(data + 15, 3, 0xc00000 | sense >> 24);
 }

@@ -20,11 +20,14 @@ enum scsi_sense {
 	SENSE_NONE = 0,
 	SENSE_INVALID_OPCODE = 0x052000,
 	SENSE_OUT_OF_RANGE = 0x052100,
-	SENSE_INVALID_FIELD = 0x052400,
+	SENSE_INVALID_FIELD = 0x052400, /* use INVALID_BYTE() */
 	SENSE_NO_SUCH_UNIT = 0x052500,
 	SENSE_CANNOT_SAVE = 0x053900,
 	SENSE_WRITE_PROTECTED = 0x072700,
 };
+
+/* An invalid field, with its place in the CDB on top. */
+#define INVALID_BYTE(place) (SENSE_INVALID_FIELD | (place) << 24)
 
 struct scsi_outcome {
 	enum scsi_sense sense;

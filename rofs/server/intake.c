@@ -77,6 +77,7 @@ static int read_request(struct visit *visit, struct build *build)
 	if (order_parse(trace, size, &build->tree.order, &cause))
 		return problem_set(&visit->problem, -EINVAL, "cannot use the trace: %s",
 				   cause.text);
+	build->tree.is_quick = json_get_flag(visit->request, "quick");
 	build->tree.priorities = fdopen(memfd_create("priorities", MFD_CLOEXEC), "w");
 	return build->tree.priorities ? 0 : -ENOMEM;
 }

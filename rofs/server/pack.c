@@ -43,28 +43,31 @@ static bool become(const struct credential *as)
 static _Noreturn void run_child(const struct tree *tree, const struct credential *as,
 				int descriptors[DESCRIPTORS])
 {
-	const char *argv[] = {
-		"mksquashfs",
-		".",
-		"/proc/self/fd/3",
-		"-noappend",
-		"-comp",
-		"lz4",
-		"-Xhc",
-		"-mem",
-		"512M",
-		"-quiet",
-		"-info",
-		"-no-progress",
-		"-no-recovery",
-		"-no-exports",
-		"-exit-on-error",
-		tree->order ? "-sort" : NULL,
-		"/proc/self/fd/4",
-		NULL,
-	};
+	const char *argv[20] = {"mksquashfs",
+				".",
+				"/proc/self/fd/3",
+				"-noappend",
+				"-no-recovery",
+				"-no-exports",
+				"-exit-on-error",
+				"-quiet",
+				"-info",
+				"-no-progress",
+				"-mem",
+				"512M",
+				"-comp",
+				"lz4"};
+	const char **more = argv;
 	sigset_t none;
 
+	while (*more)
+		more++;
+	if (!tree->is_quick)
+		*more++ = "-Xhc";
+	if (tree->order) {
+		more[0] = "-sort";
+		more[1] = "/proc/self/fd/4";
+	}
 	for (int i = 0; i < DESCRIPTORS; i++)
 		descriptors[i] = fcntl(descriptors[i], F_DUPFD_CLOEXEC, DESCRIPTORS);
 	for (int i = 0; i < DESCRIPTORS; i++)

@@ -7,6 +7,7 @@
 struct tree {
 	const char *top; /* absolute, with no symbolic link */
 	struct order *order;
+	bool is_quick;	  /* to be packed by plain LZ4 */
 	FILE *priorities; /* gets a sort file for mksquashfs, if there is an order */
 
 	uint64_t entries;

@@ -42,13 +42,14 @@ def test_style_of_a_config_changes_nothing(start_cluster, style):
 
 
 @pytest.mark.parametrize("mistake", MISTAKES)
-@pytest.mark.parametrize("program", ["spillway", "lwfsd", "hadafsd", "mount_lwfs", "mount_hadafs"])
+@pytest.mark.parametrize("program", ["spillway", "lwfsd", "hadafsd", "mount_lwfs", "mount_hadafs",
+                                     "rofsd", "rofs"])
 def test_mistake_is_one_line_that_names_its_place(product, scratch, program, mistake):
     text, message = MISTAKES[mistake]
     config = scratch / "site.conf"
     config.write_bytes(text)
     path = getattr(product, program)
-    words = ["status"] if program == "spillway" else []
+    words = ["status"] if program in ("spillway", "rofs") else []
     result = product.run(path, "-c", config, *words, check=False)
     assert (result.returncode, result.stdout) == (1, "")
     assert result.stderr.startswith(f"{path.name}: {config}{message}")

@@ -13,6 +13,7 @@ class Product:
     def __init__(self, build, directory):
         options = json.loads((build / "meson-info/intro-buildoptions.json").read_text())
         options = {option["name"]: option["value"] for option in options}
+        self.build = build
         self.destdir = directory / "installed"
         self.prefix = self.destdir / Path(options["prefix"]).relative_to("/")
         self.spillway = self.prefix / "bin/spillway"
@@ -21,6 +22,8 @@ class Product:
         self.mount_lwfs = self.prefix / "sbin/mount.lwfs"
         self.hadafsd = self.prefix / "sbin/hadafsd"
         self.mount_hadafs = self.prefix / "sbin/mount.hadafs"
+        self.rofsd = self.prefix / "sbin/rofsd"
+        self.rofs = self.prefix / "bin/rofs"
         self.libio = self.prefix / options["libdir"] / "libio.so"
         self.sanitized = "address" in options["b_sanitize"]
         self._reports = directory / "sanitizer-reports"
