@@ -8,6 +8,8 @@ pages = [
   'lwfsd.8',
   'mount.hadafs.8',
   'mount.lwfs.8',
+  'rofs.1',
+  'rofsd.8',
   'spillway.1',
   'spillway-bench.1',
   'spillway.conf.5',

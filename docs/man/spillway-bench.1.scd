@@ -12,6 +12,8 @@ spillway-bench - measure a file system from many processes at once
 
 \[*mpirun* -np _N_] *spillway-bench checkpoint* [_OPTION_]...
 
+\[*mpirun* -np _N_] *spillway-bench load* [*-z*] [*--json*] _DIR_
+
 # DESCRIPTION
 
 *spillway-bench* is an MPI program that times reads and writes as IOR does, and
@@ -202,6 +204,16 @@ reported are the grid's, 40 for each cell.
 A file is a 4 KiB header and then each field in turn, with X varying fastest, in
 the machine's byte order. A shared file holds the whole grid, and so has the
 same layout however the grid was cut.
+
+# LOAD
+
+Lists _DIR_ and reads every regular file under it, as a data loader does. Every
+process lists the whole tree, and they take turns at its files. The phase _load_
+times both. The _checksum_ among the settings covers names and contents, so it is
+the same for every true copy of _DIR_, with any number of processes.
+
+*-z*
+	Reads the files in random order, not by name.
 
 # OUTPUT
 

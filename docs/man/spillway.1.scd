@@ -87,8 +87,13 @@ _ssd/0/_, _ssd/1/_, ...
 	The stores of the HADAFS servers. To use another disk, mount it on _ssd/_ or make
 	that a symbolic link, before the first *up*.
 
-_lwfs/_, _hadafs/_
-	Node 0's mount paths.
+_images/0/_, _images/1/_, ...
+	The stores of the ROFS servers.
+
+_lwfs/_, _hadafs/_, _rofs/_
+	Node 0's mount paths. *rofs*(1) mounts images under the last. *status* shows
+	those mounts as _mount-rofs_, *down* ends them, and *up* clears away any whose
+	process has died.
 
 _node1/_, _node2/_, ...
 	Further nodes, each with its own _spillway.conf_ and mount paths. *up* keeps such
@@ -190,4 +195,5 @@ eval "$(spillway env)"
 
 # SEE ALSO
 
-*spillway.conf*(5), *libio*(7), *hadafsd*(8), *lwfsd*(8), *mount.hadafs*(8), *mount.lwfs*(8)
+*spillway.conf*(5), *libio*(7), *hadafsd*(8), *lwfsd*(8), *mount.hadafs*(8), *mount.lwfs*(8),
+*rofs*(1), *rofsd*(8)

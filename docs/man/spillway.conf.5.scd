@@ -165,6 +165,48 @@ What differs for server _N_, counted from 0 in *servers*.
 *store* = _PATH_
 	In place of the one in [hadafs].
 
+# [rofs]
+
+*servers* = _HOSTS_
+	The image servers. The first is rofsd-0. The default port is 3260.
+
+*store* = _PATH_
+	The directory in which each server keeps its copy of every image.
+
+*sources* = _PATH_
+	Images are built only from directories under this one, as the servers see it.
+	The default is *export* in [lwfs].
+
+*mount* = _PATH_
+	The directory under which this node mounts images.
+
+*allow* = _ADDRESS_[/_BITS_], ...
+	Up to 64 addresses or networks that may connect, IPv4 or IPv6. Include the
+	servers' own. The default is all.
+
+*allow_initiators* = _PATTERN_, ...
+	The iSCSI names that may log in, with wildcards as in the shell. The default is
+	all. A mount through libiscsi is iqn.2026-01.io.spillway.node:_HOST_.
+
+*initiator* = auto|kernel|fuse
+	How root's mounts reach the servers. auto, the default, takes the kernel's
+	initiator if iscsi_tcp is loaded and iscsid runs.
+
+*read_ahead* = _SIZE_
+	How far a mount fetches ahead of a sequential reader: up to 16M. The default is
+	8M.
+
+*patience* = _SECONDS_
+	How long a read waits while no server answers, before it gives EIO: 1 to
+	86,400. The default is 60.
+
+*root_squash* = _yes_|_no_
+	Whether root's builds read as nobody. The default is _yes_.
+
+# [rofsd-N]
+
+*listen* and *store*, for server _N_, as in [hadafsd-N].
+
 # EXAMPLE
 
 ```
@@ -183,8 +225,14 @@ path = /mnt/lustre   # fwd04 has it elsewhere
 servers = bb[01-08]
 store = /ssd/hadafs
 mount = /hadafs
+
+[rofs]
+servers = fwd[01-04]
+store = /ssd/rofs
+mount = /rofs
 ```
 
 # SEE ALSO
 
-*spillway*(1), *hadafsd*(8), *lwfsd*(8), *mount.hadafs*(8), *mount.lwfs*(8)
+*spillway*(1), *hadafsd*(8), *lwfsd*(8), *mount.hadafs*(8), *mount.lwfs*(8),
+*rofs*(1), *rofsd*(8)

@@ -10,9 +10,11 @@ fuzz_targets = {
   'handshake': lwfs_client,
   'hostlist': [],
   'mount_options': lwfs_fuse,
+  'pdu': rofs_iscsi,
   'reply': lwfs_client,
   'request': lwfs_client,
   'ring': lwfs_client,
+  'rofs_text': rofs_client,
   'size': [],
   'stream': [],
 }

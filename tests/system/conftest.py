@@ -13,6 +13,7 @@ import pytest
 from harness import commands, mounts
 from harness.cluster import Cluster, LocalDirectory
 from harness.gluster import gluster_mounts
+from harness.images import NO_MOUNT, Images
 from harness.needs import need, need_modules, need_programs, need_root
 from harness.places import HADAFS_SHAPE, LAYOUTS, beyond_the_sample, places_for
 from harness.product import Product
@@ -154,6 +155,17 @@ def start_cluster(product, top, scratch):
 def cluster(start_cluster):
     """One server and one node, for this test alone."""
     return start_cluster()
+
+
+@pytest.fixture
+def start_images(start_cluster):
+    """start_images(**shape) gives the Images of a cluster of the test's own, with no mounts."""
+    return lambda **shape: Images(start_cluster(options=NO_MOUNT, **shape))
+
+
+@pytest.fixture
+def images(start_images):
+    return start_images()
 
 
 @pytest.fixture(scope="session")
