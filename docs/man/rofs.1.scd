@@ -33,7 +33,8 @@ newest that you may read. A version never changes.
 *rofs publish* _IMAGE_ _NAME_[:_VERSION_] [*--share* _WHO_] [*--raw*]
 	Copies a ready image to every server. Only root and the user who runs the
 	servers may. A squashfs image must unpack without error, and an EROFS image
-	must have its full length. With *--raw*, any file is served as a disk,
+	must have its full length. Neither format has checksums of all its data, so
+	compare the digest with *b2sum -l 256* of the original if in doubt. With *--raw*, any file is served as a disk,
 	unchecked, for *rofs url* alone. It is padded to a multiple of 512 bytes.
 
 *rofs list* [*--all*]

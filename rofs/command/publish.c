@@ -13,14 +13,17 @@
 #define EROFS_SUPER_AT 1024
 #define EROFS_MAGIC 0xe0f5e1e2
 
-/* unsquashfs unpacks every table and block, into nowhere. */
+/*
+ * unsquashfs unpacks every table and block into its own stdin, which is /dev/null. It must not be
+ * given that name, since it removes its output when it fails.
+ */
 static int check_squashfs(const char *path, struct problem *cause)
 {
 	AUTO_FREE char *absolute = realpath(path, NULL);
 
 	show_progress("checking");
 	return tool_run_for((const char *[]){"unsquashfs", "-quiet", "-no-progress",
-					     "-strict-errors", "-pf", "/dev/null", absolute ?: path,
+					     "-strict-errors", "-pf", "/proc/self/fd/0", absolute ?: path,
 					     NULL},
 			    0, cause);
 }

@@ -1,6 +1,6 @@
 /*
- * Whatever an initiator sends, the target answers in whole PDUs, closes the unit that it has opened,
- * and opens no unit that needs a secret.
+ * Whatever an initiator sends, the target answers in whole PDUs, closes the unit that it has
+ * opened, and opens no unit that needs a secret.
  */
 #include <errno.h>
 #include <signal.h>
@@ -14,19 +14,22 @@
 
 static int open_units;
 
-static enum login_status admit(struct portal *self UNUSED, const struct visitor *visitor, bool *needs_chap)
+static enum login_status admit(struct portal *self UNUSED, const struct visitor *visitor,
+			       bool *needs_chap)
 {
 	*needs_chap = !strcmp(visitor->target, "closed");
 	return LOGIN_SUCCESS;
 }
 
-static bool secret_of(struct portal *self UNUSED, const char *user UNUSED, char secret[ISCSI_SECRET_SIZE])
+static bool secret_of(struct portal *self UNUSED, const char *user UNUSED,
+		      char secret[ISCSI_SECRET_SIZE])
 {
 	memcpy(secret, "0123456789abcdef", ISCSI_SECRET_SIZE);
 	return true;
 }
 
-static enum login_status open_unit(struct portal *self UNUSED, const struct visitor *visitor, struct unit *unit)
+static enum login_status open_unit(struct portal *self UNUSED, const struct visitor *visitor,
+				   struct unit *unit)
 {
 	static const atomic_bool is_sound = true;
 
@@ -43,7 +46,8 @@ static void close_unit(struct portal *self UNUSED, struct unit *unit)
 	open_units--;
 }
 
-static void list(struct portal *self UNUSED, const struct visitor *visitor UNUSED, struct keys *names)
+static void list(struct portal *self UNUSED, const struct visitor *visitor UNUSED,
+		 struct keys *names)
 {
 	for (int i = 0; i < 20; i++)
 		keys_add(names, "TargetName=iqn.target-%d", i);
@@ -63,8 +67,10 @@ static void check_answers(int socket)
 
 	if (size <= 0 || memmem(bytes, (size_t)size, "=CRC32C", 7))
 		return;
-	for (; at < size; at += PDU_HEADER_SIZE + (get_big(bytes + at + AT_DATA_LENGTH, 3) + 3) / 4 * 4)
-		REQUIRE((bytes[at] >= PDU_NOP_IN && bytes[at] <= PDU_LOGOUT_RESPONSE) || bytes[at] == PDU_REJECT);
+	for (; at < size;
+	     at += PDU_HEADER_SIZE + (get_big(bytes + at + AT_DATA_LENGTH, 3) + 3) / 4 * 4)
+		REQUIRE((bytes[at] >= PDU_NOP_IN && bytes[at] <= PDU_LOGOUT_RESPONSE) ||
+			bytes[at] == PDU_REJECT);
 	REQUIRE(at == size);
 }
 

@@ -49,7 +49,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	struct label label;
 
 	if (!label_parse(text, &label, NULL))
-		REQUIRE(!strcmp(label_text(&label).text, text) && !strchr(text, '/') && *text != '.');
+		REQUIRE(!strcmp(label_text(&label).text, text) && !strchr(text, '/') &&
+			*text != '.');
 	if (!networks_parse(text, &networks, NULL)) {
 		struct sockaddr_in6 first = {AF_INET6, .sin6_addr = networks.networks[0].address};
 

@@ -111,6 +111,7 @@ def test_damaged_copy_is_neither_spread_nor_served(start_images, source):
 
 def test_publish_refuses_what_is_damaged_or_no_image(images, source, scratch):
     good, bad = scratch / "good", scratch / "bad"
+    (source / "deep/b").write_bytes(noise(50_000).hex().encode())  # so it is stored compressed
     commands.run(["mksquashfs", source, good, "-nopad", "-mem", "64M"])
     whole = good.read_bytes()
     for content, words in [(whole[:-100], "cut short"), (b"", "empty"), (noise(4096), "--raw"),

@@ -85,8 +85,10 @@ static void readers_that_want_more_than_fits_all_get_their_own_bytes(void **stat
 
 	for (int batch = 0; batch < 20; batch++) {
 		for (int i = 0; i < READERS; i++) {
-			offsets[i] = i % 4 ? 512 * (uint64_t)dice_throw(&dice, IMAGE_SIZE / 512) : (uint64_t)(batch + i) * MIB;
-			lengths[i] = min(MIB - (i % 4 ? 512 * dice_throw(&dice, 300) : 0), IMAGE_SIZE - offsets[i]);
+			offsets[i] = i % 4 ? 512 * (uint64_t)dice_throw(&dice, IMAGE_SIZE / 512)
+					   : (uint64_t)(batch + i) * MIB;
+			lengths[i] = min(MIB - (i % 4 ? 512 * dice_throw(&dice, 300) : 0),
+					 IMAGE_SIZE - offsets[i]);
 			cache_read_ahead(cache, offsets[i], lengths[i]);
 		}
 		for (int left = READERS, before; left;) {

@@ -16,14 +16,16 @@ static void no_command_reads_outside_the_disk_or_its_buffer(void **state UNUSED)
 		uint8_t cdb[SCSI_CDB_SIZE] = {(uint8_t)round};
 
 		for (unsigned left = dice_throw(&dice, 6); left; left--)
-			cdb[1 + dice_throw(&dice, SCSI_CDB_SIZE - 1)] = (uint8_t)dice_number(&dice, 8);
+			cdb[1 + dice_throw(&dice, SCSI_CDB_SIZE - 1)] =
+				(uint8_t)dice_number(&dice, 8);
 		scsi_execute(&disk, 0, cdb, &outcome);
 		reads += outcome.offset > 0;
 		assert_true(!outcome.sense || !outcome.length);
 		if (outcome.offset < 0)
 			assert_true(outcome.length <= sizeof(outcome.data));
 		else
-			assert_true((uint64_t)outcome.offset + outcome.length <= disk.blocks * SCSI_BLOCK_SIZE);
+			assert_true((uint64_t)outcome.offset + outcome.length <=
+				    disk.blocks * SCSI_BLOCK_SIZE);
 	}
 	assert_true(reads > 100);
 }
@@ -37,7 +39,9 @@ static void a_disk_past_2_tib_has_its_size_and_its_last_block(void **state UNUSE
 	assert_int_equal(get_big(outcome.data, 4), UINT32_MAX);
 	scsi_execute(&disk, 0, (uint8_t[SCSI_CDB_SIZE]){0x9e, 0x10, [13] = 32}, &outcome);
 	assert_int_equal(get_big(outcome.data, 8), disk.blocks - 1);
-	scsi_execute(&disk, 0, (uint8_t[SCSI_CDB_SIZE]){0x88, [5] = 1, 255, 255, 255, 255, [13] = 1}, &outcome);
+	scsi_execute(&disk, 0,
+		     (uint8_t[SCSI_CDB_SIZE]){0x88, [5] = 1, 255, 255, 255, 255, [13] = 1},
+		     &outcome);
 	assert_int_equal(outcome.offset, (disk.blocks - 1) * SCSI_BLOCK_SIZE);
 }
 
@@ -99,12 +103,14 @@ static void pdus_arrive_whole_and_a_changed_bit_is_caught(void **state UNUSED)
 
 		ssize_t size = read(ends[1], wire, sizeof(wire));
 
-		wire[dice_throw(&dice, (unsigned)size)] ^= (uint8_t)(round % 2 << dice_throw(&dice, 8));
+		wire[dice_throw(&dice, (unsigned)size)] ^=
+			(uint8_t)(round % 2 << dice_throw(&dice, 8));
 		assert_int_equal(write(ends[1], wire, (size_t)size), size);
 		close(ends[1]);
 		assert_int_equal(pdu_receive(&in, &got) != 0, round % 2);
 		if (round % 2 == 0)
-			assert_true(got.length == sent.length && !memcmp(got.data, data, sent.length) &&
+			assert_true(got.length == sent.length &&
+				    !memcmp(got.data, data, sent.length) &&
 				    !memcmp(got.header, sent.header, PDU_HEADER_SIZE));
 		close(ends[0]);
 	}

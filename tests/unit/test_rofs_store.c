@@ -8,11 +8,14 @@
 
 /* As docs/rofs.md has it. Stores of format 1 must stay readable. */
 static const char stored[] =
-	"{\"format\": 1, \"damaged\": false, \"id\": \"" OLDER "\", \"label\": \"x:1\", \"owner\": 7,"
-	" \"created\": 1, \"type\": \"squashfs\", \"size\": 512, \"extents\": [[96, 400]], \"digest\": "
+	"{\"format\": 1, \"damaged\": false, \"id\": \"" OLDER
+	"\", \"label\": \"x:1\", \"owner\": 7,"
+	" \"created\": 1, \"type\": \"squashfs\", \"size\": 512, \"extents\": [[96, 400]], "
+	"\"digest\": "
 	"\"0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef\", \"source_group\": 8,"
 	" \"closed_to_others\": {\"count\": 1, \"example\": \"key\"}, \"closed_to_source_group\": "
-	"{\"count\": 0, \"example\": \"\"}, \"state\": \"published\", \"audience\": -2, \"revision\": 3}";
+	"{\"count\": 0, \"example\": \"\"}, \"state\": \"published\", \"audience\": -2, "
+	"\"revision\": 3}";
 
 static struct store *open_store(const char *directory)
 {
@@ -22,7 +25,8 @@ static struct store *open_store(const char *directory)
 	return store;
 }
 
-static struct image version(const char *id, enum image_state state, json_int_t revision, json_int_t audience)
+static struct image version(const char *id, enum image_state state, json_int_t revision,
+			    json_int_t audience)
 {
 	json_t *record = json_loads(stored, 0, NULL);
 	struct image image;
@@ -50,7 +54,8 @@ static void format_1_is_read_and_a_crashs_leavings_go(void **state UNUSED)
 	struct store *store = open_store(".");
 
 	assert_true(store_get(store, OLDER, &copy) && copy.is_whole);
-	assert_true(copy.image.owner == 7 && copy.image.audience == AUDIENCE_EVERYONE && copy.image.extents[0].length == 400);
+	assert_true(copy.image.owner == 7 && copy.image.audience == AUDIENCE_EVERYONE &&
+		    copy.image.extents[0].length == 400);
 	assert_true(access(NEWER ".img", F_OK) && access(NEWER ".part", F_OK));
 	assert_int_equal(store_open(".", &(struct store *){NULL}, NULL), -EBUSY);
 	store_close(store);

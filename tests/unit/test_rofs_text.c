@@ -29,7 +29,8 @@ static void a_label_that_is_taken_is_plain_and_spells_back(void **state UNUSED)
 		taken++;
 		assert_string_equal(label_text(&image.label).text, text);
 		assert_true(*text != '.' && *text != '-' && !strpbrk(text, "/ \xc3"));
-		assert_int_equal(strspn(target.text, "abcdefghijklmnopqrstuvwxyz0123456789.:-"), strlen(target.text));
+		assert_int_equal(strspn(target.text, "abcdefghijklmnopqrstuvwxyz0123456789.:-"),
+				 strlen(target.text));
 	}
 	assert_true(taken > 100);
 }
@@ -77,19 +78,23 @@ static void a_trace_may_be_as_an_editor_saves_it(void **state UNUSED)
 
 static void a_network_holds_just_the_addresses_under_its_mask(void **state UNUSED)
 {
-	static const char *const mistakes[] = {"10.1", "10.0.0.0/33", "::/129", "host", "1.2.3.4/", ","};
+	static const char *const mistakes[] = {"10.1", "10.0.0.0/33", "::/129",
+					       "host", "1.2.3.4/",    ","};
 	struct dice dice = dice_start();
 	struct networks list;
 	char text[64];
 
 	for (int round = 0; round < 2000; round++) {
-		uint32_t base = (uint32_t)dice_number(&dice, 32), change = (uint32_t)dice_number(&dice, 32);
+		uint32_t base = (uint32_t)dice_number(&dice, 32),
+			 change = (uint32_t)dice_number(&dice, 32);
 		unsigned bits = dice_throw(&dice, 33);
 		struct sockaddr_in caller = {AF_INET, .sin_addr = {htonl(base ^ change)}};
 
-		snprintf(text, sizeof(text), "fd00::/8, %s/%u", inet_ntoa((struct in_addr){htonl(base)}), bits);
+		snprintf(text, sizeof(text), "fd00::/8, %s/%u",
+			 inet_ntoa((struct in_addr){htonl(base)}), bits);
 		assert_int_equal(networks_parse(text, &list, NULL), 0);
-		assert_int_equal(networks_allow(&list, (struct sockaddr *)&caller), !((uint64_t)change >> (32 - bits)));
+		assert_int_equal(networks_allow(&list, (struct sockaddr *)&caller),
+				 !((uint64_t)change >> (32 - bits)));
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(mistakes); i++)
 		assert_int_equal(networks_parse(mistakes[i], &list, NULL), -EINVAL);
