@@ -65,9 +65,9 @@ struct extent {
 struct image {
 	char id[IMAGE_ID_SIZE];
 	struct label label;
+	char digest[IMAGE_DIGEST_SIZE];
 	enum image_type type;
 	json_int_t size;
-	char digest[IMAGE_DIGEST_SIZE];
 	json_int_t owner;
 	json_int_t created; /* microseconds since the epoch */
 

@@ -147,7 +147,7 @@ static int show(const struct config *nodes, size_t node_count, const char *direc
 	survey(roster.members, roster.count);
 	if (!access(cluster_no_mount_path(nodes).text, F_OK))
 		drop_absent_mounts(&roster);
-	AUTO_FREE struct mount *images = add_image_mounts(&roster, nodes);
+	AUTO_FREE struct mount *images UNUSED = add_image_mounts(&roster, nodes);
 	int status = json ? print_as_json(&roster) : print_as_table(&roster);
 
 	status = status ?: complain(&roster, directory);

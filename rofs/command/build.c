@@ -46,7 +46,7 @@ int run_build(struct call *call)
 	AUTO_FREE char *trace = malloc(ORDER_MAX_SIZE + 1);
 	AUTO_CLIENT struct client client = {0};
 	AUTO_JSON json_t *reply = NULL;
-	json_int_t audience;
+	json_int_t audience = AUDIENCE_NOBODY;
 	size_t size = 0;
 	int error = trace ? audience_parse(call->share, &audience, &call->problem)
 			  : problem_set(&call->problem, -ENOMEM, "out of memory");

@@ -23,8 +23,8 @@ static int check_squashfs(const char *path, struct problem *cause)
 
 	show_progress("checking");
 	return tool_run_for((const char *[]){"unsquashfs", "-quiet", "-no-progress",
-					     "-strict-errors", "-pf", "/proc/self/fd/0", absolute ?: path,
-					     NULL},
+					     "-strict-errors", "-pf", "/proc/self/fd/0",
+					     absolute ?: path, NULL},
 			    0, cause);
 }
 

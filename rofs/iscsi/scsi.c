@@ -25,8 +25,8 @@ struct command {
 	uint8_t action; /* its service action; 0 if it has none */
 	enum effect effect;
 	struct field count; /* of blocks; for one that describes, of bytes that it may return */
-	int (*describe)(const struct scsi_disk *disk, const uint8_t *cdb, uint8_t *data);
 	uint8_t flags[2]; /* the bits of bytes 1 and 2 that it heeds */
+	int (*describe)(const struct scsi_disk *disk, const uint8_t *cdb, uint8_t *data);
 };
 
 static int request_sense(const struct scsi_disk *disk UNUSED, const uint8_t *cdb, uint8_t *data)
@@ -59,22 +59,22 @@ static int report_opcodes(const struct scsi_disk *disk, const uint8_t *cdb, uint
 
 static const struct command commands[] = {
 	{.opcode = 0x00}, /* TEST UNIT READY */
-	{REQUEST_SENSE, 0, DESCRIBES, {4, 1}, request_sense, {0x01}},
-	{0x08, 0, READS, {4, 1}, NULL, {0x1f}},
-	{INQUIRY, 0, DESCRIBES, {3, 2}, scsi_inquiry, {0x01, 0xff}},
-	{0x1a, 0, DESCRIBES, {4, 1}, scsi_mode_sense, {0x08, 0xff}},
+	{REQUEST_SENSE, 0, DESCRIBES, {4, 1}, {0x01}, request_sense},
+	{0x08, 0, READS, {4, 1}, {0x1f}, NULL},
+	{INQUIRY, 0, DESCRIBES, {3, 2}, {0x01, 0xff}, scsi_inquiry},
+	{0x1a, 0, DESCRIBES, {4, 1}, {0x08, 0xff}, scsi_mode_sense},
 	{.opcode = 0x1b}, /* START STOP UNIT */
 	{.opcode = 0x1e}, /* PREVENT ALLOW MEDIUM REMOVAL */
 	{.opcode = 0x25, .describe = capacity_10},
-	{0x28, 0, READS, {7, 2}, NULL, {0xf8}},
-	{0x35, 0, TOUCHES, {7, 2}, NULL, {0}}, /* SYNCHRONIZE CACHE */
-	{0x5a, 0, DESCRIBES, {7, 2}, scsi_mode_sense, {0x08, 0xff}},
-	{0x88, 0, READS, {10, 4}, NULL, {0xf8}},
-	{0x91, 0, TOUCHES, {10, 4}, NULL, {0}},
-	{0x9e, 0x10, DESCRIBES, {10, 4}, capacity_16, {0}},
-	{REPORT_LUNS, 0, DESCRIBES, {6, 4}, report_luns, {0, 0xff}},
-	{0xa3, 0x0c, DESCRIBES, {6, 4}, report_opcodes, {0, 0x87}},
-	{0xa8, 0, READS, {6, 4}, NULL, {0xf8}},
+	{0x28, 0, READS, {7, 2}, {0xf8}, NULL},
+	{0x35, 0, TOUCHES, {7, 2}, {0}, NULL}, /* SYNCHRONIZE CACHE */
+	{0x5a, 0, DESCRIBES, {7, 2}, {0x08, 0xff}, scsi_mode_sense},
+	{0x88, 0, READS, {10, 4}, {0xf8}, NULL},
+	{0x91, 0, TOUCHES, {10, 4}, {0}, NULL},
+	{0x9e, 0x10, DESCRIBES, {10, 4}, {0}, capacity_16},
+	{REPORT_LUNS, 0, DESCRIBES, {6, 4}, {0, 0xff}, report_luns},
+	{0xa3, 0x0c, DESCRIBES, {6, 4}, {0, 0x87}, report_opcodes},
+	{0xa8, 0, READS, {6, 4}, {0xf8}, NULL},
 };
 
 /*
@@ -123,7 +123,7 @@ static int report_all(bool timeouts, uint8_t *data)
 
 		entry[0] = commands[i].opcode;
 		entry[3] = commands[i].action;
-		entry[5] = (uint8_t)(timeouts << 1 | !!commands[i].action);
+		entry[5] = (uint8_t)((timeouts ? 2 : 0) | !!commands[i].action);
 		entry[7] = (uint8_t)cdb_size(commands[i].opcode);
 		length += 8 + (timeouts ? put_timeouts(entry + 8) : 0);
 	}
@@ -137,7 +137,7 @@ static int report_one(const struct command *command, bool timeouts, uint8_t *dat
 	int size = (int)cdb_size(command->opcode);
 	uint8_t *usage = data + 4;
 
-	data[1] = (uint8_t)(timeouts << 7 | 3); /* as the standard has it */
+	data[1] = (uint8_t)(timeouts ? 0x83 : 0x03); /* as the standard has it */
 	data[3] = (uint8_t)size;
 	usage[0] = command->opcode;
 	usage[2] = command->flags[1];

@@ -130,7 +130,7 @@ static int set_up(struct holder *self, struct problem *problem)
 	struct mount *mount = &self->plan->mount;
 	int error = listen_for_users(self, problem) ?: open_source(self, problem);
 
-	if (error)
+	if (!self->source)
 		return error;
 	AUTO_CLOSE int file = open(self->source->path.text, O_RDONLY | O_CLOEXEC);
 
@@ -280,7 +280,7 @@ static void serve(struct holder *self, const sigset_t *stopping)
 	AUTO_CLOSE int signals = signalfd(-1, stopping, SFD_CLOEXEC);
 	AUTO_CLOSE int table = open("/proc/self/mounts", O_RDONLY | O_CLOEXEC);
 
-	while (!self->is_ending) {
+	while (self->source) {
 		struct pollfd watches[] = {
 			{signals, POLLIN, 0},
 			{self->source->ended, POLLIN, 0},

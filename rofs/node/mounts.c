@@ -297,7 +297,7 @@ int mount_sweep(const struct mount *mount, struct problem *problem)
 
 int mount_release(const struct mount *mount, bool force, json_t **reply, struct problem *problem)
 {
-	AUTO_CLOSE int held = lock_if_own(mount);
+	AUTO_CLOSE int held UNUSED = lock_if_own(mount);
 	int error = mount_call(mount, json_pack("{s:s, s:b}", "op", "release", "force", force),
 			       reply, problem);
 
@@ -326,7 +326,7 @@ void mounts_sweep_all(const char *run_dir)
 	struct mount *mounts = mounts_list(run_dir, &count);
 
 	for (const struct mount *mount = mounts; count--; mount++) {
-		AUTO_CLOSE int held = lock_if_own(mount);
+		AUTO_CLOSE int held UNUSED = lock_if_own(mount);
 
 		if (mount_call(mount, json_pack("{s:s}", "op", "report"), NULL, NULL) == -ESRCH)
 			mount_sweep(mount, NULL);

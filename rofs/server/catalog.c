@@ -141,7 +141,7 @@ static int announce(struct visit *visit, const struct image *image)
 int on_share(struct visit *visit)
 {
 	json_int_t audience;
-	struct image image;
+	struct image image = {0};
 
 	if (json_unpack((json_t *)visit->request, "{s:I}", "audience", &audience) ||
 	    !audience_is_valid(audience))
@@ -158,7 +158,7 @@ int on_share(struct visit *visit)
 
 int on_remove(struct visit *visit)
 {
-	struct image image;
+	struct image image = {0};
 	int error = look_up_own(visit, &image);
 
 	if (error)

@@ -14,10 +14,11 @@
 
 static void add(struct image *image, uint64_t offset, uint64_t length)
 {
-	json_int_t start = (json_int_t)offset, end = (json_int_t)(offset + length);
+	json_int_t start = (json_int_t)offset, end;
 
 	if (!length || offset > (uint64_t)image->size || length > (uint64_t)image->size - offset)
 		return;
+	end = start + (json_int_t)length;
 	for (struct extent *near = image->extents; near < image->extents + image->extent_count;
 	     near++) {
 		json_int_t near_end = near->offset + near->length;

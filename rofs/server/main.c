@@ -55,9 +55,10 @@ static int prepare(struct daemon *self)
 	const struct config *config = &self->role.config;
 	const struct service_config *service = rofs_service(config);
 
-	if (!service->servers.count)
-		return problem_set(&self->problem, -EINVAL, "%s: [rofs] has no \"servers\"; add it",
-				   config->path);
+	if (!service->servers.count) {
+		problem_set(&self->problem, 0, "%s: [rofs] has no \"servers\"; add it", config->path);
+return -EINVAL;
+}
 	if (role_settle(&self->role, &service->servers, &self->problem))
 		return -EINVAL;
 	self->own = &service->server[self->role.index];

@@ -17,7 +17,7 @@
 /* Every server but this one, starting from the next, so that they share the work. */
 #define for_each_peer(server, peer)                                                                \
 	for (size_t count_ = server_group(server)->count, step_ = 1, peer;                         \
-	     (peer = ((size_t)(server)->role->index + step_) % count_), step_ < count_; step_++)
+	     ((peer) = ((size_t)(server)->role->index + step_) % count_), step_ < count_; step_++)
 
 static int call_peer(struct server *server, size_t peer, struct client *client, json_t *request,
 		     json_t **reply, struct problem *problem)
