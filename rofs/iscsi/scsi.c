@@ -25,7 +25,7 @@ struct command {
 	uint8_t action; /* its service action; 0 if it has none */
 	enum effect effect;
 	struct field count; /* of blocks; for one that describes, of bytes that it may return */
-	uint8_t flags[2]; /* the bits of bytes 1 and 2 that it heeds */
+	uint8_t flags[2];   /* the bits of bytes 1 and 2 that it heeds */
 	int (*describe)(const struct scsi_disk *disk, const uint8_t *cdb, uint8_t *data);
 };
 

@@ -56,9 +56,10 @@ static int prepare(struct daemon *self)
 	const struct service_config *service = rofs_service(config);
 
 	if (!service->servers.count) {
-		problem_set(&self->problem, 0, "%s: [rofs] has no \"servers\"; add it", config->path);
-return -EINVAL;
-}
+		problem_set(&self->problem, 0, "%s: [rofs] has no \"servers\"; add it",
+			    config->path);
+		return -EINVAL;
+	}
 	if (role_settle(&self->role, &service->servers, &self->problem))
 		return -EINVAL;
 	self->own = &service->server[self->role.index];

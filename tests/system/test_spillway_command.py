@@ -139,6 +139,7 @@ def test_nodes_share_files_and_spread_over_the_servers(start_cluster):
         names |= {f"{name}d-0", f"{name}d-1", *(f"mount-{name}-{node}" for node in range(3))}
     assert (cluster.export / "f").read_text() == "lwfs"
     assert sorted(os.listdir(cluster.directory / "ssd")) == ["0", "1"]
+    names |= {"rofsd-0", "rofsd-1"}
     assert set(pids(cluster)) == {log.stem for log in cluster.directory.glob("log/*")} == names
 
 
@@ -188,7 +189,7 @@ def test_daemons_keep_nothing_of_their_starter(product, unstarted, scratch):
     product.run("sh", "-c", '"$0" run "$0" up "$1" 7>&1 2>&1 | cat', product.spillway,
                 cluster.directory, cwd=scratch, env=product.libio_env)
     need_root()
-    assert len(pids(cluster)) == 4
+    assert len(pids(cluster)) == 5
     for pid in pids(cluster).values():
         assert "libio.so" not in Path(f"/proc/{pid}/maps").read_text()
         assert os.readlink(f"/proc/{pid}/cwd") == "/"
@@ -274,7 +275,7 @@ def test_file_system_without_servers_stays_off(cluster):
     cluster.down()
     cluster.configure("hadafs", servers=None)
     cluster.up()
-    assert set(pids(cluster)) == {"lwfsd-0", "mount-lwfs-0"}
+    assert set(pids(cluster)) == {"lwfsd-0", "mount-lwfs-0", "rofsd-0"}
     cluster.spillway("status")
 
 
@@ -304,7 +305,7 @@ def test_ups_at_once_start_one_cluster(product, unstarted):
     cluster = unstarted()
     ups = [product.start(product.spillway, "up", cluster.directory) for _ in range(4)]
     assert [(r.returncode, r.stderr) for r in [up.wait() for up in ups]] == [(0, "")] * 4
-    assert len(cluster.processes()) == 4 and mounts_under(cluster.directory) == cluster.mounts()
+    assert len(cluster.processes()) == 5 and mounts_under(cluster.directory) == cluster.mounts()
 
 
 def test_failed_up_says_why_and_leaves_nothing_it_started(start_cluster, spillway):
@@ -386,7 +387,7 @@ def test_down_kills_a_daemon_that_will_not_end(cluster, spillway):
 def test_status_counts_what_went_through(cluster):
     write(cluster.mount() / "f", "x" * 5000)
     write(cluster.mount(0, "hadafs") / "f", "x" * 70)
-    (server, bridge), (mount, burst) = cluster.status().values()
+    (server, bridge, _), (mount, burst) = cluster.status().values()
     assert [(member["name"], member["write_bytes"]) for member in (bridge, burst)] == [
         ("hadafsd-0", 70), ("mount-hadafs-0", 70)]
     assert set(server) >= {"name", "up", "address", "requests", "read_bytes", "write_bytes",
@@ -406,7 +407,7 @@ def test_status_names_what_is_down(start_cluster, harm):
     result = cluster.spillway("status", "--json", check=False)
     assert_fails(result, "lwfsd-0, mount-hadafs-0, mount-lwfs-1 are down")
     states = [[member["up"] for member in group] for group in json.loads(result.stdout).values()]
-    assert states == [[False, True, True, True], [True, False, False, True]]
+    assert states == [[False, *[True] * 5], [True, False, False, True]]
 
 
 def test_status_on_one_node_shows_only_its_mounts(start_cluster):
