@@ -222,8 +222,10 @@ int main(int argc, char **argv)
 	if (sodium_init() < 0 ||
 	    config_load(self.role.config_path, false, &self.role.config, &self.problem))
 		return command_fail(&self.problem);
-	int error = prepare(&self) ?: self.role.check_only ? check(&self) : serve(&self);
+	int error = prepare(&self);
 
+	if (!error && self.own)
+		error = self.role.check_only ? check(&self) : serve(&self);
 	config_free(&self.role.config);
 	return error ? command_fail(&self.problem) : command_finish(EXIT_SUCCESS);
 }
