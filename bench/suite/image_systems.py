@@ -106,7 +106,7 @@ def library_on(testbed: Testbed) -> Library:
 
 
 class Reader(System):
-    packages = PYTHON_PACKAGES
+    packages: tuple[str, ...] = PYTHON_PACKAGES
 
     def __init__(self, testbed: Testbed) -> None:
         super().__init__(testbed)
