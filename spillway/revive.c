@@ -6,10 +6,10 @@
 
 #include "core/clock.h"
 #include "core/setup/daemon.h"
+#include "core/setup/process.h"
+#include "core/setup/unmount.h"
 #include "spillway/launch.h"
-#include "spillway/process.h"
 #include "spillway/survey.h"
-#include "spillway/unmount.h"
 
 /* How long a process that was killed a moment ago may take to go. */
 #define DYING_TIME NS_PER_SECOND

@@ -121,7 +121,8 @@ def test_names_spread_evenly_though_a_client_has_one_connection(product, start_c
     cluster = start_cluster(**{**SHAPE, "servers": servers})
     must_pass(start_case(cluster, "sharing", "one_thread_has_one_socket"))
     product.run(product.bench, "meta", "-a", "HADAFS", "-C", "-n", names, "-d", cluster.mount(),
-                env={**product.libio_env, "SPILLWAY_CONF": str(cluster.config())}, timeout=300)
+                env={"ASAN_OPTIONS": "detect_leaks=0", "SPILLWAY_CONF": str(cluster.config())},
+                timeout=300)
     cluster.down()
     for store in range(servers):
         keys = commands.run(["ldb", f"--db={cluster.directory}/ssd/{store}/db", "scan", "--hex",

@@ -1,5 +1,5 @@
 """Every comparison, in the order of the report. To add one, write its module and list it here."""
-from . import bandwidth, burst_buffer, formats, metadata, overhead, queries, staging
+from . import bandwidth, burst_buffer, formats, images, metadata, overhead, queries, staging
 
 COMPARISONS = (
     bandwidth.COMPARISON,
@@ -9,4 +9,5 @@ COMPARISONS = (
     queries.COMPARISON,
     staging.COMPARISON,
     formats.COMPARISON,
+    *images.COMPARISONS,
 )
