@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import commands, mounts, plugins
+from harness import commands, mounts, undertaker, plugins
 from harness.cluster import Cluster, LocalDirectory
 from harness.gluster import gluster_mounts
 from harness.images import NO_MOUNT, Images
@@ -83,8 +83,9 @@ def top(private_mounts):
     path = make_directory(None)
     if private_mounts and os.path.exists("/dev/fuse"):
         mounts.open_fuse_to_users(path / "dev")
-    yield path
-    remove_directory(path)
+    with undertaker.standing_by(path):
+        yield path
+        remove_directory(path)
 
 
 @pytest.fixture
