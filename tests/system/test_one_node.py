@@ -2,11 +2,11 @@
 The processes of one node see a local file system, whichever way each comes in, with their
 descriptors held open and nothing closed or synced.
 """
-import ctypes
 import errno
 import itertools
 import mmap
 import os
+import resource
 
 import pytest
 
@@ -26,12 +26,6 @@ def map_shared(path):
     fd = create(path)
     MAPPINGS.append(mmap.mmap(fd, 0))
     os.close(fd)
-
-
-def map_first_byte(fd):
-    """Unlike Python's mmap, this does not ask for the size first."""
-    libc = ctypes.CDLL(None)
-    assert libc.mmap(None, ctypes.c_size_t(1), mmap.PROT_READ, mmap.MAP_SHARED, fd, None) != -1
 
 
 def load():
@@ -101,15 +95,14 @@ def test_append_comes_after_earlier_writes(pair):
     same(writer.call(get, "f"), (b"w" * 5000 + b"a") * 5, "content")
 
 
-def test_offset_is_right_when_a_mapping_sends_an_append_to_the_kernel(pair):
-    appender, mapper = pair
-    appender.call(put, "f", b"x")
-    log = appender.os.open("f", os.O_WRONLY | os.O_APPEND)
-    held = mapper.os.open("f", os.O_RDONLY)
-    appender.os.write(log, b"a" * 5000)
-    mapper.call(map_first_byte, held)
-    appender.os.write(log, b"b")
-    same(appender.os.lseek(log, 0, os.SEEK_CUR), 5002, "offset")
+def test_offset_is_right_when_appends_move_to_the_kernel(workdir):
+    process = workdir.process()
+    log = process.os.open("f", os.O_WRONLY | os.O_APPEND | os.O_CREAT)
+    process.os.write(log, b"a" * 5000)
+    process.call(resource.setrlimit, resource.RLIMIT_FSIZE, (MIB, MIB))  # LIBIO steps aside
+    process.os.close(process.os.dup(log))
+    process.os.write(log, b"b")
+    same(process.os.lseek(log, 0, os.SEEK_CUR), 5001, "offset")
 
 
 def test_mapping_and_descriptor_see_each_other(pair):
