@@ -1,26 +1,62 @@
 #include "hadash/location.h"
 
 #include <errno.h>
-#include <mntent.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #define LINKS_MAX 40
 
-static bool is_mounted_group(struct location *location)
-{
-	FILE *table = setmntent("/proc/self/mounts", "re");
-	bool found = false;
+/* What is mounted on a directory. */
+struct mounted {
+	bool is_group;
+	bool is_part; /* a bind mount of a directory below the root of a group or an export */
+};
 
-	for (struct mntent *mount; table && (mount = getmntent(table));) {
-		if (strcmp(mount->mnt_dir, location->path.text) != 0)
-			continue;
-		found = !strcmp(mount->mnt_type, "fuse.hadafs");
-		if (found)
-			snprintf(location->group, sizeof(location->group), "%s", mount->mnt_fsname);
+/* The table gives spaces, tabs, newlines and backslashes in octal. */
+static bool is_spelling_of(const char *field, const char *path)
+{
+	for (; *path; path++) {
+		char spelt[5] = {*path};
+
+		if (strchr(" \t\n\\", *path))
+			snprintf(spelt, sizeof(spelt), "\\%03hho", *path);
+		if (strncmp(field, spelt, strlen(spelt)) != 0)
+			return false;
+		field += strlen(spelt);
 	}
+	return !*field;
+}
+
+static struct mounted find_mounted(struct location *location)
+{
+	FILE *table = fopen("/proc/self/mountinfo", "re");
+	struct mounted mounted = {0};
+	char *line = NULL;
+	size_t room = 0;
+
+	while (table && getline(&line, &room, table) > 0) {
+		char *fields[5], *rest = line, *tail = strstr(line, " - ");
+
+		for (size_t i = 0; i < ARRAY_SIZE(fields); i++)
+			fields[i] = strsep(&rest, " ");
+		if (!tail || !rest || !is_spelling_of(fields[4], location->path.text))
+			continue;
+		tail += strlen(" - ");
+
+		const char *type = strsep(&tail, " ");
+
+		mounted.is_group = tail && !strcmp(type, "fuse.hadafs");
+		mounted.is_part = (mounted.is_group || !strcmp(type, "fuse.lwfs")) &&
+				  strcmp(fields[3], "/") != 0;
+		if (mounted.is_group)
+			snprintf(location->group, sizeof(location->group), "%s",
+				 strsep(&tail, " "));
+	}
+	free(line);
 	if (table)
-		endmntent(table);
-	return found;
+		fclose(table);
+	return mounted;
 }
 
 static bool is_same(const char *mount, const char *path)
@@ -28,12 +64,15 @@ static bool is_same(const char *mount, const char *path)
 	return mount && !strcmp(mount, path);
 }
 
-static enum realm realm_at(const struct config *config, struct location *location)
+static int take_realm(const struct config *config, struct location *location)
 {
-	if (is_mounted_group(location) ||
-	    is_same(hadafs_service(config)->mount, location->path.text))
-		return REALM_HADAFS;
-	return is_same(lwfs_service(config)->mount, location->path.text) ? REALM_LWFS : REALM_LOCAL;
+	struct mounted mounted = find_mounted(location);
+
+	if (mounted.is_group || is_same(hadafs_service(config)->mount, location->path.text))
+		location->realm = REALM_HADAFS;
+	else if (is_same(lwfs_service(config)->mount, location->path.text))
+		location->realm = REALM_LWFS;
+	return location->realm && mounted.is_part ? -EXDEV : 0;
 }
 
 /* Whether `rest` goes straight back out of the mount. */
@@ -99,7 +138,8 @@ int location_find(const struct config *config, const char *typed, struct locatio
 			rest = path_format("%s", whole.text + strlen(location->path.text));
 		else
 			error = take_part(location, &rest, &links);
-		location->realm = turns_back(rest.text) ? REALM_LOCAL : realm_at(config, location);
+		if (!error && !turns_back(rest.text))
+			error = take_realm(config, location);
 	}
 	location->mount_length = location->realm ? strlen(location->path.text) : 0;
 	location->path = path_format("%s%s", location->path.text, rest.text);

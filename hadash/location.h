@@ -22,6 +22,7 @@ struct location {
 
 /*
  * Knows the config's two mount paths, and whatever groups are mounted on this node. A local link at
- * the end of `typed` is followed too. The file need not exist.
+ * the end of `typed` is followed too. The file need not exist. Gives -EXDEV under a bind mount of a
+ * subdirectory, where the servers would take the path for another.
  */
 int location_find(const struct config *config, const char *typed, struct location *location);

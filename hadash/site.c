@@ -41,6 +41,12 @@ int site_enter(struct site *site, const char *typed, struct location *location)
 	const char *usual = hadafs_service(&site->config)->mount;
 	int error = location_find(&site->config, typed, location);
 
+	if (error == -EXDEV) {
+		log_error("%s is under a bind mount of a subdirectory; give its path under a mount "
+			  "of the whole group",
+			  typed);
+		return EXIT_FAILURE;
+	}
 	if (error)
 		return complain(typed, error);
 	if (location->realm == REALM_HADAFS)

@@ -26,8 +26,8 @@ hadash - query, fill, empty and manage the HADAFS burst buffer
 at the same time. They act with its user's rights.
 
 A _PATH_ is an ordinary path under *mount* of [hadafs], which need not be mounted, or
-under any mount of a group. It may be relative. Put *--* before one that starts with
-a dash; for *find*, write *./-name*.
+under any mount of a whole group; a bind mount of a subdirectory is refused. It may be
+relative. Put *--* before one that starts with a dash; for *find*, write *./-name*.
 
 A query enters only directories that its user may both read and search. With a server
 down it gives what the others have, says that the answer is incomplete, and exits

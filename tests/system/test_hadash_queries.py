@@ -9,6 +9,7 @@ import time
 import pytest
 
 from harness.cases import KIB, MIB, check, create, needs, put, same
+from harness.needs import need
 from harness.places import HADAFS_SHAPE
 from harness.users import ALICE, BOB, ME
 
@@ -266,6 +267,24 @@ def test_rm_removes_a_tree_and_nothing_that_it_links_to(workdir, shell):
         assert status == 1 and cause in errors, errors
     shell.hadash("rm", "-rf", "t", "missing")
     assert shell.hadash("find", "-printf", "%p %n\n") == b". 3\n./kept 2\n./kept/f 1\n"
+
+
+def test_bind_mount_of_a_subdirectory_is_not_taken_for_the_root(private_mounts, start_cluster,
+                                                                workdir_on, scratch):
+    need(private_mounts, "root, and a private mount namespace")
+    workdir = workdir_on(start_cluster(file_system="hadafs", consistency="strict"))
+    shell, root = Shell(workdir), workdir.cluster.mount()
+    workdir.run("mkdir", root / "data", "data")
+    part, whole = scratch / "a part", scratch / "the\\whole one"
+    for source, target in (".", part), (root, whole):
+        target.mkdir()
+        workdir.run("mount", "--bind", source, target)
+    try:
+        status, _, errors = shell.attempt("rm", "-r", part / "data")
+        assert b"data" in shell.hadash("ls", whole).split()
+        assert status == 1 and "is under a bind mount" in errors
+    finally:
+        workdir.run("umount", part, whole)
 
 
 def make_many(numbers):
