@@ -157,7 +157,9 @@ These options are for *stage-in* and *stage-out*:
 
 *--move*
 	Remove each file from _SRC_ once its copy is verified and synced. Directories
-	stay, and so does a file that is open for writing in HADAFS. It implies
+	stay, and so do two files that would get the same name. So does a file that is
+	open for writing in HADAFS, unless a server has restarted since its last write:
+	then it is moved, and what is written to it later is lost. It implies
 	*--checksum*, and does not go with *--delete*.
 
 *--detach*

@@ -240,6 +240,50 @@ def test_move_leaves_a_file_that_is_open_for_writing(stage):
     assert contents(stage.far) == {"closed": b"c"}
 
 
+def test_move_takes_neither_of_two_files_with_one_name(stage, direction):
+    source, destination = stage.ends(direction)
+    files = {"one/d/f": b"1", "two/d/f": b"2"}
+    stage.process.call(make_files, source, {**files, "one/d/only": b"o"})
+    complaints = stage.fails(direction, "--move", f"{source}/one/", f"{source}/one/",
+                             f"{source}/two/", destination)
+    assert all(f"{source}/{name}: another source has" in complaints for name in files)
+    assert stage.process.call(contents, source) == files
+    assert stage.process.call(contents, destination) == {"d/only": b"o"}
+
+
+def test_move_of_a_file_onto_itself_leaves_it(start_cluster, top, workdir_on):
+    cluster = start_cluster(export=top, file_system="hadafs", consistency="strict")
+    process = workdir_on(cluster).process()
+    near = process.os.getcwd()
+    process.call(put, "f", b"f")
+    os.symlink(near, cluster.directory / "alias")
+    ended = cluster.hadash("stage-out", "--move", f"{near}/", cluster.directory / "alias",
+                           check=False)
+    assert process.call(contents, ".") == {"f": b"f"}
+    assert ended.returncode == 1 and f"{near}/f: it is its own destination" in ended.stderr
+
+
+def make_links_behind_slow_files(top):
+    """A batch ends at 64 MiB, so the links wait in the last, until a lane is free."""
+    make_files(top, {"z1": b"old", "new": b"new", **{f"slow{n}": blob(16 * KIB) for n in range(8)}})
+    os.link(top / "z1", top / "z2")
+    for number in range(8):
+        os.truncate(top / f"slow{number}", 64 * MIB)
+
+
+def test_link_that_is_replaced_meanwhile_gives_no_other_name_its_content(stage):
+    stage.process.call(make_links_behind_slow_files, stage.near)
+    with stage.start("stage-out", "--bwlimit", "64k", "--exclude=new", f"{stage.near}/",
+                     stage.far) as command:
+        wait_until(lambda: os.listdir(stage.far), "the copy to begin")
+        stage.process.os.rename("new", "z1")
+        ended = command.wait()
+    if ended.returncode:
+        assert f"{stage.near}/z1: it changed" in ended.stderr
+        stage.hadash("stage-out", stage.near / "z2", stage.far)
+    assert get(stage.far / "z2") == b"old"
+
+
 def test_source_that_changes_is_reported_and_not_published(stage, direction):
     source, destination = stage.ends(direction)
     stage.process.call(put, source / "busy", blob(256 * KIB))

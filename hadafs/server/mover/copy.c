@@ -5,6 +5,7 @@
  */
 #include "hadafs/server/mover/content.h"
 #include "hadafs/server/mover/likeness.h"
+#include "lwfs/server/posix/posix.h"
 
 /* A change within one tick of the kernel's clock for files may leave their times as they were. */
 #define CLOCK_TICK (20 * NS_PER_MS)
@@ -118,7 +119,13 @@ static int can_stay(struct work *work, struct copy *copy, struct ends *ends,
 	return time_equal(wanted->mtime, present->mtime);
 }
 
-/* The same, and it brings those up to date. */
+/* The export may have a mount of the group in it, which shows each file's own number. */
+static bool is_one_file(const struct attr *a, const struct attr *b)
+{
+	return a->size == b->size && (a->id.ino ^ b->id.ino) % (UINT64_C(1) << POSIX_INO_BITS) == 0;
+}
+
+/* As can_stay(), and it brings those up to date. */
 static int try_to_keep(struct work *work, struct copy *copy, struct ends *ends)
 {
 	struct side *to = &work->sides.to;
@@ -127,6 +134,8 @@ static int try_to_keep(struct work *work, struct copy *copy, struct ends *ends)
 	if ((copy->job.flags & JOB_IS_NEW) ||
 	    side_look_up(to, copy->job.to, copy->job.new_name, &present))
 		return false;
+	if ((work->errand->head.flags & STAGING_MOVE) && is_one_file(&copy->source, &present))
+		return side_blame(&work->sides.from, -ESAME_FILE);
 	aim(ends, copy, copy->job.new_name);
 	ends->to.id = present.id;
 
@@ -240,11 +249,22 @@ static bool was_moved(struct work *work, const struct copy *copy)
 	       side_look_up(&work->sides.to, copy->job.to, copy->job.new_name, &attr) == 0;
 }
 
+/* A file's other names become links to this copy, so it must be of the file that was listed. */
+static bool has_left_its_links(const struct copy *copy)
+{
+	const struct subject *now = copy->now;
+
+	return (copy->job.flags & JOB_HAS_LINKS) &&
+	       (now->error ? now->error == -ENOENT : !file_id_equal(now->attr.id, copy->job.id));
+}
+
 static int prepare(struct work *work, struct copy *copy)
 {
 	struct sides *sides = &work->sides;
 	AUTO_ENDS(ends);
 
+	if (has_left_its_links(copy))
+		return side_blame(&sides->from, -ESOURCE_CHANGED);
 	if (was_moved(work, copy))
 		return 0;
 

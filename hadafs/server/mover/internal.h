@@ -18,6 +18,8 @@ enum {
 	ENO_GLOBAL,
 	ESERVER_LOST,
 	ELINK_FAILED,
+	ESAME_FILE,
+	ENAME_SHARED,
 };
 
 const char *cause_of(int error);

@@ -32,6 +32,10 @@ const char *cause_of(int error)
 		return "a server that it needs is down; run this again when that is back";
 	case ELINK_FAILED:
 		return "another name of the same file was not copied";
+	case ESAME_FILE:
+		return "it is its own destination, by way of a mount of HADAFS; it was not moved";
+	case ENAME_SHARED:
+		return "another source has the same name; move each to a place of its own";
 	default:
 		return strerrordesc_np(-error) ?: "an unknown error";
 	}

@@ -248,6 +248,22 @@ static void add_origin(struct folder *folder, const struct subject *directory)
 		(struct file_ref){directory->attr.id, path_join(directory->directory.path, name)};
 }
 
+/* Were only the first of two files with one name moved, a second run would write over it. */
+static void refuse_namesakes(const struct sorted *sources)
+{
+	struct subject **each = sources->each;
+
+	for (size_t first = 0, end = 0; first < sources->count; first = end) {
+		bool differ = false;
+
+		while (end < sources->count && strcmp(each[end]->name, each[first]->name) == 0)
+			differ |= !file_id_equal(each[end++]->attr.id, each[first]->attr.id);
+		for (size_t i = first; differ && i < end; i++)
+			if (!each[i]->error && !S_ISDIR(each[i]->attr.mode))
+				each[i]->error = -ENAME_SHARED;
+	}
+}
+
 /* `wanted` may have entries already. */
 static void walk_folder(struct run *run, struct folder *folder, struct listing *wanted)
 {
@@ -263,6 +279,8 @@ static void walk_folder(struct run *run, struct folder *folder, struct listing *
 
 	sort(wanted, &sources);
 	sort(&present, &others);
+	if (stage_has(run->stage, STAGING_MOVE))
+		refuse_namesakes(&sources);
 	for (size_t i = 0; i < sources.count && !stage_must_end(run->stage); i++) {
 		const struct subject *source = sources.each[i];
 

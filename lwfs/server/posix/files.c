@@ -12,6 +12,7 @@
 #include <utlist.h>
 
 #include "core/ticket.h"
+#include "lwfs/server/posix/posix.h"
 
 /* Longer than the coarsest file times. */
 #define SETTLING_TIME 2 /* seconds */
@@ -86,7 +87,8 @@ int files_describe(const struct files *files, int fd, const char *name, struct a
 
 	/* Clients see one device, so the numbers of a file system mounted inside must not clash. */
 	dev_t device = makedev(status.stx_dev_major, status.stx_dev_minor);
-	uint64_t ino = status.stx_ino ^ (device == files->device ? 0 : (uint64_t)device << 40);
+	uint64_t ino =
+		status.stx_ino ^ (device == files->device ? 0 : (uint64_t)device << POSIX_INO_BITS);
 
 	*attr = (struct attr){
 		.id = {ino, stamp_of(files, fd, name, &status, ino)},

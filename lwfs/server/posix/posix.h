@@ -4,6 +4,9 @@
 #include "core/key.h"
 #include "lwfs/server/backend.h"
 
+/* So many low bits of an inode's number are its file system's own. */
+#define POSIX_INO_BITS 40
+
 /* `file_limit` is how many descriptors the process may have. */
 int posix_backend_open(const char *path, const struct key *cluster_key, size_t file_limit,
 		       struct backend **backend);
