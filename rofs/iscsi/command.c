@@ -98,7 +98,7 @@ int session_run_command(struct session *session, const struct pdu *request)
 	struct scsi_outcome outcome;
 
 	/* Unlike an error, a lost connection sends the initiator to another server. */
-	if (!*session->unit.is_sound)
+	if (*session->unit.faults != session->unit.old_faults)
 		return -EIO;
 	execute(session, request->header, &outcome);
 

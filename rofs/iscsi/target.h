@@ -38,7 +38,8 @@ struct visitor {
 struct unit {
 	struct scsi_disk disk;
 	int file;
-	const atomic_bool *is_sound; /* the session ends when this turns false */
+	const atomic_uint *faults; /* the session ends when this is no longer `old_faults` */
+	unsigned old_faults;
 };
 
 struct portal {

@@ -15,7 +15,7 @@
 /* It lasts as long as the store. */
 struct entry {
 	struct copy copy;
-	atomic_bool is_whole; /* as in `copy`, for sessions, which take no lock */
+	atomic_uint faults; /* how often it has been found wanting; sessions read it unlocked */
 	uint64_t fenced_until;
 	UT_hash_handle hh;
 };
@@ -43,7 +43,7 @@ static struct path bytes_path(const struct store *store, const char *id)
 static void set_whole(struct entry *entry, bool is_whole)
 {
 	entry->copy.is_whole = is_whole;
-	entry->is_whole = is_whole;
+	entry->faults += !is_whole;
 }
 
 static int remember(void *context, const struct image *image, bool is_whole)
@@ -361,7 +361,8 @@ int store_judge(struct store *store, const char *id, int file, bool is_whole,
 	return shelf_save(store->directory.text, &entry->copy.image, !is_whole, problem);
 }
 
-int store_enter(struct store *store, const char *id, const atomic_bool **is_whole)
+int store_enter(struct store *store, const char *id, const atomic_uint **faults,
+		unsigned *old_faults)
 {
 	LOCKED(&store->lock);
 	struct entry *entry = find(store, id);
@@ -373,7 +374,8 @@ int store_enter(struct store *store, const char *id, const atomic_bool **is_whol
 	int file = store_read(store, id);
 
 	entry->copy.sessions += file >= 0;
-	*is_whole = &entry->is_whole;
+	*faults = &entry->faults;
+	*old_faults = entry->faults;
 	return file;
 }
 

@@ -65,8 +65,12 @@ int store_read(struct store *store, const char *id);
 int store_judge(struct store *store, const char *id, int file, bool is_whole,
 		struct problem *problem);
 
-/* Opens a whole copy for a session, and returns the descriptor. store_leave() must follow. */
-int store_enter(struct store *store, const char *id, const atomic_bool **is_whole);
+/*
+ * Opens a whole copy for a session, and returns the descriptor. store_leave() must follow. Once
+ * `faults` has moved on from `old_faults`, that file is damaged, even if another has replaced it.
+ */
+int store_enter(struct store *store, const char *id, const atomic_uint **faults,
+		unsigned *old_faults);
 void store_leave(struct store *store, const char *id);
 
 /* Returns the number of sessions. If there are none, it admits none for the next `ns`. */

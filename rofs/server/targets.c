@@ -119,7 +119,7 @@ static enum login_status open_unit(struct portal *portal, const struct visitor *
 		return LOGIN_NOT_FOUND;
 	if (!may_read(visitor, &copy.image))
 		return LOGIN_FORBIDDEN;
-	unit->file = store_enter(server->store, copy.image.id, &unit->is_sound);
+	unit->file = store_enter(server->store, copy.image.id, &unit->faults, &unit->old_faults);
 	if (unit->file < 0)
 		return LOGIN_UNAVAILABLE;
 	unit->disk.blocks = (uint64_t)copy.image.size / SCSI_BLOCK_SIZE;

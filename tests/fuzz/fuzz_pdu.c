@@ -31,10 +31,10 @@ static bool secret_of(struct portal *self UNUSED, const char *user UNUSED,
 static enum login_status open_unit(struct portal *self UNUSED, const struct visitor *visitor,
 				   struct unit *unit)
 {
-	static const atomic_bool is_sound = true;
+	static const atomic_uint faults;
 
 	REQUIRE(strcmp(visitor->target, "closed") != 0);
-	*unit = (struct unit){{BLOCKS, "0123456789abcdef"}, memfd_create("disk", 0), &is_sound};
+	*unit = (struct unit){{BLOCKS, "0123456789abcdef"}, memfd_create("disk", 0), &faults, 0};
 	REQUIRE(!ftruncate(unit->file, BLOCKS * SCSI_BLOCK_SIZE));
 	open_units++;
 	return LOGIN_SUCCESS;

@@ -94,6 +94,21 @@ def test_verify_finds_a_damaged_copy_and_another_server_replaces_it(start_images
     assert images.run("verify", "x").stdout == "rofsd-0: good\nrofsd-1: good\n"
 
 
+def test_session_that_was_idle_during_a_repair_gets_no_damaged_bytes(start_images, source):
+    images = start_images(servers=2)
+    image = images.build(source, "x")
+    place, whole = images.json("url", "x"), images.stored(image).read_bytes()
+    with Initiator(place) as idle:
+        idle.login()
+        damage(images.stored(image), 0)
+        assert images.run("verify", "x", check=False).returncode == 1
+        wait_until(lambda: images.server()["images"] == 1, "the repair")
+        idle.ask_for(0, 1)
+        assert idle.is_dropped()
+    with Initiator(place) as fresh:
+        assert fresh.login().read(0, 1) == whole[:512]
+
+
 def test_damaged_copy_is_neither_spread_nor_served(start_images, source):
     images = start_images(servers=2)
     image = images.build(source, "x")

@@ -102,21 +102,22 @@ static void a_fence_keeps_sessions_out_only_if_there_were_none(void **state UNUS
 	struct image image = version(OLDER, IMAGE_PENDING, 0, 0);
 	struct store *store = open_store("store");
 	AUTO_DRAFT struct draft draft;
-	const atomic_bool *is_whole;
+	const atomic_uint *faults;
+	unsigned old_faults;
 
 	assert_int_equal(draft_start(store, &draft, NULL), 0);
 	assert_int_equal(store_add(store, &image, false, &draft, NULL), 0);
-	assert_int_equal(store_enter(store, image.id, &is_whole), -ENOENT);
+	assert_int_equal(store_enter(store, image.id, &faults, &old_faults), -ENOENT);
 	image.state = IMAGE_PUBLISHED;
 	assert_int_equal(store_merge(store, &image, NULL), 0);
 	for (unsigned sessions = 1; sessions <= 2; sessions++) {
-		assert_int_equal(close(store_enter(store, image.id, &is_whole)), 0);
+		assert_int_equal(close(store_enter(store, image.id, &faults, &old_faults)), 0);
 		assert_int_equal(store_fence(store, image.id, INT64_MAX), sessions);
 	}
 	store_leave(store, image.id);
 	store_leave(store, image.id);
 	assert_int_equal(store_fence(store, image.id, INT64_MAX), 0);
-	assert_int_equal(store_enter(store, image.id, &is_whole), -EAGAIN);
+	assert_int_equal(store_enter(store, image.id, &faults, &old_faults), -EAGAIN);
 	store_close(store);
 }
 
