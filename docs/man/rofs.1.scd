@@ -55,7 +55,8 @@ newest that you may read. A version never changes.
 *rofs mount* _NAME_[:_VERSION_] [*--at* _DIR_]
 	Mounts it on _NAME_ under *mount* in [rofs], or on _DIR_, and prints that path
 	once the files can be read. If you or root have that version mounted there,
-	it counts one more use instead. If it is another version, it fails.
+	it counts one more use instead. It fails if that is another version, or if
+	root's mount does not admit you.
 
 *rofs umount* _NAME_[:_VERSION_]|_DIR_ [*--at* _DIR_] [*--force*]
 	Undoes one of your own mounts. The last of all unmounts, with or without a

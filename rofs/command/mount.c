@@ -52,6 +52,24 @@ static int make_point(struct call *call, struct mount *mount)
 	return 0;
 }
 
+/* Root's mount admits whom the image was for when it was mounted. */
+static int check_joined(struct call *call, const struct mount *joined)
+{
+	const char *point = joined->point.text;
+
+	if (!is_mounted(point))
+		return problem_set(
+			&call->problem, -EXDEV,
+			"%s is mounted in another mount namespace; choose another place with --at",
+			point);
+	if (joined->user != geteuid() && eaccess(point, X_OK))
+		return problem_set(&call->problem, -EACCES,
+				   "cannot enter root's mount on %s: %m; ask for it to be mounted "
+				   "again, or choose another place with --at",
+				   point);
+	return 0;
+}
+
 /* Gives -ESRCH if there is no mount to join. */
 static int join(struct call *call, const struct plan *plan, struct mount *joined)
 {
@@ -71,13 +89,12 @@ static int join(struct call *call, const struct plan *plan, struct mount *joined
 			error = mount_sweep(joined, &call->problem) ?: error;
 	}
 	free(mounts);
-	if (error || is_mounted(joined->point.text))
+	if (error)
 		return error;
-	mount_call(joined, json_pack("{s:s}", "op", "release"), NULL, NULL);
-	return problem_set(
-		&call->problem, -EXDEV,
-		"%s is mounted in another mount namespace; choose another place with --at",
-		joined->point.text);
+	error = check_joined(call, joined);
+	if (error)
+		mount_call(joined, json_pack("{s:s}", "op", "release"), NULL, NULL);
+	return error;
 }
 
 static int check_type(struct call *call, const struct image *image)

@@ -39,9 +39,9 @@ static struct path usual_directory(const char *run_dir, uid_t user)
 }
 
 /* For a user who may not write in run_dir. */
-static struct path spare_directory(const char *run_dir)
+static struct path spare_directory(const char *run_dir, uid_t user)
 {
-	return path_format("/tmp/spillway-rofs-%u-%.8s", geteuid(), short_hash(run_dir).text);
+	return path_format("/tmp/spillway-rofs-%u-%.8s", user, short_hash(run_dir).text);
 }
 
 static bool is_own_directory(const char *path, uid_t user)
@@ -97,8 +97,7 @@ static int lock_if_own(const struct mount *mount)
 int mount_lock(const char *run_dir, struct mount *mount, struct problem *problem)
 {
 	bool is_usual = !mounts_prepare(run_dir);
-	struct path directory =
-		is_usual ? usual_directory(run_dir, geteuid()) : spare_directory(run_dir);
+	struct path directory = (is_usual ? usual_directory : spare_directory)(run_dir, geteuid());
 
 	if (!is_usual && (geteuid() == 0 || !make_own_directory(directory.text)))
 		return problem_set(problem, -EACCES,
@@ -183,23 +182,35 @@ static void list_directory(const char *path, uid_t user, struct mount **mounts, 
 		closedir(listing);
 }
 
-struct mount *mounts_list(const char *run_dir, size_t *count)
+/* Every user's directory in `parent`. The first number in its name is the user's. */
+static void list_users(const char *run_dir, const char *parent,
+		       struct path (*directory_of)(const char *run_dir, uid_t user),
+		       struct mount **mounts, size_t *count)
 {
-	DIR *listing = opendir(path_format("%s/rofs", run_dir).text);
-	struct mount *mounts = NULL;
+	DIR *listing = opendir(parent);
 
-	*count = 0;
 	for (const struct dirent *entry; listing && (entry = readdir(listing));) {
-		uid_t user = (uid_t)strtoul(entry->d_name, NULL, 10);
-		struct path directory = usual_directory(run_dir, user);
+		const char *number = entry->d_name + strcspn(entry->d_name, "0123456789");
+		uid_t user = (uid_t)strtoul(number, NULL, 10);
+		struct path directory = directory_of(run_dir, user);
 
 		if (!strcmp(strrchr(directory.text, '/') + 1, entry->d_name))
-			list_directory(directory.text, user, &mounts, count);
+			list_directory(directory.text, user, mounts, count);
 	}
 	if (listing)
 		closedir(listing);
-	if (geteuid() != 0)
-		list_directory(spare_directory(run_dir).text, geteuid(), &mounts, count);
+}
+
+struct mount *mounts_list(const char *run_dir, size_t *count)
+{
+	struct mount *mounts = NULL;
+
+	*count = 0;
+	list_users(run_dir, path_format("%s/rofs", run_dir).text, usual_directory, &mounts, count);
+	if (geteuid() == 0)
+		list_users(run_dir, "/tmp", spare_directory, &mounts, count);
+	else
+		list_directory(spare_directory(run_dir, geteuid()).text, geteuid(), &mounts, count);
 	return mounts;
 }
 

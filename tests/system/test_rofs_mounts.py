@@ -3,6 +3,7 @@ import errno
 import hashlib
 import json
 import os
+import shutil
 import signal
 import time
 from pathlib import Path
@@ -186,6 +187,32 @@ def test_roots_mount_is_shared_only_with_the_images_audience(images, scratch):
     assert_nothing_is_left(images, image)
     mount.symlink_to(scratch)
     assert "is not a directory" in images.refusal("mount", "x")
+
+
+@needs(root=True)
+def test_user_is_not_given_a_mount_of_roots_that_keeps_them_out(images, scratch):
+    image = images.build(make_tree(scratch / "s", {"f": b"text"}, ALICE), "x", user=ALICE)
+    images.mount("x")
+    images.run("share", "x", PROJECT_GROUP, user=ALICE)
+    assert "cannot enter root's mount" in images.refusal("mount", "x", user=BOB)
+    images.run("umount", "x")
+    assert_nothing_is_left(images, image)
+
+
+@needs(root=True)
+def test_root_finds_the_mounts_of_a_user_who_cannot_write_in_run_dir(images, scratch):
+    image = images.build(make_tree(scratch / "s", {"f": b"text"}), "x", "--share", "everyone")
+    run_dir = images.cluster.directory / "run"
+    mark = hashlib.blake2b(bytes(run_dir), digest_size=16).hexdigest()[:8]
+    shutil.rmtree(run_dir / "rofs")
+    mount = images.mount("x", user=ORDINARY)
+    try:
+        assert [each["path"] for each in images.json("status")["mounts"]] == [str(mount)]
+        images.run("umount", "--all")
+        assert_nothing_is_left(images, image)
+    finally:
+        images.run("umount", "--all", user=ORDINARY)
+        shutil.rmtree(f"/tmp/spillway-rofs-{ORDINARY.uid}-{mark}")
 
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGSTOP], ids=["killed", "silent"])
