@@ -133,10 +133,10 @@ def test_full_hadafs_gets_whole_files(private_mounts, scratch, start_cluster, wo
     cluster = start_cluster(file_system="hadafs", consistency="strict")
     cluster.down()
     cluster.configure("hadafsd-0", store=scratch / "ssd/store")
+    put(scratch / "ssd/filler", bytes(20 * MIB))
     cluster.up()
     stage = Stage(cluster, workdir_on(cluster))
     make_files(stage.far, {"large": FILES["large"], "later/small": b"s"})
-    put(scratch / "ssd/filler", bytes(20 * MIB))
     words = ["stage-in", f"{stage.far}/", stage.near]
     assert f"{stage.near}/large: No space left" in stage.fails(*words)
     assert stage.process.call(contents, ".") == {"later/small": b"s"}
