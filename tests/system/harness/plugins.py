@@ -86,9 +86,10 @@ class Site:
         return commands.run([*launcher, *argv], check=check, **options)
 
     def stage_out(self, name):
-        """Gives a local copy, made by the other node."""
-        self.run("libio", "cp", self.path(name, node=1), self.scratch / f"staged-{name}", node=1)
-        return self.scratch / f"staged-{name}"
+        """Gives a copy on the global file system, asked for by the other node."""
+        copy = self.cluster.export / f"{self._prefix}-{name}"
+        self.cluster.hadash("stage-out", self.path(name, node=1), copy, node=1)
+        return copy
 
     def served(self, counter):
         return sum(server[counter] for server in self.cluster.status()["servers"]
