@@ -27,6 +27,17 @@ def reference(writer, top):
     return top / "formats"
 
 
+def test_the_plugins_keep_parallel_hdf5_apart_from_netcdfs_serial_one(site, program):
+    need_programs("pkg-config")
+    found = commands.run(["pkg-config", "--cflags", "--libs", "hdf5-openmpi"], check=False)
+    need(found.returncode == 0, "parallel HDF5")
+    both = program("mpi_two_builds.c", *found.stdout.split(), "-lnetcdf")
+    assert not site.run("run", both, "local.h5", "local.nc").stderr
+    site.run("run", both, site.path("f.h5"), site.path("f.nc"))
+    for name in "f.h5", "f.nc":
+        commands.run(["h5diff", site.stage_out(name), site.scratch / name.replace("f.", "local.")])
+
+
 @pytest.mark.parametrize("options", [(), ("--no-mount",)], ids=["mounted", "unmounted"])
 @pytest.mark.parametrize("layer", ["ompio", "romio321"])
 @pytest.mark.parametrize("file_system", ["lwfs", "hadafs"])
