@@ -73,8 +73,10 @@ call has returned, so check *H5Fclose*(). Once one has failed, every later read,
 write, flush and close of that file fails too. For a file that is left open at
 exit, the failure is printed on standard error.
 
-HDF5 1.10 crashes at exit after a close has failed. The shim prevents that, and
-so does the driver in a program that links it before HDF5, as pkg-config does.
+HDF5 1.10 crashes at exit after a close or *H5Fflush*() has failed. The shim
+prevents that, and so does the driver in a program that links it before HDF5, as
+pkg-config does. Neither prevents its crash when a write fails in *H5Ocopy*(),
+which *h5repack* and *h5copy* use; that happens on a full local disk too.
 
 # THE NETCDF PLUGIN
 
@@ -89,7 +91,7 @@ nothing stops a second writer.
 
 NetCDF itself ignores a failure of a classic file's last write, and of its
 *close*(2). With the plugin, *nc_close*() returns that _errno_, and the file is
-closed.
+closed. That holds for a diskless file too, which is written at its close.
 
 # VERSIONS
 

@@ -24,6 +24,7 @@ struct door {
 
 	htri_t (*is_hdf5)(const char *name);
 	int (*close_safely)(closer *close, hid_t id);
+	int (*flush_safely)(flusher *flush, hid_t id, H5F_scope_t scope);
 };
 
 extern const struct door hadafs_hdf5_door;

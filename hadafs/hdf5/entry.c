@@ -124,4 +124,5 @@ EXPORTED const struct door hadafs_hdf5_door = {
 	.conceal = conceal,
 	.is_hdf5 = is_hdf5,
 	.close_safely = close_safely,
+	.flush_safely = flush_safely,
 };

@@ -5,7 +5,7 @@
 #include "core/problem.h"
 #include "hadafs/plugin/host.h"
 
-static __thread unsigned closings; /* under way in this thread */
+static __thread unsigned closings; /* and flushes, under way in this thread */
 static __thread bool is_exiting;
 static __thread struct problem held;
 
@@ -72,17 +72,31 @@ int error_end_call(void)
 	return -1;
 }
 
+static int tell_held(hid_t kind, int result)
+{
+	if (--closings || is_exiting || !held.text[0])
+		return result;
+	push(kind, &held);
+	held.text[0] = '\0';
+	return error_end_call();
+}
+
 int close_safely(closer *close, hid_t id)
 {
 	closings++;
 
 	int result = close(id);
 
-	if (--closings || is_exiting || !held.text[0])
-		return result;
-	push(H5E_CLOSEERROR, &held);
-	held.text[0] = '\0';
-	return error_end_call();
+	return tell_held(H5E_CLOSEERROR, result);
+}
+
+int flush_safely(flusher *flush, hid_t id, H5F_scope_t scope)
+{
+	closings++;
+
+	int result = flush(id, scope);
+
+	return tell_held(H5E_CANTFLUSH, result);
 }
 
 static void note_exit(void)
@@ -113,3 +127,10 @@ void errors_prepare_for_exit(void)
 	}
 
 EACH_CLOSER(DEFINE_CLOSER)
+
+EXPORTED herr_t H5Fflush(hid_t id, H5F_scope_t scope)
+{
+	flusher *flush = HOST(H5Fflush, CALLER);
+
+	return flush ? flush_safely(flush, id, scope) : -1;
+}

@@ -138,3 +138,13 @@ static int close_by(closer *close, hid_t id, const void *caller)
 	}
 
 EACH_CLOSER(DEFINE_CLOSER)
+
+EXPORTED herr_t H5Fflush(hid_t id, H5F_scope_t scope)
+{
+	const struct door *door = door_if_open(host_symbol, CALLER);
+	flusher *flush = HOST(H5Fflush, CALLER);
+
+	if (!flush)
+		return -1;
+	return door ? door->flush_safely(flush, id, scope) : flush(id, scope);
+}

@@ -30,7 +30,13 @@
 		own ? own(__VA_ARGS__) : NC_ENOTBUILT;                                             \
 	})
 
-static atomic_bool served[FILE_OF(-1) + 1];
+enum care {
+	LEFT_ALONE,
+	WATCHED, /* it is in memory until its close */
+	SERVED,
+};
+
+static atomic_uchar cares[FILE_OF(-1) + 1];
 
 static bool is_own_version(const void *caller)
 {
@@ -48,12 +54,14 @@ static bool is_own_version(const void *caller)
 	return false;
 }
 
-static bool serves(const char *path, int mode, const void *caller)
+static enum care care_for(const char *path, int mode, const void *caller)
 {
 	struct path inside;
 
-	return !(mode & (NC_DISKLESS | NC_INMEMORY | NC_MMAP)) && route_to_hadafs(path, &inside) &&
-	       is_own_version(caller);
+	if ((mode & (NC_INMEMORY | NC_MMAP)) || !route_to_hadafs(path, &inside) ||
+	    !is_own_version(caller))
+		return LEFT_ALONE;
+	return mode & NC_DISKLESS ? WATCHED : SERVED;
 }
 
 /* A size that the program chose stands. `spare` is for a program that passed no place for one. */
@@ -66,31 +74,31 @@ static size_t *buffer_size(size_t *given, size_t *spare)
 	return size;
 }
 
-static int note_opened(int status, const int *ncid, bool is_served)
+static int note_opened(int status, const int *ncid, enum care care)
 {
 	if (status == NC_NOERR && ncid)
-		served[FILE_OF(*ncid)] = is_served;
+		cares[FILE_OF(*ncid)] = care;
 	return status;
 }
 
 static int create_file(const char *path, int mode, size_t initial_size, size_t *hint, int *ncid,
 		       const void *caller)
 {
-	bool is_served = serves(path, mode, caller);
+	enum care care = care_for(path, mode, caller);
 	size_t spare;
 
-	hint = is_served ? buffer_size(hint, &spare) : hint;
+	hint = care == SERVED ? buffer_size(hint, &spare) : hint;
 	return note_opened(PASS_ON(caller, nc__create, path, mode, initial_size, hint, ncid), ncid,
-			   is_served);
+			   care);
 }
 
 static int open_file(const char *path, int mode, size_t *hint, int *ncid, const void *caller)
 {
-	bool is_served = serves(path, mode, caller);
+	enum care care = care_for(path, mode, caller);
 	size_t spare;
 
-	hint = is_served ? buffer_size(hint, &spare) : hint;
-	return note_opened(PASS_ON(caller, nc__open, path, mode, hint, ncid), ncid, is_served);
+	hint = care == SERVED ? buffer_size(hint, &spare) : hint;
+	return note_opened(PASS_ON(caller, nc__open, path, mode, hint, ncid), ncid, care);
 }
 
 EXPORTED int nc_create(const char *path, int mode, int *ncid)
@@ -134,7 +142,7 @@ static bool means_lost_writes(int error)
  */
 EXPORTED int nc_close(int ncid)
 {
-	bool is_watched = served[FILE_OF(ncid)] && is_classic(ncid, CALLER);
+	bool is_watched = cares[FILE_OF(ncid)] != LEFT_ALONE && is_classic(ncid, CALLER);
 	__auto_type close_file = HOST(nc_close, CALLER);
 
 	if (!close_file)
@@ -150,6 +158,6 @@ int nc_inq_hadafs(int ncid, int *is_served)
 	int status = PASS_ON(CALLER, nc_inq_format, ncid, &(int){0});
 
 	if (status == NC_NOERR && is_served)
-		*is_served = served[FILE_OF(ncid)];
+		*is_served = cares[FILE_OF(ncid)] == SERVED;
 	return status;
 }

@@ -6,7 +6,7 @@ import pytest
 from harness import commands
 from harness.mounts import mount_tmpfs
 from harness.needs import need, need_modules
-from harness.plugins import SHAPE, build_flags
+from harness.plugins import SHAPE, build_flags, tool
 from harness.waiting import wait_until
 
 
@@ -101,6 +101,19 @@ def test_a_full_buffer(small_group, site_on, program, hdf5, netcdf):
     prober = site.process("libio")
     wait_until(lambda: prober.os.statvfs(small_group.mount()).f_bavail == 0, "the server to see")
     writers.assert_all_fail_to_close("No space left on device")
+
+
+@pytest.mark.parametrize("kind, options, message", [
+    ("netCDF-4", ["-h", "64M"], "HDF error"),  # its chunks wait for the flush before the close
+    ("classic", ["-w"], "No space left on device"),  # it is all in memory until the close
+], ids=["flush", "diskless"])
+def test_a_copy_that_overflows_at_its_end_fails_cleanly(small_group, site_on, netcdf, kind, options,
+                                                        message):
+    site = site_on(small_group)
+    netcdf.write_large(site.scratch / "large.nc")
+    ended = site.run("run", tool("nccopy"), "-k", kind, *options, "large.nc", site.path("f.nc"),
+                     check=False)
+    assert ended.returncode == 1 and message in ended.stderr, ended
 
 
 def test_a_dead_server(group, site_on, program, hdf5, netcdf):

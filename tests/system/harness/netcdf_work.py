@@ -36,6 +36,14 @@ def write_sample(path, kind):
     close()
 
 
+def write_large(path):
+    """It has 36 MB."""
+    with netCDF4.Dataset(path, "w", format="NETCDF3_CLASSIC") as file:
+        file.createDimension("time", None)
+        file.createDimension("x", 100_000)
+        file.createVariable("field", "f8", ["time", "x"])[:] = np.ones((45, 100_000))
+
+
 def check_sample(path, kind):
     with netCDF4.Dataset(path) as file:
         assert file.data_model == kind
