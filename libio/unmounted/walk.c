@@ -333,25 +333,50 @@ static int hand_to_kernel(struct walk *walk, struct route *route)
 	return TO_KERNEL;
 }
 
+static int walk_to_end(struct walk *walk, struct site *site, const struct route *route, int flags)
+{
+	walk->site = site;
+	walk->flags = flags;
+	walk->rest = route->path;
+	walk->links = 0;
+	walk->has_been_in = false;
+	site->wants_directory = site->follows = false;
+	start_at_root(walk, NULL);
+
+	int error = *route->path == '/' ? 0 : find_start(walk, route->start);
+
+	while (!error && *skip_slashes(walk->rest))
+		error = take_part(walk);
+	return error;
+}
+
 static int walk_once(struct site *site, struct route *route, int flags)
 {
 	struct walk walk;
+	int error = walk_to_end(&walk, site, route, flags);
 
-	walk.site = site;
-	walk.flags = flags;
-	walk.rest = route->path;
-	walk.links = 0;
-	walk.has_been_in = false;
-	site->wants_directory = site->follows = false;
-	start_at_root(&walk, NULL);
-
-	int error = *route->path == '/' ? 0 : find_start(&walk, route->start);
-
-	while (!error && *skip_slashes(walk.rest))
-		error = take_part(&walk);
 	if (error < 0)
 		return walk.has_been_in ? error : TO_KERNEL;
 	return site->base.volume ? 0 : hand_to_kernel(&walk, route);
+}
+
+/* Off the stack, which may be small: most paths that come here are local ones. */
+static bool links_lead_in(struct visit *visit, const struct route *route, int flags)
+{
+	struct {
+		struct site site;
+		struct walk walk;
+	} *trial = pages_alloc(sizeof(*trial));
+
+	if (!trial)
+		return true;
+	trial->site.visit = visit;
+	walk_to_end(&trial->walk, &trial->site, route, flags);
+
+	bool has_been_in = trial->walk.has_been_in;
+
+	pages_free(trial, sizeof(*trial));
+	return has_been_in;
 }
 
 static bool names_a_volume(const char *path)
@@ -392,7 +417,8 @@ bool route_may_lead_in(struct visit *visit, const struct route *route, int flags
 	if (*path != '/' &&
 	    (route->start == AT_FDCWD ? cwd_may_be_on_volume(visit) : unmounted_owns(route->start)))
 		return true;
-	return *path && (names_a_volume(path) || meets_a_link(route, flags));
+	return *path && (names_a_volume(path) ||
+			 (meets_a_link(route, flags) && links_lead_in(visit, route, flags)));
 }
 
 int site_walk(struct visit *visit, struct route *route, int flags, struct site *site)

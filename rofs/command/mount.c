@@ -116,8 +116,12 @@ int take_hold(struct call *call, struct mount *mount)
 	struct host_label server;
 	int error = call_find(call, &plan.access, &server);
 
-	if (!error && !call->at && top)
+	if (!error && !call->at && top) {
+		mode_t mask = umask(022); /* other users' mounts are reached through it too */
+
 		error = make_directories(top, &call->problem);
+		umask(mask);
+	}
 	error = error ?: find_point(call, call->at, &plan.mount.point);
 
 	AUTO_CLOSE int lock =

@@ -6,7 +6,7 @@ import stat
 
 import pytest
 
-from harness.cases import get, put, run, same
+from harness.cases import get, put, refused, run, same
 from harness.mounts import mounts_under
 
 # A loop is rare, since it takes 80 requests to find.
@@ -134,3 +134,18 @@ def test_empty_mount_point_gets_no_file(start_cluster, scratch):
                      cwd=cluster.mount(), env=cluster.product.libio_env)
     assert sorted(os.listdir(cluster.export)) == ["by-cwd", "by-link"]
     assert not os.listdir(cluster.mount())
+
+
+def test_local_path_through_a_link_needs_little_stack(product, unmounted, program):
+    if product.sanitized:
+        pytest.skip("instrumented code needs more stack")
+    unmounted.run(program("small_stack.c", "-Wl,-z,now"), "/dev/null", "/proc/self/maps")
+
+
+def test_copy_within_a_file_may_not_overlap(unmounted):
+    process = unmounted.process()
+    process.call(put, "f", b"0123456789")
+    fd = process.os.open("f", os.O_RDWR)
+    refused(errno.EINVAL, "an overlap", process.os.copy_file_range, fd, fd, 5, 0, 4)
+    assert process.os.copy_file_range(fd, fd, 1000, 0, 10) == 10
+    same(process.call(get, "f"), b"0123456789" * 2, "content")

@@ -229,16 +229,32 @@ int bridge_append(struct task *task)
 	return error;
 }
 
+/* A copy within a file ends at its present end, and may not overlap. FUSE would see to both. */
+static int fit_copy(struct task *task, struct open *file, uint64_t *length)
+{
+	uint64_t from = task->request->offset, to = task->request->other_offset;
+	struct attr whole;
+	int error = open_describe(task, file, &whole);
+
+	if (error)
+		return error;
+	*length = min(task->request->length, whole.size - min(whole.size, from));
+	return max(from, to) - min(from, to) < *length ? -EINVAL : 0;
+}
+
 int bridge_copy(struct task *task)
 {
 	const struct request *request = task->request;
 	struct open *source = task->call->open, *destination = task->call->other_open;
-	uint64_t length = min(request->length, COPY_MAX);
+	uint64_t length = request->length;
 	uint64_t *done = &task->reply->count;
 	char *buffer = task->call->payload->memory;
 	int error = open_prepare(task, source, OPEN_READ)
 			    ?: open_prepare(task, destination, OPEN_WRITE);
 
+	if (!error && ino_of(&source->file) == ino_of(&destination->file))
+		error = fit_copy(task, source, &length);
+	length = min(length, COPY_MAX);
 	while (!error && *done < length) {
 		ssize_t got = read_range(task, source, buffer, request->offset + *done,
 					 min(length - *done, PAYLOAD_MAX));

@@ -11,6 +11,7 @@ enum {
 
 static unsigned char stack[1 << 16];
 static volatile int fd = -1;
+static const char *path;
 
 static void on_signal(int number)
 {
@@ -18,7 +19,7 @@ static void on_signal(int number)
 
 	(void)number;
 	if (fd >= 0)
-		MUST(write(fd, "x", 1) == 1 && stat("f", &status) == 0);
+		MUST(write(fd, "x", 1) == 1 && stat(path, &status) == 0);
 }
 
 static size_t stack_used_by_handler(void)
@@ -32,16 +33,19 @@ static size_t stack_used_by_handler(void)
 	return sizeof(stack) - untouched;
 }
 
-int main(void)
+/* small_stack WRITTEN LOOKED_AT */
+int main(int argc, char **argv)
 {
 	struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_ONSTACK};
 
+	MUST(argc == 3);
+	path = argv[2];
 	MUST(sigaltstack(&(stack_t){.ss_sp = stack, .ss_size = sizeof(stack)}, NULL) == 0);
 	MUST(sigaction(SIGUSR1, &action, NULL) == 0);
 
 	size_t idle = stack_used_by_handler();
 
-	fd = open("f", O_WRONLY | O_CREAT, 0644);
+	fd = open(argv[1], O_WRONLY | O_CREAT, 0644);
 	MUST(fd >= 0 && stack_used_by_handler() - idle <= 4096 + 512);
 	return 0;
 }
