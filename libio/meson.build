@@ -52,7 +52,7 @@ libio = shared_library('io',
   include_directories: top,
   # libc's headers promise that paths are never NULL, but programs pass NULL to probe the kernel.
   c_args: ['-U_FORTIFY_SOURCE', '-U_FILE_OFFSET_BITS', '-ftls-model=initial-exec',
-           '-fno-delete-null-pointer-checks'],
+           '-fno-delete-null-pointer-checks', '-fno-sanitize=nonnull-attribute'],
   link_args: ['-Wl,--exclude-libs,ALL,--gc-sections,-Bsymbolic-functions',
               '-Wl,-z,now,-z,nodelete,-z,initfirst',
               '-Wl,--version-script=' + meson.current_source_dir() / 'libio.map'],

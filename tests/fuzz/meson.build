@@ -13,7 +13,7 @@ fuzz_targets = {
   'libio_texts': libio_texts,
   'mount_options': lwfs_fuse,
   'pdu': rofs_iscsi,
-  'plugin_route': plugin_support,
+  'plugin_route': plugin_code,
   'reply': lwfs_client,
   'request': lwfs_client,
   'ring': lwfs_client,

@@ -15,8 +15,8 @@ from harness.cluster import Cluster, LocalDirectory
 from harness.gluster import gluster_mounts
 from harness.images import NO_MOUNT, Images
 from harness.needs import need, need_modules, need_programs, need_root
-from harness.places import (HADAFS_SHAPE, LAYOUTS, UNMOUNTED, beyond_the_sample, places_for,
-                            without_a_way_in)
+from harness.places import (HADAFS_SHAPE, LAYOUTS, UNMOUNTED, all_but_one_layout,
+                            all_but_two_variants, beyond_the_sample, places_for, without_a_way_in)
 from harness.product import Product
 from harness.users import ME, ORDINARY
 from harness.workdir import WAYS_IN, Report, Workdir
@@ -28,6 +28,8 @@ COMPILERS = {".c": "gcc", ".cc": "g++", ".f90": "gfortran"}
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", default=False,
                      help="run the long tests, and the others at their full size")
+    parser.addoption("--sparse", action="store_true", default=False,
+                     help="run fewer variants of the tests that run in several places")
     parser.addoption("--reference", action="store_true", default=False,
                      help="use a local directory in place of a cluster, to check the tests")
 
@@ -52,6 +54,10 @@ def pytest_collection_modifyitems(config, items):
     if not config.getoption("--full"):
         leave_out({item for item in items if item.get_closest_marker("long")})
         leave_out(beyond_the_sample(items))
+        leave_out(all_but_two_variants(items, "gluster"))
+    if config.getoption("--sparse"):
+        leave_out(all_but_two_variants(items, "lwfs"))
+        leave_out(all_but_one_layout(items))
 
 
 @pytest.fixture(scope="session")

@@ -130,6 +130,7 @@ def test_metadata_calls_are_bypassed_and_counted(shared_workdir, report, call, r
     assert len(os.listdir(workdir.backing)) == (0 if call is os.unlink else len(names))
 
 
+@pytest.mark.unsanitized  # dd asks aligned_alloc for a size that ASan refuses
 def test_report_has_one_exact_line_for_each_process(shared_workdir, report):
     workdir = shared_workdir("libio")
     writer = workdir.start("dd", "if=/dev/zero", "of=f", "bs=1000", "count=7", env=report.env)

@@ -62,3 +62,22 @@ def beyond_the_sample(items):
         pick = zlib.crc32(name.encode()) % len(group)
         del group[pick if place == "hadafs-local" else -1 - pick]
     return {item for group in variants.values() for item in group}
+
+
+def all_but_two_variants(items, place):
+    """Of a test's variants in `place`, all but two that differ in every respect."""
+    variants = collections.defaultdict(list)
+    for item in items:
+        if parameter(item, "place") == place:
+            variants[item.originalname].append(item)
+    spare = set()
+    for name, group in variants.items():
+        pick = zlib.crc32(name.encode()) % len(group)
+        spare |= set(group) - {group[pick], group[-1 - pick]}
+    return spare
+
+
+def all_but_one_layout(items):
+    """The variants in the layout that a test's name does not pick."""
+    return {item for item in items if parameter(item, "place")
+            == list(LAYOUTS)[zlib.crc32(item.originalname.encode()) % 2]}
