@@ -16,12 +16,15 @@ from harness.gluster import gluster_mounts
 from harness.images import NO_MOUNT, Images
 from harness.needs import need, need_modules, need_programs, need_root
 from harness.places import (HADAFS_SHAPE, LAYOUTS, UNMOUNTED, all_but_one_layout,
-                            all_but_two_variants, beyond_the_sample, places_for, without_a_way_in)
+                            all_but_two_variants, beyond_the_sample, is_among, places_for,
+                            without_a_way_in)
 from harness.product import Product
 from harness.users import ME, ORDINARY
 from harness.workdir import WAYS_IN, Report, Workdir
 
 HERE = Path(__file__).resolve().parent
+COSTLY = ("test_bench", "test_server_failures", "test_staging*", "test_rofs_mounts", "test_hdf5",
+          "test_netcdf", "test_format*", "test_spillway_command", "test_hadash_groups")
 COMPILERS = {".c": "gcc", ".cc": "g++", ".f90": "gfortran"}
 
 
@@ -29,7 +32,7 @@ def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", default=False,
                      help="run the long tests, and the others at their full size")
     parser.addoption("--sparse", action="store_true", default=False,
-                     help="run fewer variants of the tests that run in several places")
+                     help="run fewer variants of the costly tests")
     parser.addoption("--reference", action="store_true", default=False,
                      help="use a local directory in place of a cluster, to check the tests")
 
@@ -58,6 +61,7 @@ def pytest_collection_modifyitems(config, items):
     if config.getoption("--sparse"):
         leave_out(all_but_two_variants(items, "lwfs"))
         leave_out(all_but_one_layout(items))
+        leave_out(all_but_two_variants([item for item in items if is_among(item, COSTLY)], None))
 
 
 @pytest.fixture(scope="session")
