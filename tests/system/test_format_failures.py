@@ -103,6 +103,7 @@ def test_a_full_buffer(small_group, site_on, program, hdf5, netcdf):
     writers.assert_all_fail_to_close("No space left on device")
 
 
+@pytest.mark.unsanitized  # a diskless file grows by realloc, which is too slow under ASan
 @pytest.mark.parametrize("kind, options, message", [
     ("netCDF-4", ["-h", "64M"], "HDF error"),  # its chunks wait for the flush before the close
     ("classic", ["-w"], "No space left on device"),  # it is all in memory until the close

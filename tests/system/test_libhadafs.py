@@ -91,7 +91,8 @@ def test_calls(group, start_case, name):
     "one_thread_has_one_socket",
     "a_read_sees_another_threads_write",
     "a_lock_or_strict_shows_another_connections_write",
-    "a_child_forked_among_threads_uses_every_handle",
+    # ASan's allocator is not safe in the child of a process with threads.
+    pytest.param("a_child_forked_among_threads_uses_every_handle", marks=pytest.mark.unsanitized),
     "a_killed_writer_loses_nothing",
     "exit_releases_locks_after_the_writes",
     "a_signal_ends_the_wait_for_a_lock",

@@ -179,7 +179,7 @@ struct open {
 	pthread_mutex_t opening; /* for the handles */
 	struct handle hold;
 	atomic_bool is_marked;
-	atomic_uint marked_after; /* so many connections to the home */
+	atomic_uint marked_after; /* so many sessions with the home */
 	atomic_bool has_written;
 	atomic_bool has_locked;
 	struct pin pin;

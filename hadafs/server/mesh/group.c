@@ -29,8 +29,11 @@ static void log_change(struct client *client, int error)
 {
 	struct member *member = container_of(client, struct member, client);
 	long number = member - member->group->members;
+	const struct channel *first = client->channels[0];
 
-	member->connections += !error;
+	if (!error && first &&
+	    atomic_exchange(&member->incarnation, first->incarnation) != first->incarnation)
+		member->sessions++;
 	if (atomic_exchange(&member->last_outcome, error) == error)
 		return;
 	if (error == -ENOENT || error == -EKEYREJECTED)

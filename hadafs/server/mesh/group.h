@@ -53,7 +53,8 @@ struct member {
 	_Atomic uint64_t away_until;
 	atomic_int last_outcome; /* of connecting */
 	atomic_bool has_our_opens;
-	atomic_uint connections;	   /* made so far; after a new one it may have restarted */
+	_Atomic uint64_t incarnation;	   /* of the first channel */
+	atomic_uint sessions;		   /* so far; after a new one it may have restarted */
 	struct unclosed *_Atomic unclosed; /* tokens whose CLOSE it may have missed */
 };
 
