@@ -12,6 +12,7 @@
 
 #include "core/credential.h"
 #include "core/payload.h"
+#include "core/transport.h"
 #include "core/wait.h"
 
 #define FRAME_BODY_MAX (32 * KIB)
@@ -63,6 +64,9 @@ struct link_ops {
 	/* Who is at the other end, if the kernel knows; else -EOPNOTSUPP. */
 	int (*peer)(struct link *link, struct credential *credential);
 
+	/* The address of the other end. */
+	int (*origin)(struct link *link, struct sockaddr_storage *origin);
+
 	/* Makes the link fail. This one may be called while another thread uses it. */
 	void (*sever)(struct link *link);
 
@@ -77,9 +81,10 @@ struct link {
 	int *descriptor; /* if set, where receive() puts one that comes, in the place of -1 */
 };
 
-/* A TCP or Unix socket address. */
+/* An IP or Unix socket address. Verbs use a server's IP address and port too. */
 struct address {
 	socklen_t length;
+	enum transport transport;
 	struct sockaddr_storage socket;
 };
 

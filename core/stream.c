@@ -377,6 +377,13 @@ static int stream_peer(struct link *link, struct credential *credential)
 	return credential_of_peer(link->fd, credential);
 }
 
+static int stream_origin(struct link *link, struct sockaddr_storage *origin)
+{
+	socklen_t size = sizeof(*origin);
+
+	return getpeername(link->fd, (struct sockaddr *)origin, &size) < 0 ? -errno : 0;
+}
+
 static void stream_sever(struct link *link)
 {
 	shutdown(link->fd, SHUT_RDWR);
@@ -402,6 +409,7 @@ static const struct link_ops stream_ops = {
 	.receive_piece = stream_receive_piece,
 	.is_quiet = stream_is_quiet,
 	.peer = stream_peer,
+	.origin = stream_origin,
 	.sever = stream_sever,
 	.close = stream_close,
 };

@@ -277,6 +277,19 @@ static int apply_text(struct config *config, const char *path, const char *text,
 	return error;
 }
 
+static void spread_transport(struct config *config)
+{
+	struct service_config *services[] = {&config->lwfs.service, &config->hadafs.service};
+	enum transport transport = config->cluster.transport;
+
+	for (size_t i = 0; i < ARRAY_SIZE(services); i++) {
+		hostlist_set_transport(&services[i]->servers, transport);
+		for (size_t server = 0; server < services[i]->servers.count; server++)
+			services[i]->server[server].listen.transport = transport;
+	}
+	hostlist_set_transport(&config->hadafs.mesh, transport);
+}
+
 int config_parse(const char *path, const char *text, size_t size, struct config *config,
 		 struct problem *problem)
 {
@@ -286,6 +299,8 @@ int config_parse(const char *path, const char *text, size_t size, struct config 
 		error = apply_text(config, path, text, size, problem);
 	if (error)
 		config_free(config);
+	else
+		spread_transport(config);
 	return error;
 }
 

@@ -24,19 +24,13 @@ enum consistency {
 	CONSISTENCY_ASYNC,
 };
 
-enum transport_choice {
-	TRANSPORT_AUTO,
-	TRANSPORT_TCP,
-	TRANSPORT_VERBS,
-};
-
 /* [cluster] */
 struct cluster_config {
 	char *key;     /* the key file; /etc/spillway/key */
 	char *run_dir; /* pid files and the servers' Unix sockets; /run/spillway */
 	char *log_dir; /* NULL: daemons log to stderr, mounts to syslog */
 	enum log_level log_level;
-	enum transport_choice transport;
+	enum transport transport;
 	long node;	  /* this node's number, which picks its server; -1: go by the host name */
 	unsigned lease;	  /* seconds that a session outlives its last connection; 60 */
 	bool fuse;	  /* whether this node mounts; yes */

@@ -25,7 +25,7 @@ int host_resolve(const struct host *host, struct address *address, struct proble
 		chosen = chosen->ai_next;
 	if (chosen->ai_family != AF_INET)
 		chosen = found;
-	*address = (struct address){.length = chosen->ai_addrlen};
+	*address = (struct address){.length = chosen->ai_addrlen, .transport = host->transport};
 	memcpy(&address->socket, chosen->ai_addr, chosen->ai_addrlen);
 	freeaddrinfo(found);
 	return 0;

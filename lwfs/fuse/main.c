@@ -18,7 +18,8 @@ static int take_config(const struct config *config, struct mount_source *source,
 		config->path, source->servers->count ? "export" : "servers");
 }
 
-static int take_operand(char *operand, struct mount_source *source, struct problem *problem)
+static int take_operand(char *operand, enum transport transport, struct mount_source *source,
+			struct problem *problem)
 {
 	static struct hostlist servers;
 	char *path = strstr(operand, ":/");
@@ -31,13 +32,18 @@ static int take_operand(char *operand, struct mount_source *source, struct probl
 	for (char *end = path + strlen(path) - 1; end > path && *end == '/'; end--)
 		*end = '\0';
 	source->export = path;
-	return hostlist_parse(operand, LWFS_DEFAULT_PORT, &servers, problem);
+
+	int error = hostlist_parse(operand, LWFS_DEFAULT_PORT, &servers, problem);
+
+	if (!error)
+		hostlist_set_transport(&servers, transport);
+	return error;
 }
 
 static int find_export(const struct config *config, char *operand, struct mount_source *source,
 		       struct problem *problem)
 {
-	int error = operand ? take_operand(operand, source, problem)
+	int error = operand ? take_operand(operand, config->cluster.transport, source, problem)
 			    : take_config(config, source, problem);
 
 	if (!error)
