@@ -29,6 +29,7 @@ lwfs_client = declare_dependency(
 lwfs_server = declare_dependency(
   link_with: static_library('lwfs-server',
     files(
+      'server/accounts.c',
       'server/greeting.c',
       'server/posix/attrs.c',
       'server/posix/backend.c',

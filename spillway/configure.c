@@ -28,6 +28,8 @@ static const char model[] =
 	"run_dir = /run/spillway\n"
 	"# Without this, daemons log to stderr and mounts to syslog.\n"
 	"log_dir = /var/log/spillway\n"
+	"# What servers keep over a restart, such as the records of jobs.\n"
+	"state_dir = /var/lib/spillway\n"
 	"# error, warning, info or debug.\n"
 	"#log_level = info\n"
 	"transport = tcp\n"
@@ -130,6 +132,7 @@ static void start_from_model(struct draft *draft)
 	set_path(draft, "cluster", "key", "key");
 	set_path(draft, "cluster", "run_dir", "run");
 	set_path(draft, "cluster", "log_dir", "log");
+	set_path(draft, "cluster", "state_dir", "state");
 	set_path(draft, "lwfs", "export", "global");
 	for (const struct part *part = parts; part->name; part++) {
 		set_path(draft, part->name, "mount", part->name);

@@ -108,6 +108,18 @@ struct path role_path(const struct server_role *role, const char *directory, con
 	return path_format("%s/%s-%ld.%s", directory, role->kind.name, role->index, suffix);
 }
 
+int role_make_state_dir(const struct server_role *role, struct path *path, struct problem *problem)
+{
+	const char *state_dir = role->config.cluster.state_dir;
+
+	*path = path_format("%s/%s-%ld", state_dir, role->kind.name, role->index);
+	mkdir(state_dir, 0755);
+	if (mkdir(path->text, 0700) < 0 && errno != EEXIST)
+		return problem_set(problem, -errno, "can't create %s: %m; check state_dir in %s",
+				   path->text, role->config.path);
+	return 0;
+}
+
 int role_hold_pid_file(const struct server_role *role, struct problem *problem)
 {
 	const char *run_dir = role->config.cluster.run_dir;

@@ -32,6 +32,9 @@ int role_settle(struct server_role *role, const struct hostlist *servers, struct
 /* As DIRECTORY/lwfsd-0.SUFFIX. */
 struct path role_path(const struct server_role *role, const char *directory, const char *suffix);
 
+/* Makes its own directory in state_dir, as lwfsd-0, which only its user may enter. */
+int role_make_state_dir(const struct server_role *role, struct path *path, struct problem *problem);
+
 int role_hold_pid_file(const struct server_role *role, struct problem *problem);
 
 /* Opens, or opens again, its file in log_dir, if there is one. */

@@ -45,6 +45,7 @@ static const struct setting cluster_settings[] = {
 	SETTING(cluster_config, key, setting_path, .fallback = "/etc/spillway/key"),
 	SETTING(cluster_config, run_dir, setting_path, .fallback = "/run/spillway"),
 	SETTING(cluster_config, log_dir, setting_path),
+	SETTING(cluster_config, state_dir, setting_path, .fallback = "/var/lib/spillway"),
 	SETTING(cluster_config, log_level, setting_choice, .fallback = "info",
 		.words = log_level_names),
 	SETTING(cluster_config, transport, setting_choice, .fallback = "auto",

@@ -59,6 +59,10 @@ yes|no
 *log_dir* = _PATH_
 	Where logs go. Without it, daemons log to standard error and mounts to syslog.
 
+*state_dir* = _PATH_
+	Where each server keeps what outlives a restart, in a directory of its own
+	name. The default is _/var/lib/spillway_.
+
 *log_level* = error|warning|info|debug
 	The default is info.
 

@@ -271,16 +271,25 @@ int bridge_open(struct bridge *bridge, const struct config *config, struct probl
 int bridge_open_at(struct bridge *bridge, const struct config *config, size_t index,
 		   struct problem *problem)
 {
-	const struct hostlist *servers = &hadafs_service(config)->servers;
+	return bridge_open_server(bridge, config, hadafs_service(config), index, problem);
+}
+
+int bridge_open_server(struct bridge *bridge, const struct config *config,
+		       const struct service_config *service, size_t index, struct problem *problem)
+{
+	const struct hostlist *servers = &service->servers;
 	size_t issuer = index;
 
 	if (index >= servers->count)
 		return problem_set(problem, -ENXIO, "%s lacks it; copy the servers' list there",
 				   config->path);
+	bridge->service = service;
 
-	int error =
-		prepare_hadafs(bridge, config, problem) ?: find_issuer(bridge, &issuer, problem);
+	int error = service == hadafs_service(config)
+			    ? prepare_hadafs(bridge, config, problem)
+			    : prepare(bridge, config, config->lwfs.export, problem);
 
+	error = error ?: find_issuer(bridge, &issuer, problem);
 	if (!error && (error = try_server(bridge, &servers->hosts[index], false, problem)))
 		bridge_close(bridge);
 	return error;

@@ -24,6 +24,10 @@ int bridge_open(struct bridge *bridge, const struct config *config, struct probl
 int bridge_open_at(struct bridge *bridge, const struct config *config, size_t index,
 		   struct problem *problem);
 
+/* The same, to server `index` of either service. */
+int bridge_open_server(struct bridge *bridge, const struct config *config,
+		       const struct service_config *service, size_t index, struct problem *problem);
+
 /* The same with a forwarding server of LWFS, which is waited for as its mount would. */
 int bridge_open_lwfs(struct bridge *bridge, const struct config *config, struct problem *problem);
 void bridge_close(struct bridge *bridge);

@@ -23,6 +23,7 @@ struct connection {
 	bool greeted;
 	bool flushing;			 /* the link holds the remainder of a reply */
 	_Atomic uint64_t login_deadline; /* 0 after login */
+	uint64_t queued_at; /* since when its next request has waited; 0 if it has not */
 	uint8_t challenge[CHALLENGE_SIZE];
 	struct connection *prev, *next;
 };

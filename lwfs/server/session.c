@@ -24,6 +24,7 @@ void sessions_init(struct sessions *sessions, struct backend *backend)
 		.vacated = PTHREAD_COND_INITIALIZER,
 		.backend = backend,
 	};
+	accounts_init(&sessions->accounts);
 }
 
 void sessions_count(struct sessions *sessions, struct server_status *status)
@@ -42,6 +43,7 @@ static void session_put(struct session *session)
 		next = channel->next;
 		free(channel);
 	}
+	account_put(session->accounts, session->account);
 	free(session);
 }
 
@@ -56,6 +58,12 @@ static struct session *find_session(struct sessions *sessions, const struct logi
 	session = calloc(1, sizeof(*session));
 	if (!session)
 		return NULL;
+	session->accounts = &sessions->accounts;
+	session->account = account_get(session->accounts, credential->uid, login->job);
+	if (!session->account) {
+		free(session);
+		return NULL;
+	}
 	session->id = login->session;
 	session->credential = session->squashed = *credential;
 	credential_squash_root(&session->squashed);

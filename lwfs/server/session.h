@@ -9,6 +9,7 @@
 #include <uthash.h>
 
 #include "lwfs/handshake.h"
+#include "lwfs/server/accounts.h"
 #include "lwfs/server/backend.h"
 
 struct server_channel {
@@ -28,6 +29,8 @@ struct session {
 	struct credential credential; /* as its tickets have it */
 	struct credential squashed;   /* with nobody in the place of root */
 	char job[JOB_NAME_SIZE];
+	struct account *account;
+	struct accounts *accounts; /* that it came from */
 	struct server_channel *channels;
 	struct server_open *opens;
 	unsigned connections;
@@ -59,6 +62,7 @@ struct sessions {
 	struct server_open *by_token;
 	struct server_open *kept;
 	struct backend *backend;
+	struct accounts accounts;
 };
 
 void sessions_init(struct sessions *sessions, struct backend *backend);
