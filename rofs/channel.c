@@ -97,7 +97,7 @@ int channel_receive_bytes(struct channel *channel, char **bytes, size_t *size)
 	return error;
 }
 
-int channel_send(struct channel *channel, json_t *message)
+int message_send(struct channel *channel, json_t *message)
 {
 	AUTO_FREE char *text = json_dumps(message, JSON_COMPACT);
 
@@ -105,7 +105,7 @@ int channel_send(struct channel *channel, json_t *message)
 	return text ? channel_send_bytes(channel, text, strlen(text)) : -ENOMEM;
 }
 
-int channel_receive(struct channel *channel, json_t **message)
+int message_receive(struct channel *channel, json_t **message)
 {
 	AUTO_FREE char *text = NULL;
 	size_t size;

@@ -28,10 +28,10 @@ struct channel {
 void channel_close(struct channel *channel);
 
 /* Takes over `message`. */
-int channel_send(struct channel *channel, json_t *message);
+int message_send(struct channel *channel, json_t *message);
 
 /* The caller releases `*message`, which is an object. */
-int channel_receive(struct channel *channel, json_t **message);
+int message_receive(struct channel *channel, json_t **message);
 
 /* A run of bytes is sent in pieces of any size, and ends with an empty one. */
 int channel_send_piece(struct channel *channel, const void *bytes, size_t size);

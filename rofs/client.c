@@ -39,7 +39,7 @@ int client_await(struct client *client, json_t **reply, struct problem *problem)
 {
 	for (;;) {
 		AUTO_JSON json_t *message = NULL;
-		int error = channel_receive(&client->channel, &message);
+		int error = message_receive(&client->channel, &message);
 		json_int_t number = json_get_number(message, "errno");
 
 		if (error)
@@ -58,9 +58,9 @@ int client_await(struct client *client, json_t **reply, struct problem *problem)
 	}
 }
 
-int client_call(struct client *client, json_t *request, json_t **reply, struct problem *problem)
+int rofs_call(struct client *client, json_t *request, json_t **reply, struct problem *problem)
 {
-	int error = channel_send(&client->channel, request);
+	int error = message_send(&client->channel, request);
 
 	return error ? client_explain(client, error, problem)
 		     : client_await(client, reply, problem);
@@ -78,9 +78,9 @@ static int greet(struct client *client, const struct address *address, uint64_t 
 
 	if (error)
 		return client_explain(client, error, problem);
-	error = client_call(client,
-			    json_pack("{s:s, s:i}", "op", "hello", "version", CONTROL_VERSION),
-			    &reply, problem);
+	error = rofs_call(client,
+			  json_pack("{s:s, s:i}", "op", "hello", "version", CONTROL_VERSION),
+			  &reply, problem);
 	if (!error && json_get_hex(reply, "challenge", challenge, CHALLENGE_SIZE) != CHALLENGE_SIZE)
 		return client_explain(client, -EPROTO, problem);
 	return error;
@@ -107,13 +107,13 @@ static int log_in(struct client *client, const struct identity *identity,
 	random_fill(nonce, sizeof(nonce));
 	ticket_prove(&ticket->secret, PROVER_CLIENT, challenge, nonce, sizeof(nonce), proof);
 
-	int error = client_call(client,
-				json_pack("{s:s, s:b, s:o, s:o, s:o}", "op", "login", "peer",
-					  identity->kind == IDENTITY_PEER, "claim",
-					  json_hex(ticket->claim, ticket->claim_size), "nonce",
-					  json_hex(nonce, sizeof(nonce)), "proof",
-					  json_hex(proof, sizeof(proof))),
-				&reply, problem);
+	int error = rofs_call(client,
+			      json_pack("{s:s, s:b, s:o, s:o, s:o}", "op", "login", "peer",
+					identity->kind == IDENTITY_PEER, "claim",
+					json_hex(ticket->claim, ticket->claim_size), "nonce",
+					json_hex(nonce, sizeof(nonce)), "proof",
+					json_hex(proof, sizeof(proof))),
+			      &reply, problem);
 
 	ticket_prove(&ticket->secret, PROVER_SERVER, challenge, nonce, sizeof(nonce), proof);
 	if (!error && (json_get_hex(reply, "proof", theirs, sizeof(theirs)) != sizeof(theirs) ||
@@ -166,7 +166,7 @@ int client_ask(const struct host *host, json_t *request, uint64_t timeout_ns, js
 	int error = dial(&client, host, timeout_ns, challenge, problem);
 
 	if (!error)
-		return client_call(&client, request, reply, problem);
+		return rofs_call(&client, request, reply, problem);
 	json_decref(request);
 	return error;
 }
@@ -186,7 +186,7 @@ static bool fetch_ticket(const char *socket, struct ticket *ticket)
 
 	if (address_of_path(socket, &address) ||
 	    greet(&client, &address, CLIENT_PATIENCE, challenge, NULL) ||
-	    client_call(&client, json_pack("{s:s}", "op", "ticket"), &reply, NULL))
+	    rofs_call(&client, json_pack("{s:s}", "op", "ticket"), &reply, NULL))
 		return false;
 	ssize_t size = json_get_hex(reply, "claim", ticket->claim, sizeof(ticket->claim));
 

@@ -44,7 +44,7 @@ int client_open_any(struct client *client, const struct hostlist *servers, size_
 		    const struct identity *identity, struct problem *problem);
 
 /* Sends `request`, which it takes over, and awaits the reply. `reply` may be NULL. */
-int client_call(struct client *client, json_t *request, json_t **reply, struct problem *problem);
+int rofs_call(struct client *client, json_t *request, json_t **reply, struct problem *problem);
 
 /* Only awaits. A refusal gives the server's own error and words. */
 int client_await(struct client *client, json_t **reply, struct problem *problem);

@@ -59,7 +59,7 @@ int run_build(struct call *call)
 	error = error ?: call_connect_to_change(call, &client);
 	if (error)
 		return error;
-	error = channel_send(&client.channel,
+	error = message_send(&client.channel,
 			     json_pack("{s:s, s:b, s:s, s:I, s:o}", "op", "build", "quick",
 				       call->quick, "label", label_text(&call->label).text,
 				       "audience", audience, "directory",

@@ -38,9 +38,9 @@ int run_list(struct call *call)
 	int error = call_connect(call, home_server(&call->config), &client);
 
 	error = error
-			?: client_call(&client,
-				       json_pack("{s:s, s:b}", "op", "list", "pending", call->all),
-				       &reply, &call->problem);
+			?: rofs_call(&client,
+				     json_pack("{s:s, s:b}", "op", "list", "pending", call->all),
+				     &reply, &call->problem);
 	if (error)
 		return error;
 	json_array_foreach(json_object_get(reply, "records"), i, record) {
@@ -61,11 +61,10 @@ static int change(struct call *call, const char *operation, json_int_t audience,
 	int error = call_connect_to_change(call, &client);
 
 	error = error
-			?: client_call(&client,
-				       json_pack("{s:s, s:s, s:I}", "op", operation, "label",
-						 label_text(&call->label).text, "audience",
-						 audience),
-				       &reply, &call->problem);
+			?: rofs_call(&client,
+				     json_pack("{s:s, s:s, s:I}", "op", operation, "label",
+					       label_text(&call->label).text, "audience", audience),
+				     &reply, &call->problem);
 	return error ?: print_outcome(call, verb, reply);
 }
 
@@ -122,9 +121,9 @@ static json_t *verify_on(const struct call *call, size_t server, const struct id
 				&problem);
 
 	error = error
-			?: client_call(&client,
-				       json_pack("{s:s, s:s}", "op", "verify", "id", image->id),
-				       NULL, &problem);
+			?: rofs_call(&client,
+				     json_pack("{s:s, s:s}", "op", "verify", "id", image->id), NULL,
+				     &problem);
 	show_progress(NULL);
 	if (!call->json)
 		print_line("rofsd-%zu: %s", server, error ? problem.text : "good");

@@ -61,10 +61,10 @@ int call_find(struct call *call, struct access *access, struct host_label *serve
 	int error = call_connect(call, home_server(&call->config), &client);
 
 	error = error
-			?: client_call(&client,
-				       json_pack("{s:s, s:s}", "op", "find", "label",
-						 label_text(&call->label).text),
-				       &reply, &call->problem);
+			?: rofs_call(&client,
+				     json_pack("{s:s, s:s}", "op", "find", "label",
+					       label_text(&call->label).text),
+				     &reply, &call->problem);
 	if (error)
 		return error;
 	*server = client.server;

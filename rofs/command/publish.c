@@ -89,7 +89,7 @@ static int send_image(struct call *call, struct client *client, int file, uint64
 	free(buffer);
 	digest_finish(&digest, text);
 	error = error ?: channel_send_piece(&client->channel, NULL, 0);
-	error = error ?: channel_send(&client->channel, json_pack("{s:s}", "digest", text));
+	error = error ?: message_send(&client->channel, json_pack("{s:s}", "digest", text));
 	return client_explain(client, error, &call->problem);
 }
 
@@ -115,11 +115,11 @@ int run_publish(struct call *call)
 	error = error ?: recognise(call, file, (uint64_t)status.st_size, &type);
 	error = error ?: call_connect_to_change(call, &client);
 	error = error
-			?: client_call(&client,
-				       json_pack("{s:s, s:s, s:I, s:s}", "op", "publish", "label",
-						 label_text(&call->label).text, "audience",
-						 audience, "type", image_type_names[type]),
-				       NULL, &call->problem);
+			?: rofs_call(&client,
+				     json_pack("{s:s, s:s, s:I, s:s}", "op", "publish", "label",
+					       label_text(&call->label).text, "audience", audience,
+					       "type", image_type_names[type]),
+				     NULL, &call->problem);
 	error = error ?: send_image(call, &client, file, (uint64_t)status.st_size);
 	error = error ?: client_await(&client, &reply, &call->problem);
 	return error ?: print_outcome(call, "Published", reply);

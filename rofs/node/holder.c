@@ -269,9 +269,9 @@ static void serve_caller(struct holder *self)
 
 	if (!self->listener.accept(&self->listener, &channel.link) &&
 	    !channel.link->ops->peer(channel.link, &caller) &&
-	    !channel_send(&channel, json_pack("{s:i}", "format", NOTE_FORMAT)) &&
-	    !channel_receive(&channel, &request))
-		channel_send(&channel, answer(self, caller.uid, request));
+	    !message_send(&channel, json_pack("{s:i}", "format", NOTE_FORMAT)) &&
+	    !message_receive(&channel, &request))
+		message_send(&channel, answer(self, caller.uid, request));
 	channel_close(&channel);
 }
 

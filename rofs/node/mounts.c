@@ -244,11 +244,11 @@ static int converse(struct channel *channel, const json_t *request, uint64_t pat
 
 	channel->patience = patience;
 
-	int error = channel_receive(channel, &greeting);
+	int error = message_receive(channel, &greeting);
 
 	channel->patience = WORK_PATIENCE;
-	error = error ?: channel_send(channel, json_incref((json_t *)request));
-	error = error ?: channel_receive(channel, answer);
+	error = error ?: message_send(channel, json_incref((json_t *)request));
+	error = error ?: message_receive(channel, answer);
 	return error == -ECONNRESET || error == -EPIPE ? -ESRCH : error;
 }
 

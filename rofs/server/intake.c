@@ -201,12 +201,12 @@ int on_publish(struct visit *visit)
 	int error = type < 0 ? visit_malformed(visit) : describe(visit, &image);
 
 	error = error ?: draft_start(visit->server->store, &draft, &visit->problem);
-	error = error ?: channel_send(&visit->channel, json_object());
+	error = error ?: message_send(&visit->channel, json_object());
 	if (error)
 		return error;
 	error = receive_bytes(visit->server, &visit->channel, NULL, &draft, &image,
 			      &visit->problem);
-	if (channel_receive(&visit->channel, &seal) || error)
+	if (message_receive(&visit->channel, &seal) || error)
 		return error ?: visit_malformed(visit);
 	if (!image.size || image.size % IMAGE_BLOCK_SIZE ||
 	    strcmp(json_get_text(seal, "digest") ?: "", image.digest) != 0)

@@ -34,7 +34,7 @@ static int call_peer(struct server *server, size_t peer, struct client *client, 
 
 	client->channel.patience = PEER_PATIENCE;
 	if (!error)
-		return client_call(client, request, reply, problem);
+		return rofs_call(client, request, reply, problem);
 	json_decref(request);
 	return error;
 }
@@ -103,7 +103,7 @@ int on_fetch(struct visit *visit)
 
 	if (!buffer)
 		return problem_set(&visit->problem, -ENOENT, "no server has a whole copy");
-	int error = channel_send(&visit->channel, json_object());
+	int error = message_send(&visit->channel, json_object());
 
 	for (ssize_t length = 1; !error && length > 0;) {
 		length = read(file, buffer, FRAME_BULK_MAX);

@@ -25,7 +25,7 @@ static int send_news(struct visit *visit, const char *kind, const char *format, 
 
 	vsnprintf(words.text, sizeof(words.text), format, arguments);
 
-	int error = channel_send(&visit->channel, json_pack("{s:b, s:o}", "news", true, kind,
+	int error = message_send(&visit->channel, json_pack("{s:b, s:o}", "news", true, kind,
 							    json_text(words.text)));
 
 	return error ? problem_set(&visit->problem, -ECANCELED, "the caller has left") : 0;
@@ -213,7 +213,7 @@ static int answer(struct visit *visit, handler *handle, bool *is_broken)
 	AUTO_JSON json_t *request = NULL;
 	AUTO_JSON json_t *reply = json_object();
 
-	*is_broken = channel_receive(&visit->channel, &request);
+	*is_broken = message_receive(&visit->channel, &request);
 	if (*is_broken)
 		return -EPROTO;
 	visit->request = request;
@@ -223,7 +223,7 @@ static int answer(struct visit *visit, handler *handle, bool *is_broken)
 
 	int error = handle(visit);
 
-	*is_broken = channel_send(&visit->channel,
+	*is_broken = message_send(&visit->channel,
 				  error ? json_pack("{s:i, s:o}", "errno", -error, "error",
 						    json_text(visit->problem.text))
 					: json_incref(reply));
