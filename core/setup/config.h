@@ -26,9 +26,10 @@ enum consistency {
 
 /* [cluster] */
 struct cluster_config {
-	char *key;     /* the key file; /etc/spillway/key */
-	char *run_dir; /* pid files and the servers' Unix sockets; /run/spillway */
-	char *log_dir; /* NULL: daemons log to stderr, mounts to syslog */
+	char *key;	 /* the key file; /etc/spillway/key */
+	char *run_dir;	 /* pid files and the servers' Unix sockets; /run/spillway */
+	char *log_dir;	 /* NULL: daemons log to stderr, mounts to syslog */
+	char *state_dir; /* what servers keep over a restart; /var/lib/spillway */
 	enum log_level log_level;
 	enum transport transport;
 	long node;	  /* this node's number, which picks its server; -1: go by the host name */
