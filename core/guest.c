@@ -2,8 +2,11 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
+#include <stdatomic.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
+#include <unwind.h>
 
 #include "core/util.h"
 
@@ -45,4 +48,77 @@ int guest_adopt(int fd, uint64_t *cookie)
 bool guest_still_owns(int fd, uint64_t cookie)
 {
 	return cookie && cookie_of(fd) == cookie;
+}
+
+#define TENANCY_MARK 59 /* a real-time signal */
+
+static _Atomic uint32_t serials[1 << 16]; /* by descriptor */
+
+int tenancy_begin(struct tenancy *tenancy, int *fd, bool guest)
+{
+	static _Atomic uint32_t last_serial;
+
+	*tenancy = (struct tenancy){.fd = *fd};
+	if (!guest)
+		return 0;
+
+	long high = syscall(SYS_fcntl, *fd, F_DUPFD_CLOEXEC, first_number());
+
+	if (high < 0 || syscall(SYS_fcntl, high, F_SETSIG, TENANCY_MARK) < 0)
+		return -errno;
+	syscall(SYS_close, *fd);
+	*fd = (int)high;
+	*tenancy = (struct tenancy){*fd, ++last_serial ?: ++last_serial};
+	serials[(size_t)*fd % ARRAY_SIZE(serials)] = tenancy->serial;
+	return 0;
+}
+
+bool tenancy_holds(const struct tenancy *tenancy)
+{
+	if (tenancy->fd < 0 || !tenancy->serial)
+		return tenancy->fd >= 0;
+	return serials[(size_t)tenancy->fd % ARRAY_SIZE(serials)] == tenancy->serial &&
+	       syscall(SYS_fcntl, tenancy->fd, F_GETSIG) == TENANCY_MARK;
+}
+
+void tenancy_end(struct tenancy *tenancy)
+{
+	if (tenancy_holds(tenancy))
+		syscall(SYS_close, tenancy->fd);
+	tenancy->fd = -1;
+}
+
+static atomic_bool is_early;
+
+void guest_set_early(bool early)
+{
+	is_early = early;
+}
+
+static _Unwind_Reason_Code look_for_signal(struct _Unwind_Context *frame, void *found)
+{
+	_Unwind_GetIPInfo(frame, found);
+	return *(int *)found ? _URC_END_OF_STACK : _URC_NO_REASON;
+}
+
+/*
+ * A handler runs with its signal blocked, unless it has asked not to. Many threads block signals
+ * too, so then the stack is searched for a frame that was interrupted.
+ */
+bool guest_may_allocate(void)
+{
+	sigset_t blocked = {0};
+	stack_t stack;
+	int found = 0;
+
+	if (is_early || (sigaltstack(NULL, &stack) == 0 && (stack.ss_flags & SS_ONSTACK)))
+		return false;
+	pthread_sigmask(SIG_BLOCK, NULL, &blocked);
+	for (int signal = 1; signal < NSIG; signal++) {
+		if (sigismember(&blocked, signal) == 1) {
+			_Unwind_Backtrace(look_for_signal, &found);
+			break;
+		}
+	}
+	return !found;
 }

@@ -37,3 +37,26 @@ int guest_move_aside(int fd);
 int guest_adopt(int fd, uint64_t *cookie);
 
 bool guest_still_owns(int fd, uint64_t cookie);
+
+/*
+ * A descriptor that is no socket, and so has no cookie. It is marked with a signal that it never
+ * sends, which tells it from the program's files; a table tells it from the guest's later ones.
+ */
+struct tenancy {
+	int fd;
+	uint32_t serial; /* 0 if it needs no guarding */
+};
+
+/* For a guest, moves `*fd` aside. The tenancy has it even after an error. */
+int tenancy_begin(struct tenancy *tenancy, int *fd, bool guest);
+bool tenancy_holds(const struct tenancy *tenancy);
+
+/* Closes the descriptor, if it is still the same. */
+void tenancy_end(struct tenancy *tenancy);
+
+/*
+ * Whether the caller may use malloc and dlopen. It may not in a signal handler, which might have
+ * interrupted either, or while guest_set_early() says that libc has yet to start.
+ */
+bool guest_may_allocate(void);
+void guest_set_early(bool early);

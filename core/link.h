@@ -28,6 +28,13 @@ struct frame {
 	uint32_t bulk_length;
 	const void *body;
 	const void *bulk; /* only for sending */
+
+	/*
+	 * A request may say how much bulk data its reply can bring, and where that will be wanted,
+	 * if it is known. The place is then the link's until the reply has come or the link is closed.
+	 */
+	uint32_t reply_room;
+	void *reply_place;
 };
 
 struct link;
@@ -76,9 +83,11 @@ struct link_ops {
 
 struct link {
 	const struct link_ops *ops;
-	int fd;		 /* to watch with poll or epoll */
+	int fd;		 /* for a server to watch with poll or epoll */
 	bool is_local;	 /* a reply can carry its payload's descriptor */
 	int *descriptor; /* if set, where receive() puts one that comes, in the place of -1 */
+	bool is_verbs;
+	int verbs_error; /* why it is a socket, though its server offers verbs; or 0 */
 };
 
 /* An IP or Unix socket address. Verbs use a server's IP address and port too. */
@@ -91,7 +100,12 @@ struct address {
 /* A path that starts with '@' is in the abstract name space. */
 int address_of_path(const char *path, struct address *address);
 
-/* With `guest`, the link protects itself as core/guest.h describes. */
+bool address_is_loopback(const struct address *address);
+
+/*
+ * It takes verbs only for TRANSPORT_VERBS, as a listener does. With `guest`, the link protects
+ * itself as core/guest.h describes.
+ */
 int link_connect(const struct address *address, bool guest, struct waiter *waiter,
 		 struct link **link);
 
@@ -100,6 +114,10 @@ struct listener {
 
 	/* Gives -EAGAIN if no one is waiting. */
 	int (*accept)(struct listener *listener, struct link **link);
+
+	/* The links that it gave must have been closed. */
+	void (*close)(struct listener *listener);
+	void *state;
 };
 
 int listener_open(const struct address *address, struct listener *listener);

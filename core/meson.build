@@ -1,3 +1,5 @@
+subdir('verbs')
+
 # What LIBIO also links. It runs inside other people's programs, so it stays small.
 core_wire = static_library('core-wire',
   files(
@@ -11,8 +13,9 @@ core_wire = static_library('core-wire',
     'ticket.c',
     'wait.c',
   ),
+  verbs_sources,
   include_directories: top,
-  dependencies: [sodium.partial_dependency(compile_args: true), threads],
+  dependencies: [sodium.partial_dependency(compile_args: true), threads, verbs_headers],
 )
 
 subdir('setup')

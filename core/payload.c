@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <string.h>
 
 #include "core/pages.h"
 
@@ -54,6 +55,21 @@ void payload_clear(struct payload *payload)
 	payload->has_descriptor = false;
 	payload_flatten(payload);
 	payload_filled(payload, 0);
+}
+
+int payload_take(struct payload *payload, void *buffer, size_t length)
+{
+	if (payload->data) {
+		memcpy(buffer, payload->data, length);
+		return payload_skip(payload, length);
+	}
+	if (read(payload->pipe[0], buffer, length) == (ssize_t)length) {
+		payload->length -= length;
+		return 0;
+	}
+	close_pipe(payload);
+	payload_filled(payload, 0);
+	return -EIO;
 }
 
 int payload_skip(struct payload *payload, size_t length)

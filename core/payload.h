@@ -41,6 +41,9 @@ static inline void payload_filled(struct payload *payload, size_t length)
 /* Moves the bytes from the pipe, if that is where they are, to memory. */
 int payload_flatten(struct payload *payload);
 
+/* Moves the first `length` bytes to `buffer`. */
+int payload_take(struct payload *payload, void *buffer, size_t length);
+
 /* Drops the first `length` bytes. */
 int payload_skip(struct payload *payload, size_t length);
 

@@ -1,4 +1,4 @@
-/* Making and accepting TCP and Unix connections. */
+/* Making and accepting TCP and Unix connections. Those by verbs are passed on. */
 #include <errno.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
@@ -8,6 +8,7 @@
 
 #include "core/guest.h"
 #include "core/stream.h"
+#include "core/verbs/verbs.h"
 
 #define SOCKET_FLAGS (SOCK_NONBLOCK | SOCK_CLOEXEC)
 
@@ -32,7 +33,7 @@ static void set_option(int fd, int level, int name, int value)
 	setsockopt(fd, level, name, &value, sizeof(value));
 }
 
-static bool is_loopback(const struct address *address)
+bool address_is_loopback(const struct address *address)
 {
 	const struct sockaddr_in *four = (const struct sockaddr_in *)&address->socket;
 	const struct sockaddr_in6 *six = (const struct sockaddr_in6 *)&address->socket;
@@ -58,7 +59,7 @@ static int new_socket(const struct address *address)
 
 	/* Nothing is congested there, and BBR would pace it. On a network the site's choice holds.
 	 */
-	if (is_loopback(address))
+	if (address_is_loopback(address))
 		setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, "reno", strlen("reno"));
 	return fd;
 }
@@ -86,6 +87,9 @@ static int finish_connecting(int fd, struct waiter *waiter)
 int link_connect(const struct address *address, bool guest, struct waiter *waiter,
 		 struct link **link)
 {
+	if (address->transport == TRANSPORT_VERBS)
+		return verbs_connect(address, guest, waiter, link);
+
 	uint64_t cookie = 0;
 	AUTO_CLOSE int fd = new_socket(address);
 
@@ -119,8 +123,16 @@ static int accept_stream(struct listener *listener, struct link **link)
 	return error;
 }
 
+static void close_socket(struct listener *listener)
+{
+	close(listener->fd);
+}
+
 int listener_open(const struct address *address, struct listener *listener)
 {
+	if (address->transport == TRANSPORT_VERBS)
+		return verbs_listen(address, listener);
+
 	AUTO_CLOSE int fd = new_socket(address);
 
 	if (fd < 0)
@@ -129,6 +141,6 @@ int listener_open(const struct address *address, struct listener *listener)
 	if (bind(fd, (const struct sockaddr *)&address->socket, address->length) < 0 ||
 	    listen(fd, SOMAXCONN) < 0)
 		return -errno;
-	*listener = (struct listener){.fd = take_fd(&fd), .accept = accept_stream};
+	*listener = (struct listener){.fd = take_fd(&fd), .accept = accept_stream, .close = close_socket};
 	return 0;
 }

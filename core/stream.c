@@ -10,10 +10,10 @@
 #include <poll.h>
 #include <sys/uio.h>
 
+#include "core/frame.h"
 #include "core/guest.h"
 #include "core/pages.h"
 #include "core/passing.h"
-#include "core/wire.h"
 
 #define INPUT_SIZE (64 * KIB)
 
@@ -69,27 +69,14 @@ static void put_header(uint8_t header[STREAM_HEADER_SIZE], const struct frame *f
 {
 	struct wire wire = wire_over(header, STREAM_HEADER_SIZE);
 
-	wire_put32(&wire, frame->body_length);
-	wire_put32(&wire, frame->bulk_length);
-	wire_put64(&wire, frame->id);
-	wire_put16(&wire, frame->type);
-	wire_put16(&wire, frame->flags);
-	wire_put32(&wire, frame->status);
+	frame_header_put(&wire, frame);
 }
 
 static int get_header(const char *header, struct frame *frame)
 {
 	struct wire wire = wire_over(header, STREAM_HEADER_SIZE);
 
-	frame->body_length = wire_get32(&wire);
-	frame->bulk_length = wire_get32(&wire);
-	frame->id = wire_get64(&wire);
-	frame->type = wire_get16(&wire);
-	frame->flags = wire_get16(&wire);
-	frame->status = wire_get32(&wire);
-	if (frame->body_length > FRAME_BODY_MAX || frame->bulk_length > FRAME_BULK_MAX)
-		return -EMSGSIZE;
-	return 0;
+	return frame_header_get(&wire, frame);
 }
 
 /* Uses up `parts` as it goes, so that after an error they say what is left. */

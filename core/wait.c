@@ -66,9 +66,8 @@ static int64_t next_tick(struct waiter *waiter)
 }
 
 /* Sleeps for one tick at most. Other signals are held that long, so that EINTR tells of ours. */
-static int sleep_on(int fd, short events, uint64_t ns, struct waiter *waiter)
+static int sleep_on(struct pollfd *watched, size_t count, uint64_t ns, struct waiter *waiter)
 {
-	struct pollfd watched = {.fd = fd, .events = events};
 	struct timespec span = {.tv_nsec = (long)ns};
 	sigset_t mask;
 
@@ -79,22 +78,27 @@ static int sleep_on(int fd, short events, uint64_t ns, struct waiter *waiter)
 				sigaddset(&mask, signal);
 	}
 
-	int ready = ppoll(&watched, 1, &span, waiter->heeds_signals ? &mask : NULL);
+	int ready = ppoll(watched, count, &span, waiter->heeds_signals ? &mask : NULL);
 
 	waiter->signalled |= ready < 0 && errno == EINTR && waiter->heeds_signals;
 	return ready > 0;
 }
 
+int wait_a_tick(struct pollfd *watched, size_t count, struct waiter *waiter)
+{
+	int64_t tick = next_tick(waiter);
+
+	return tick < 0 ? (int)tick : sleep_on(watched, count, (uint64_t)tick, waiter);
+}
+
 int wait_for_fd(int fd, short events, struct waiter *waiter)
 {
-	for (;;) {
-		int64_t tick = next_tick(waiter);
+	struct pollfd watched = {.fd = fd, .events = events};
+	int ready;
 
-		if (tick < 0)
-			return (int)tick;
-		if (sleep_on(fd, events, (uint64_t)tick, waiter))
-			return 0;
-	}
+	while ((ready = wait_a_tick(&watched, 1, waiter)) == 0)
+		;
+	return min(ready, 0);
 }
 
 int wait_for_time(uint64_t ns, struct waiter *waiter)
@@ -106,7 +110,7 @@ int wait_for_time(uint64_t ns, struct waiter *waiter)
 
 		if (tick < 0)
 			return (int)tick;
-		sleep_on(-1, 0, min((uint64_t)tick, end - now), waiter);
+		sleep_on(NULL, 0, min((uint64_t)tick, end - now), waiter);
 	}
 	return 0;
 }

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include <poll.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdbool.h>
@@ -38,6 +39,9 @@ bool signal_is_stopping(int signal);
 int wait_for_fd(int fd, short events, struct waiter *waiter);
 int wait_for_mutex(pthread_mutex_t *mutex, struct waiter *waiter);
 int wait_for_time(uint64_t ns, struct waiter *waiter);
+
+/* Sleeps for one tick at most. Returns 1 if any of them is ready, else as those do. */
+int wait_a_tick(struct pollfd *watched, size_t count, struct waiter *waiter);
 
 /* Sets how long this process's threads spin; 0 turns it off. */
 void spin_set_limit(uint64_t ns);

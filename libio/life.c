@@ -45,7 +45,9 @@ static __attribute__((constructor)) void start(int count, char **arguments, char
 	guest_make_room();
 	pthread_atfork(NULL, NULL, start_in_child);
 	calls_start();
+	guest_set_early(true);
 	unmounted_start();
+	guest_set_early(false);
 }
 
 bool life_has_ended(void)

@@ -13,10 +13,13 @@
 #define SESSION_CHANNELS_MAX 512
 #define JOB_NAME_SIZE 128
 
+/* The server listens for verbs too, at the same address and port. */
+#define FEATURE_VERBS 1
+
 /* Both sides send one. The magic and the version lead in every version. */
 struct hello {
 	uint32_t version;
-	uint64_t features; /* none is defined; unknown ones are ignored */
+	uint64_t features; /* unknown ones are ignored */
 	uint8_t boot_id[16];
 	uint8_t challenge[CHALLENGE_SIZE];
 };

@@ -299,6 +299,7 @@ int request_encode(const struct request *request, void *body, size_t room, struc
 		.body_length = (uint32_t)wire_used(&wire),
 		.bulk = request->data,
 		.bulk_length = request->data_length,
+		.reply_room = request->op == OP_READ ? (uint32_t)request->length : 0,
 	};
 	return wire.failed ? -ENAMETOOLONG : vet_own_request(frame);
 }

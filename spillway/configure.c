@@ -32,6 +32,7 @@ static const char model[] =
 	"state_dir = /var/lib/spillway\n"
 	"# error, warning, info or debug.\n"
 	"#log_level = info\n"
+	"# tcp, verbs, or auto: verbs where both ends have them.\n"
 	"transport = tcp\n"
 	"# With no, this node mounts nothing, and LIBIO serves the mount paths by itself.\n"
 	"#fuse = yes\n"
@@ -258,6 +259,18 @@ static void plan_consistency(struct draft *draft, const struct part *part, const
 	}
 }
 
+/* On one machine, lent descriptors would leave verbs nothing to carry. */
+static void plan_transport(struct draft *draft, const char *wanted)
+{
+	if (!strcmp(wanted, transport_name(draft->before.cluster.transport)))
+		return;
+	draft->changed_by = "--transport";
+	set(draft, "cluster", "transport", wanted);
+	if (!strcmp(wanted, transport_name(TRANSPORT_VERBS)) &&
+	    draft->before.hadafs.pass_descriptors)
+		set(draft, "hadafs", "pass_descriptors", "no");
+}
+
 static void note_ports(struct draft *draft)
 {
 	for (const struct part *part = parts; part->name; part++) {
@@ -284,10 +297,8 @@ static void apply_wishes(struct draft *draft, const struct wishes *wishes)
 		draft->changed_by = "--export";
 		set(draft, "lwfs", "export", wishes->export);
 	}
-	if (wishes->transport && draft->before.cluster.transport != TRANSPORT_TCP) {
-		draft->changed_by = "--transport";
-		set(draft, "cluster", "transport", wishes->transport);
-	}
+	if (wishes->transport)
+		plan_transport(draft, wishes->transport);
 }
 
 /* An option must reach every node, and a config that the user has changed is not ours to edit. */

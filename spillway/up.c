@@ -50,7 +50,7 @@ static const char help[] =
 	"  --nodes N           client nodes, each with its own mounts (default 1)\n"
 	"  --consistency MODE  close (default), strict, or async: close for LWFS\n"
 	"  --export PATH       serve this directory (default DIR/global)\n"
-	"  --transport NAME    tcp (default)\n"
+	"  --transport NAME    tcp (default), auto, or verbs with the --address of an RDMA device\n"
 	"  --address IP        where the servers listen (default 127.0.0.1)\n"
 	"  --no-mount          start only the servers, for programs that have LIBIO\n";
 
@@ -84,14 +84,14 @@ static int take_consistency(const char *value, struct wishes *wishes)
 
 static int take_transport(const char *value, struct wishes *wishes)
 {
-	if (!strcasecmp(value, "verbs")) {
-		log_error("--transport verbs is not in this version; use tcp");
-		return EXIT_FAILURE;
+	for (enum transport each = TRANSPORT_AUTO; each <= TRANSPORT_VERBS; each++) {
+		if (strcasecmp(value, transport_name(each)) == 0) {
+			wishes->transport = transport_name(each);
+			return 0;
+		}
 	}
-	if (strcasecmp(value, "tcp") != 0)
-		return command_bad_usage(COMMAND, "--transport takes tcp, not \"%s\"", value);
-	wishes->transport = "tcp";
-	return 0;
+	return command_bad_usage(COMMAND, "--transport takes tcp, verbs or auto, not \"%s\"",
+				 value);
 }
 
 static int take_address(const char *value, struct wishes *wishes)

@@ -4,6 +4,7 @@
 
 #include "core/setup/log.h"
 #include "core/setup/path.h"
+#include "core/verbs/verbs.h"
 #include "hadafs/server/bridge/bridge.h"
 #include "hadafs/server/mesh/answers.h"
 #include "hadafs/server/mesh/gossip.h"
@@ -45,6 +46,9 @@ static int join_mesh(const struct hadafs_settings *settings, struct bridge *brid
 	if (error)
 		return problem_set(problem, error, "can't start: %s", strerror(-error));
 	error = server_listen(bridge->mesh, &settings->mesh[group->self]);
+	if (verbs_explain(error))
+		return problem_set(problem, error, "can't listen for the mesh by verbs: %s",
+				   verbs_explain(error));
 	if (error)
 		return problem_set(problem, error,
 				   "can't listen for the group's other servers: %s; check [hadafs] "

@@ -1,8 +1,24 @@
 #include "lwfs/client/dial.h"
 
 #include <errno.h>
+#include <stdatomic.h>
 
+#include "core/guest.h"
 #include "core/random.h"
+#include "core/verbs/verbs.h"
+
+/* With TRANSPORT_AUTO: how long verbs may take, and how long they rest after they failed. */
+#define UPGRADE_LIMIT (3 * NS_PER_SECOND)
+#define UPGRADE_PAUSE (60 * NS_PER_SECOND)
+
+/* Servers share these, by their address. */
+static struct setback {
+	_Atomic uint64_t until;
+	atomic_int error;
+} setbacks[61];
+
+static atomic_bool last_is_verbs;
+static atomic_int last_verbs_error;
 
 int converse(struct link *link, struct frame *frame, struct waiter *waiter)
 {
@@ -19,8 +35,8 @@ int converse(struct link *link, struct frame *frame, struct waiter *waiter)
 	return error;
 }
 
-int dial(const struct address *address, bool guest, struct waiter *waiter, struct link **link,
-	 struct hello *hello)
+static int greet(const struct address *address, bool guest, struct waiter *waiter,
+		 struct link **link, struct hello *hello)
 {
 	uint8_t body[128];
 	struct wire wire = wire_over(body, sizeof(body));
@@ -45,6 +61,81 @@ int dial(const struct address *address, bool guest, struct waiter *waiter, struc
 		*link = NULL;
 	}
 	return error;
+}
+
+static struct setback *setback_of(const struct address *address)
+{
+	const uint8_t *bytes = (const uint8_t *)&address->socket;
+	size_t place = 0;
+
+	for (size_t i = 0; i < address->length; i++)
+		place = (place * 256 + bytes[i]) % ARRAY_SIZE(setbacks);
+	return &setbacks[place];
+}
+
+/* Puts verbs in the place of the socket, or else leaves it the time to log in. */
+static int upgrade(struct address address, bool guest, struct waiter *waiter, struct link **link,
+		   struct hello *hello)
+{
+	struct setback *setback = setback_of(&address);
+	uint64_t deadline = waiter->deadline;
+	struct hello second;
+	struct link *better;
+	int error = clock_now() < setback->until ? setback->error : verbs_prepare(guest);
+	uint64_t now = clock_now();
+
+	if (error || (deadline && now >= deadline))
+		return error ?: -ETIMEDOUT;
+	address.transport = TRANSPORT_VERBS;
+	waiter->deadline = now + min(UPGRADE_LIMIT, deadline ? (deadline - now) / 2 : UINT64_MAX);
+	error = greet(&address, guest, waiter, &better, &second);
+	waiter->deadline = deadline;
+	if (error && error != -EINTR) {
+		setback->error = error = verbs_explain(error) ? error : VERBS_NO_ANSWER;
+		setback->until = clock_now() + UPGRADE_PAUSE;
+	}
+	if (error)
+		return error;
+	(*link)->ops->close(*link);
+	*link = better;
+	*hello = second;
+	return 0;
+}
+
+int dial(const struct address *address, bool guest, struct waiter *waiter, struct link **link,
+	 struct hello *hello)
+{
+	int error = greet(address, guest, waiter, link, hello);
+
+	if (error == VERBS_NOT_NOW) {
+		struct address socket = *address;
+
+		socket.transport = TRANSPORT_TCP;
+		error = greet(&socket, guest, waiter, link, hello);
+		if (!error)
+			(*link)->verbs_error = VERBS_NOT_NOW;
+	}
+	if (error || address->transport != TRANSPORT_AUTO || !(hello->features & FEATURE_VERBS) ||
+	    address->socket.ss_family == AF_UNIX || address_is_loopback(address))
+		return error;
+	error = upgrade(*address, guest, waiter, link, hello);
+	(*link)->verbs_error = error;
+	return 0;
+}
+
+bool link_is_stopgap(const struct link *link)
+{
+	return link->verbs_error == VERBS_NOT_NOW && guest_may_allocate();
+}
+
+struct transport_report transport_of(const struct link *link)
+{
+	bool is_verbs = link ? link->is_verbs : last_is_verbs;
+
+	return (struct transport_report){
+		transport_name(is_verbs ? TRANSPORT_VERBS : TRANSPORT_TCP),
+		verbs_explain(link ? link->verbs_error : last_verbs_error),
+	};
 }
 
 int log_in(struct link *link, const struct hello *hello, struct login login,
@@ -76,6 +167,8 @@ int log_in(struct link *link, const struct hello *hello, struct login login,
 	if (error)
 		return error;
 	*incarnation = wire_get64(&wire);
+	last_is_verbs = link->is_verbs;
+	last_verbs_error = link->verbs_error;
 
 	const uint8_t *theirs = wire_take(&wire, PROOF_SIZE);
 

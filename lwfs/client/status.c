@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "core/setup/resolve.h"
+#include "core/verbs/verbs.h"
 #include "lwfs/client/dial.h"
 
 int explain_dial_failure(const struct host *host, int error, uint32_t version,
@@ -10,6 +11,9 @@ int explain_dial_failure(const struct host *host, int error, uint32_t version,
 {
 	struct host_label label = host_label(host);
 
+	if (verbs_explain(error))
+		return problem_set(problem, error, "can't reach %s by verbs: %s", label.text,
+				   verbs_explain(error));
 	switch (error) {
 	case -ECONNREFUSED:
 		return problem_set(

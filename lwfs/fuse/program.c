@@ -142,10 +142,6 @@ static int prepare(struct mounter *self)
 	struct mount_source source = {0};
 	int error = find_source(self, &source) ?: choose_consistency(self) ?: find_point(self);
 
-	if (!error && config->cluster.transport == TRANSPORT_VERBS)
-		error = problem_set(&self->problem, -EINVAL,
-				    "%s: this build has no verbs transport; set transport = tcp",
-				    config->path);
 	settings->export = source.export;
 	error = error ?: keyfile_load(key, &settings->key, &self->problem);
 	error = error ?: probe_servers(source.servers, source.first, key, settings, &self->problem);

@@ -13,6 +13,7 @@ static int on_hello(struct server *server, struct connection *connection, const 
 	struct hello ours = {.version = PROTOCOL_VERSION};
 	int error = hello_get(frame, &theirs);
 
+	ours.features |= server->offers_verbs ? FEATURE_VERBS : 0;
 	random_fill(connection->challenge, CHALLENGE_SIZE);
 	memcpy(ours.challenge, connection->challenge, CHALLENGE_SIZE);
 	memcpy(ours.boot_id, server->boot_id, sizeof(ours.boot_id));

@@ -52,6 +52,7 @@ struct server {
 	atomic_bool stopping;
 	struct server_listener listeners[SERVER_LISTENERS_MAX];
 	atomic_uint listener_count;
+	atomic_bool offers_verbs;
 
 	pthread_mutex_t mutex; /* for the lists of connections and of workers */
 	struct connection *connections;

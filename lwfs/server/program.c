@@ -7,6 +7,7 @@
 #include "core/setup/command.h"
 #include "core/setup/daemon.h"
 #include "core/setup/resolve.h"
+#include "core/verbs/verbs.h"
 #include "lwfs/server/server.h"
 
 struct daemon {
@@ -43,10 +44,6 @@ static int prepare(struct daemon *self)
 		return problem_set(&self->problem, -EINVAL, "%s: [%s] has no \"%s\"; add it",
 				   config->path, program->section,
 				   self->settings.export ? "servers" : program->served);
-	if (config->cluster.transport == TRANSPORT_VERBS)
-		return problem_set(&self->problem, -EINVAL,
-				   "%s: this build has no verbs transport; set transport = tcp",
-				   config->path);
 	if (role_settle(&self->role, &service->servers, &self->problem))
 		return -EINVAL;
 	self->settings.key = self->role.key;
@@ -71,6 +68,12 @@ static void listen_locally(struct daemon *self)
 		log_warning("can't listen on %s: %s", path.text, strerror(-error));
 }
 
+static int explain_verbs(struct daemon *self, int error)
+{
+	return problem_set(&self->problem, error, "can't listen on %s by verbs: %s",
+			   host_label(&self->listen).text, verbs_explain(error));
+}
+
 static int start(struct daemon *self)
 {
 	struct host_label label = host_label(&self->listen);
@@ -84,6 +87,8 @@ static int start(struct daemon *self)
 	if (error)
 		return problem_set(&self->problem, error, "can't start: %s", strerror(-error));
 	error = server_listen(self->server, &self->address);
+	if (verbs_explain(error))
+		return explain_verbs(self, error);
 	if (error)
 		return problem_set(&self->problem, error,
 				   "can't listen on %s: %s; check [%s] servers in %s", label.text,
@@ -163,7 +168,9 @@ static int serve(struct daemon *self)
 
 static int check(struct daemon *self)
 {
-	int error = self->program->check(&self->role, &self->problem);
+	int lack = self->address.transport == TRANSPORT_VERBS ? verbs_prepare(false) : 0;
+	int error = lack ? explain_verbs(self, lack)
+			 : self->program->check(&self->role, &self->problem);
 
 	if (!error)
 		role_print_approval(&self->role);

@@ -6,6 +6,8 @@
 #include <sys/eventfd.h>
 #include <utlist.h>
 
+#include "core/setup/log.h"
+#include "core/verbs/verbs.h"
 #include "lwfs/server/internal.h"
 
 #define LOGIN_LIMIT (10 * NS_PER_SECOND)
@@ -31,7 +33,7 @@ static void read_boot_id(uint8_t id[16])
 static void server_free(struct server *server)
 {
 	for (unsigned i = 0; i < server->listener_count; i++)
-		close(server->listeners[i].listener.fd);
+		server->listeners[i].listener.close(&server->listeners[i].listener);
 	close_at_exit(&server->epoll);
 	close_at_exit(&server->stop_event);
 	free(server->export);
@@ -79,7 +81,7 @@ void server_reconfigure(struct server *server, const struct server_settings *set
 	server->lease = settings->lease;
 }
 
-int server_listen(struct server *server, const struct address *address)
+static int add_listener(struct server *server, const struct address *address)
 {
 	if (server->listener_count == SERVER_LISTENERS_MAX)
 		return -EMFILE;
@@ -92,6 +94,28 @@ int server_listen(struct server *server, const struct address *address)
 	entry->watched.kind = WATCHED_LISTENER;
 	server->listener_count++;
 	return server_watch(server, EPOLL_CTL_ADD, entry->listener.fd, EPOLLIN, &entry->watched);
+}
+
+int server_listen(struct server *server, const struct address *address)
+{
+	struct address socket = *address, verbs = *address;
+	bool insists = address->transport == TRANSPORT_VERBS;
+
+	socket.transport = TRANSPORT_TCP;
+	verbs.transport = TRANSPORT_VERBS;
+	if (!insists && (address->transport == TRANSPORT_TCP || address_is_loopback(address) ||
+			 address->socket.ss_family == AF_UNIX))
+		return add_listener(server, &socket);
+
+	/* Verbs come first, so that no client takes the server for one without them. */
+	int error = add_listener(server, &verbs);
+
+	server->offers_verbs = !error;
+	if (error && insists)
+		return error;
+	if (error && error != VERBS_NO_DEVICE && error != VERBS_NOT_BUILT)
+		log_warning("serving by TCP alone: %s", verbs_explain(error) ?: strerror(-error));
+	return add_listener(server, &socket);
 }
 
 void server_adopt(struct server *server, struct link *link)

@@ -21,6 +21,7 @@ int server_start(const struct server_settings *settings, struct backend *backend
 /* Takes a new `root_squash` and `lease`, for sessions old and new. */
 void server_reconfigure(struct server *server, const struct server_settings *settings);
 
+/* Listens on a socket, and for verbs too unless the address says TCP. They may fail if auto. */
 int server_listen(struct server *server, const struct address *address);
 
 /* Serves a link that was made elsewhere, and closes it in the end. */
