@@ -31,7 +31,8 @@ struct frame {
 
 	/*
 	 * A request may say how much bulk data its reply can bring, and where that will be wanted,
-	 * if it is known. The place is then the link's until the reply has come or the link is closed.
+	 * if it is known. The place is then the link's until the reply has come or the link is
+	 * closed.
 	 */
 	uint32_t reply_room;
 	void *reply_place;

@@ -141,6 +141,7 @@ int listener_open(const struct address *address, struct listener *listener)
 	if (bind(fd, (const struct sockaddr *)&address->socket, address->length) < 0 ||
 	    listen(fd, SOMAXCONN) < 0)
 		return -errno;
-	*listener = (struct listener){.fd = take_fd(&fd), .accept = accept_stream, .close = close_socket};
+	*listener = (struct listener){
+		.fd = take_fd(&fd), .accept = accept_stream, .close = close_socket};
 	return 0;
 }

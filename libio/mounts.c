@@ -1,9 +1,11 @@
 #include "libio/mounts.h"
 
 #include <poll.h>
+#include <sys/uio.h>
 
 #include "core/guest.h"
 #include "core/pages.h"
+#include "core/verbs/verbs.h"
 #include "libio/loans.h"
 #include "libio/report.h"
 
@@ -134,9 +136,24 @@ static void meet_lender(struct mount *mount)
 	client_init(&mount->lender, &mount->lender_settings, job);
 }
 
+/* The mount does the work then, but what keeps this process from verbs is for its user to mend. */
+static void complain(const char *cause)
+{
+	static atomic_bool has_complained;
+	static const char start[] = "libio: going through the mount, since ";
+	struct iovec parts[] = {
+		{(void *)start, strlen(start)}, {(void *)cause, strlen(cause)}, {"\n", 1}};
+
+	if (!atomic_exchange(&has_complained, true))
+		KERNEL(writev, STDERR_FILENO, parts, ARRAY_SIZE(parts));
+}
+
 static void note_connection(struct client *client, int error)
 {
 	struct mount *mount = container_of(client, struct mount, client);
+
+	if (error != VERBS_NO_ANSWER && verbs_explain(error))
+		complain(verbs_explain(error));
 
 	/* A server that drops packets is dear to try. */
 	if (error)

@@ -11,7 +11,8 @@ static int ask_file_server(const struct host *host, uint64_t timeout_ns, json_t 
 			   struct problem *problem)
 {
 	struct server_status status;
-	int error = server_status_fetch(host, timeout_ns, &status, problem);
+	struct transport_report transport;
+	int error = server_status_fetch(host, timeout_ns, &status, &transport, problem);
 
 	if (error)
 		return error;
@@ -24,7 +25,8 @@ static int ask_file_server(const struct host *host, uint64_t timeout_ns, json_t 
 		{"sessions", status.sessions},	     {"open_files", status.open_files},
 	};
 
-	*report = json_object();
+	*report = json_pack("{ss ss*}", "transport", transport.name, "why_not_verbs",
+			    transport.why_not_verbs);
 	for (size_t i = 0; !error && i < ARRAY_SIZE(totals); i++)
 		error = json_object_set_new(*report, totals[i].name,
 					    json_integer((json_int_t)totals[i].value));

@@ -1,6 +1,5 @@
 #include "core/verbs/adapter.h"
 
-
 #include <rdma/ib_user_ioctl_cmds.h>
 #include <rdma/rdma_user_ioctl_cmds.h>
 #include <string.h>
@@ -86,7 +85,8 @@ static struct adapter *find_shared(struct device_name name, bool guest)
 {
 	struct adapter *adapter;
 
-	LL_FOREACH(shared, adapter) {
+	LL_FOREACH(shared, adapter)
+	{
 		if (adapter->opener == getpid() && adapter->guest == guest &&
 		    is_same(adapter->name, name) && adapter_is_whole(adapter))
 			break;

@@ -169,7 +169,7 @@ static int send_frame(struct client_link *self, const struct frame *frame, struc
 		return -EFAULT;
 	if (waiter && may_register(self, frame->bulk_length) &&
 	    (self->offered = ibv.reg_mr(self->domain, (void *)frame->bulk, frame->bulk_length,
-					  IBV_ACCESS_REMOTE_READ)))
+					IBV_ACCESS_REMOTE_READ)))
 		return offer(self, &head, waiter);
 	if (may_register(self, frame->reply_room) &&
 	    rooms_offer(&self->rooms, self->domain, frame, &head.region))
@@ -396,8 +396,9 @@ int verbs_connect(const struct address *address, bool guest, struct waiter *wait
 		client_close(&pair->link);
 		return error;
 	}
-	self->has_regions = pair->adapter->limits.max_qp_rd_atom > 0 &&
-			    adapter_transfer_limit(pair->adapter, self->route.port) >= FRAME_BULK_MAX;
+	self->has_regions =
+		pair->adapter->limits.max_qp_rd_atom > 0 &&
+		adapter_transfer_limit(pair->adapter, self->route.port) >= FRAME_BULK_MAX;
 	*link = &pair->link;
 	return 0;
 }

@@ -46,8 +46,8 @@ static int create_queues(struct hub *hub)
 	hub->window = (unsigned)min(WINDOW, receives);
 	if (!(hub->domain = ibv.alloc_pd(context)) ||
 	    !(hub->channel = ibv.create_comp_channel(context)) ||
-	    !(hub->completions =
-		      ibv.create_cq(context, receives + messages + pieces, NULL, hub->channel, 0)) ||
+	    !(hub->completions = ibv.create_cq(context, receives + messages + pieces, NULL,
+					       hub->channel, 0)) ||
 	    !(hub->receives = ibv.create_srq(hub->domain, &shared)))
 		return library_failure();
 	fcntl(hub->channel->fd, F_SETFL, O_NONBLOCK);

@@ -5,7 +5,6 @@
 #include <string.h>
 #include <sys/resource.h>
 
-
 /* What one connection needs, with nothing to spare. */
 #define MEMLOCK_LEAST (512 * KIB)
 

@@ -1,7 +1,7 @@
 /*
- * Where a server takes in clients by verbs. Its one thread answers rdma_cm, ends the links that were
- * closed, and polls the hubs for the links that nobody is waiting on. The kernel takes rdma_cm's
- * commands only from the identity that opened it, which a worker would not keep.
+ * Where a server takes in clients by verbs. Its one thread answers rdma_cm, ends the links that
+ * were closed, and polls the hubs for the links that nobody is waiting on. The kernel takes
+ * rdma_cm's commands only from the identity that opened it, which a worker would not keep.
  */
 #include <fcntl.h>
 #include <netinet/in.h>
@@ -122,7 +122,8 @@ static int take_request(struct porch *porch, const struct rdma_cm_event *event)
 	return error;
 }
 
-static void take_link_event(struct porch *porch, struct served *served, enum rdma_cm_event_type type)
+static void take_link_event(struct porch *porch, struct served *served,
+			    enum rdma_cm_event_type type)
 {
 	if (type == RDMA_CM_EVENT_ESTABLISHED && served->stage == SERVED_CONNECTING) {
 		served->stage = SERVED_OPEN;
@@ -222,7 +223,8 @@ static void tend_hubs(struct porch *porch, uint64_t now)
 {
 	struct hub *hub, *next;
 
-	LL_FOREACH_SAFE(porch->hubs, hub, next) {
+	LL_FOREACH_SAFE(porch->hubs, hub, next)
+	{
 		if (now >= porch->probe_at)
 			probe_silent_links(hub);
 		if (hub->is_broken && !hub->links) {
@@ -269,9 +271,9 @@ static void await_events(struct porch *porch, bool is_busy)
 {
 	struct pollfd watched[2 + 2 * HUBS_MAX] = {{porch->bell, POLLIN, 0},
 						   {porch->channel->fd, POLLIN, 0}};
-	struct timespec span = clock_timespec(is_busy	     ? 0
+	struct timespec span = clock_timespec(is_busy	      ? 0
 					      : porch->ending ? CHORE_PERIOD
-							     : PROBE_PERIOD);
+							      : PROBE_PERIOD);
 	size_t count = 2;
 	eventfd_t rung;
 
@@ -396,7 +398,9 @@ int verbs_listen(const struct address *address, struct listener *listener)
 		return error;
 	}
 	porch->has_thread = true;
-	*listener = (struct listener){
-		.fd = porch->arrived, .accept = accept_link, .close = close_listener, .state = porch};
+	*listener = (struct listener){.fd = porch->arrived,
+				      .accept = accept_link,
+				      .close = close_listener,
+				      .state = porch};
 	return 0;
 }

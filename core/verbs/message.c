@@ -5,13 +5,14 @@
 #define TERMS_MAGIC 0x56495053 /* "SPIV" */
 #define TERMS_VERSION 1
 
-void terms_put(uint8_t terms[TERMS_SIZE], unsigned window)
+void terms_put(void *terms, unsigned window)
 {
-	struct wire wire = wire_over(terms, TERMS_SIZE);
+	const struct {
+		uint32_t magic;
+		uint16_t version, window;
+	} fields = {htole32(TERMS_MAGIC), htole16(TERMS_VERSION), htole16((uint16_t)window)};
 
-	wire_put32(&wire, TERMS_MAGIC);
-	wire_put16(&wire, TERMS_VERSION);
-	wire_put16(&wire, (uint16_t)window);
+	memcpy(terms, &fields, TERMS_SIZE);
 }
 
 int terms_get(const void *terms, size_t size)

@@ -14,7 +14,7 @@
 #define TERMS_SIZE 8
 
 /* What each end tells the other on connecting: how many messages with content it can hold. */
-void terms_put(uint8_t terms[TERMS_SIZE], unsigned window);
+void terms_put(void *terms, unsigned window);
 
 /* Gives the window, or -EPROTO. The fabric may have padded them. */
 int terms_get(const void *terms, size_t size);

@@ -31,8 +31,8 @@ static int grow(struct pool *pool)
 	struct slab *slab = (struct slab *)(data + data_size(pool));
 
 	slab->data = data;
-	slab->registration = ibv.reg_mr(pool->domain, data, data_size(pool),
-					  IBV_ACCESS_LOCAL_WRITE);
+	slab->registration =
+		ibv.reg_mr(pool->domain, data, data_size(pool), IBV_ACCESS_LOCAL_WRITE);
 	if (!slab->registration) {
 		int error = library_failure();
 

@@ -40,5 +40,6 @@ void buffer_give(struct buffer *buffer);
 /* The buffer of a completed receive. */
 static inline struct buffer *buffer_of(const struct ibv_wc *completion)
 {
-	return (struct buffer *)(uintptr_t)completion->wr_id; /* NOLINT(performance-no-int-to-ptr) */
+	return (struct buffer *)(uintptr_t)
+		completion->wr_id; /* NOLINT(performance-no-int-to-ptr) */
 }

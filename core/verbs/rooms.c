@@ -26,7 +26,7 @@ bool rooms_offer(struct rooms *rooms, struct ibv_pd *domain, const struct frame 
 	room->length = min((size_t)frame->reply_room, FRAME_BULK_MAX);
 	if (room->place)
 		room->registration = ibv.reg_mr(domain, room->place, room->length,
-						  IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE);
+						IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE);
 	if (!room->registration)
 		return false;
 	room->id = frame->id;

@@ -5,8 +5,8 @@
  */
 #pragma once
 
-#include "core/verbs/message.h"
 #include "core/verbs/library.h"
+#include "core/verbs/message.h"
 
 #define ROOMS_MAX 16
 

@@ -112,7 +112,9 @@ static int place(struct served *self, struct payload *payload, struct waiter *wa
 	while (!error && payload->length) {
 		struct buffer *buffer;
 
-		error = pair_await(pair, max((uint64_t)pair->posted, (uint64_t)PIECES_AHEAD) - PIECES_AHEAD,
+		error = pair_await(pair,
+				   max((uint64_t)pair->posted, (uint64_t)PIECES_AHEAD) -
+					   PIECES_AHEAD,
 				   waiter)
 				?: pair_take_buffer(pair, &self->hub->pieces, &buffer, waiter);
 		if (error)

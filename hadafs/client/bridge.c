@@ -190,12 +190,16 @@ static int try_server(struct bridge *bridge, const struct host *host, bool by_so
 	return error ? explain(bridge, host, bridge->last_outcome ?: error, problem) : 0;
 }
 
-static int choose_transport(bool *by_socket, struct problem *problem)
+/* Where verbs are demanded, a server on this node is spared them only to lend descriptors. */
+static int choose_transport(const struct bridge *bridge, bool *by_socket, struct problem *problem)
 {
+	const struct config *config = bridge->config;
 	const char *name = secure_getenv("HADAFS_TRANSPORT") ?: "";
+	bool is_auto = !*name || strcasecmp(name, "auto") == 0;
 
-	*by_socket = !*name || strcasecmp(name, "auto") == 0;
-	if (*by_socket || strcasecmp(name, "tcp") == 0)
+	*by_socket = is_auto && (config->cluster.transport != TRANSPORT_VERBS ||
+				 (is_hadafs(bridge) && config->hadafs.pass_descriptors));
+	if (is_auto || strcasecmp(name, "tcp") == 0)
 		return 0;
 	return problem_set(problem, -EINVAL, "HADAFS_TRANSPORT is \"%s\"; use auto or tcp", name);
 }
@@ -206,7 +210,8 @@ static int connect_nearest(struct bridge *bridge, struct problem *problem)
 	size_t first = server_nearest(servers, bridge->config->cluster.node);
 	uint64_t deadline = clock_now() + ALL_SERVERS_LIMIT;
 	bool by_socket;
-	int error = choose_transport(&by_socket, problem) ?: find_issuer(bridge, &first, problem);
+	int error = choose_transport(bridge, &by_socket, problem)
+			    ?: find_issuer(bridge, &first, problem);
 
 	if (error)
 		return error;

@@ -100,15 +100,19 @@ static bool is_refusal(int error)
 static int connect_channel(struct channel *channel, struct waiter *waiter)
 {
 	uint64_t own_deadline = waiter->deadline;
+	struct link *stopgap = channel->link;
 
-	if (channel->link)
+	if (stopgap && !link_is_stopgap(stopgap))
 		return 0;
+	channel->link = NULL;
 	waiter->deadline = min(own_deadline ?: UINT64_MAX, clock_now() + DIAL_LIMIT);
 
 	int error = shake_hands(channel, waiter);
 	bool out_of_time = error == -ETIMEDOUT && waiter->deadline == own_deadline;
 
 	waiter->deadline = own_deadline;
+	if (stopgap) /* only now, so that the session is never without a connection */
+		stopgap->ops->close(stopgap);
 	if (channel->client->settings->on_connect && error != -EINTR)
 		channel->client->settings->on_connect(channel->client, error);
 	if (!error)
@@ -161,6 +165,7 @@ static int send_numbered(struct channel *channel, const struct request *requests
 			return error;
 		used += frames[i].body_length;
 		frames[i].id = first_id + i;
+		frames[i].reply_place = channel->reply_place;
 		frames[i].flags = i < unanswered ? FRAME_NO_REPLY : 0;
 	}
 
@@ -248,7 +253,9 @@ static int try_once(struct channel *channel, struct attempt *attempt, struct wai
 		return error;
 	if (attempt->sent_to && attempt->sent_to != channel->incarnation)
 		return -EIO;
+	channel->reply_place = reply->data;
 	error = send_numbered(channel, request, 1, 0, attempt->id, waiter);
+	channel->reply_place = NULL;
 	if (error)
 		return error;
 

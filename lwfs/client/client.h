@@ -35,6 +35,7 @@ struct channel {
 	uint32_t number;
 	uint64_t incarnation;
 	uint64_t last_id;
+	void *reply_place; /* while a request is sent whose reply's data is wanted there */
 	char scratch[FRAME_BODY_MAX];
 	struct ticket ticket;
 };

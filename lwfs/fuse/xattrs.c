@@ -4,6 +4,7 @@
 #include <linux/limits.h>
 
 #include "lwfs.h"
+#include "lwfs/client/dial.h"
 #include "lwfs/fuse/control.h"
 #include "lwfs/fuse/operations.h"
 
@@ -25,12 +26,14 @@ static void reply_value(fuse_req_t fuse, const void *value, size_t size, size_t 
 static void reply_status(const struct mount *mount, fuse_req_t fuse, size_t room)
 {
 	const struct counters *counters = &mount->counters;
-	json_t *status =
-		json_pack("{ss ss ss sI sI sI}", "server", host_label(&mount->settings.server).text,
-			  "transport", "tcp", "consistency", mount->settings.consistency,
-			  "requests", (json_int_t)counter_total(counters, COUNT_REQUESTS),
-			  "read_bytes", (json_int_t)counter_total(counters, COUNT_READ_BYTES),
-			  "write_bytes", (json_int_t)counter_total(counters, COUNT_WRITE_BYTES));
+	struct transport_report transport = transport_of(NULL);
+	json_t *status = json_pack(
+		"{ss ss ss* ss sI sI sI}", "server", host_label(&mount->settings.server).text,
+		"transport", transport.name, "why_not_verbs", transport.why_not_verbs,
+		"consistency", mount->settings.consistency, "requests",
+		(json_int_t)counter_total(counters, COUNT_REQUESTS), "read_bytes",
+		(json_int_t)counter_total(counters, COUNT_READ_BYTES), "write_bytes",
+		(json_int_t)counter_total(counters, COUNT_WRITE_BYTES));
 	AUTO_FREE char *text = json_dumps(status, JSON_COMPACT);
 
 	json_decref(status);

@@ -21,6 +21,7 @@ fuzz_targets = {
   'size': [],
   'staging': hadafs_server,
   'stream': [],
+  'verbs_message': [],
 }
 
 fs = import('fs')

@@ -35,9 +35,12 @@ def pytest_addoption(parser):
                      help="run fewer variants of the costly tests")
     parser.addoption("--reference", action="store_true", default=False,
                      help="use a local directory in place of a cluster, to check the tests")
+    parser.addoption("--verbs", metavar="ADDRESS",
+                     help="have every cluster use verbs, on this machine's RDMA address")
 
 
-def pytest_configure():
+def pytest_configure(config):
+    Cluster.verbs_address = config.getoption("--verbs")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that clusters are taken down
     os.umask(0o022)
 
@@ -72,7 +75,7 @@ def full(pytestconfig):
 @pytest.fixture(scope="session")
 def private_mounts():
     """Whether the run has a mount namespace of its own, which root is given if it can be."""
-    return ME.uid == 0 and mounts.enter_private_namespace()
+    return ME.uid == 0 and mounts.enter_private_namespace(network=not Cluster.verbs_address)
 
 
 def make_directory(parent, mode=0o755):

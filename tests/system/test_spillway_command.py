@@ -103,7 +103,6 @@ def test_bad_usage_exits_2_and_does_nothing(spillway, scratch, words, message):
 
 
 @pytest.mark.parametrize("words, message", [
-    (["up", "a", "--transport", "verbs"], "use tcp"),
     (["up", "a", "--export", "missing"], "cannot export missing: No such file"),
     (["up", "a\nb"], r"a\nb has a control character"),
     (["down", "."], "holds no cluster"),

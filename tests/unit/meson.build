@@ -18,6 +18,7 @@ unit_tests = {
   'hostlist': [],
   'keyfile': [],
   'libio_texts': libio_texts,
+  'link': [],
   'log': [],
   'mount_options': lwfs_fuse,
   'nearest': [],
@@ -38,6 +39,7 @@ unit_tests = {
   'staging': hadafs_server,
   'stream': [],
   'ticket': [],
+  'verbs_message': [],
 }
 
 foreach name, needs : unit_tests
@@ -46,3 +48,8 @@ foreach name, needs : unit_tests
   )
   test(name, program, suite: 'unit', protocol: 'tap', env: ['CMOCKA_MESSAGE_OUTPUT=TAP'])
 endforeach
+
+# It needs a device, so tests/system/test_verbs.py runs it, in the guest.
+if has_verbs
+  executable('test_verbs', 'test_verbs.c', dependencies: [cmocka, core, verbs_headers])
+endif

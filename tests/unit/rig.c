@@ -6,6 +6,7 @@
 #include "core/setup/log.h"
 #include "lwfs/client/dial.h"
 #include "lwfs/server/posix/posix.h"
+#include "tests/unit/ends.h"
 
 #define SOCKET "socket"
 #define FILE_LIMIT 1024
@@ -50,7 +51,13 @@ static void start_server(struct rig *rig)
 	assert_int_equal(posix_backend_open(EXPORT, &rig->settings.key, FILE_LIMIT, &rig->posix),
 			 0);
 	assert_int_equal(server_start(&rig->settings, &rig->spy, &rig->server), 0);
-	assert_int_equal(server_listen(rig->server, &rig->client_settings.address), 0);
+
+	int error;
+
+	while ((error = server_listen(rig->server, &rig->client_settings.address)) == -EADDRINUSE &&
+	       getenv("SPILLWAY_TEST_VERBS"))
+		rig->client_settings.address = any_address();
+	assert_int_equal(error, 0);
 }
 
 static void stop_server(struct rig *rig)
@@ -122,6 +129,8 @@ int rig_start(void **state)
 		.get_ticket = get_ticket,
 	};
 	address_of_path(SOCKET, &rig->client_settings.address);
+	if (getenv("SPILLWAY_TEST_VERBS"))
+		rig->client_settings.address = any_address();
 	rig->spy = (struct backend){spy_start_thread, spy_run, spy_close, .tidy = spy_tidy};
 	start_server(rig);
 	rig->me = rig_add_user(rig);

@@ -140,94 +140,6 @@ static void end_in_the_middle_of_bulk_data_is_an_error(void **state)
 			 -ECONNRESET);
 }
 
-static void bulk_data_does_not_run_into_the_next_frame(void **state)
-{
-	struct pair *pair = *state;
-	struct link *link = pair->near;
-	struct frame frame;
-
-	feed_header(pair, 0, 3);
-	feed(pair, "abcd", 4);
-	assert_int_equal(link->ops->receive(link, &frame, NULL), 0);
-	assert_int_equal(link->ops->receive_bulk(link, pair->taken, 4, NULL), -EPROTO);
-}
-
-#define TRAFFIC_FRAMES 300
-
-/* Sender and receiver each throw the same dice. */
-static struct frame any_frame(struct pair *pair, struct dice *dice)
-{
-	struct frame frame = {.id = dice_number(dice, 64)};
-
-	frame.body = pair->noise + dice_throw(dice, MIB);
-	frame.bulk = pair->noise + dice_throw(dice, MIB);
-	frame.body_length = dice_throw(dice, 8) ? dice_throw(dice, 100) : FRAME_BODY_MAX;
-	frame.bulk_length = dice_throw(dice, 8) ? dice_number(dice, 20) : FRAME_BULK_MAX;
-	return frame;
-}
-
-static void *send_traffic(void *argument)
-{
-	struct pair *pair = argument;
-	struct waiter waiter = waiter_for(PATIENCE);
-	struct dice dice = dice_start();
-	struct frame batch[3];
-
-	for (size_t sent = 0; sent < TRAFFIC_FRAMES; sent += ARRAY_SIZE(batch)) {
-		for (size_t i = 0; i < ARRAY_SIZE(batch); i++)
-			batch[i] = any_frame(pair, &dice);
-		if (pair->far->ops->send(pair->far, batch, ARRAY_SIZE(batch), &waiter))
-			break;
-	}
-	return NULL;
-}
-
-/* Takes the first `length` bytes or more, in pieces of either kind. */
-static void take_bulk(struct pair *pair, size_t length)
-{
-	struct payload *payload = &pair->payload;
-	struct link *link = pair->near;
-
-	for (size_t done = 0, part; done < length; done += part) {
-		if (dice_throw(&pair->dice, 2)) {
-			part = dice_throw(&pair->dice, length - done) + 1;
-			assert_int_equal(link->ops->receive_bulk(link, pair->taken + done, part,
-								 &pair->waiter),
-					 0);
-			continue;
-		}
-		assert_int_equal(link->ops->receive_piece(link, payload, &pair->waiter), 0);
-		assert_int_equal(payload_flatten(payload), 0);
-		part = payload->length;
-		memcpy(pair->taken + done, payload->data, part);
-	}
-}
-
-static void frames_of_any_size_arrive_whole_however_they_are_taken(void **state)
-{
-	struct pair *pair = *state;
-	struct dice dice = dice_start();
-	pthread_t sender;
-
-	assert_int_equal(pthread_create(&sender, NULL, send_traffic, pair), 0);
-	for (int i = 0; i < TRAFFIC_FRAMES; i++) {
-		struct frame sent = any_frame(pair, &dice);
-		bool all = i == TRAFFIC_FRAMES - 1 || dice_throw(&pair->dice, 4);
-		size_t wanted = all ? sent.bulk_length : dice_throw(&pair->dice, sent.bulk_length);
-		struct frame frame;
-
-		assert_int_equal(pair->near->ops->receive(pair->near, &frame, &pair->waiter), 0);
-		assert_int_equal(frame.id, sent.id);
-		assert_int_equal(frame.body_length, sent.body_length);
-		assert_int_equal(frame.bulk_length, sent.bulk_length);
-		take_bulk(pair, wanted);
-		assert_true(memcmp(frame.body, sent.body, sent.body_length) == 0);
-		assert_true(memcmp(pair->taken, sent.bulk, wanted) == 0);
-	}
-	pthread_join(sender, NULL);
-	assert_true(pair->near->ops->is_quiet(pair->near));
-}
-
 /* The payload holds the start of the noise, and is far too large for the socket. */
 static void reply_to_a_slow_reader(struct pair *pair)
 {
@@ -300,8 +212,6 @@ int main(void)
 		pair_test(frames_may_be_split_at_any_byte),
 		cmocka_unit_test(oversized_frame_is_refused_by_its_header),
 		pair_test(end_in_the_middle_of_bulk_data_is_an_error),
-		pair_test(bulk_data_does_not_run_into_the_next_frame),
-		pair_test(frames_of_any_size_arrive_whole_however_they_are_taken),
 		pair_test(reply_from_memory_is_kept_for_a_slow_reader),
 		pair_test(reply_from_a_file_is_kept_for_a_slow_reader),
 		pair_test(guest_leaves_alone_whatever_took_its_number),

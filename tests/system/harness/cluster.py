@@ -19,6 +19,8 @@ class Cluster:
     both file systems; `file_system` is the one that a method means when it is not told.
     """
 
+    verbs_address = None  # from --verbs
+
     def __init__(self, product, directory, *, servers=1, nodes=1, consistency="close", export=None,
                  server_paths=(), owner=ME, options=(), file_system="lwfs"):
         export = server_paths[0] if server_paths else export
@@ -34,6 +36,8 @@ class Cluster:
         self.mounts_nothing = "--no-mount" in options
         self._options = ["--servers", servers, "--nodes", nodes, "--consistency", consistency,
                          *(["--export", export] if export else []), *options]
+        if self.verbs_address:
+            self._options += ["--transport", "verbs", "--address", self.verbs_address]
         directory.mkdir(exist_ok=True)
         os.chown(directory, owner.uid, owner.gid)
 

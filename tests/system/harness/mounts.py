@@ -28,15 +28,16 @@ def detach_mounts_under(directory):
             run(["fusermount3", "-u", "-z", point], check=False)
 
 
-def enter_private_namespace():
+def enter_private_namespace(network=True):
     """
     From now on no mount is seen by, or can be left on, the machine; and no other run can take the
     port of a server that a test has stopped. False if not allowed.
     """
-    if ctypes.CDLL(None).unshare(CLONE_NEWNS | CLONE_NEWNET) != 0:
+    if ctypes.CDLL(None).unshare(CLONE_NEWNS | (CLONE_NEWNET if network else 0)) != 0:
         return False
     run(["mount", "--make-rprivate", "/"])
-    run(["ip", "link", "set", "lo", "up"])
+    if network:
+        run(["ip", "link", "set", "lo", "up"])
     return True
 
 

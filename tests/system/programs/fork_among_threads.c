@@ -1,7 +1,12 @@
-/* A child that is forked while another thread is in the middle of I/O can do its own. */
+/*
+ * fork_among_threads [CHILDREN]
+ *
+ * A child that is forked while another thread is in the middle of I/O can do its own.
+ */
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdbool.h>
+#include <stdlib.h>
 
 #include "records.h"
 
@@ -26,13 +31,14 @@ static void *keep_busy(void *unused)
 	return unused;
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
+	uint32_t children = argc > 1 ? strtoul(argv[1], NULL, 10) : CHILDREN;
 	int fd = create_file("family");
 	pthread_t thread;
 
 	MUST(pthread_create(&thread, NULL, keep_busy, NULL) == 0);
-	for (uint32_t i = 0; i < 2 * CHILDREN; i += 2) {
+	for (uint32_t i = 0; i < 2 * children; i += 2) {
 		write_record(fd, i);
 		pid_t child = fork();
 
@@ -45,6 +51,6 @@ int main(void)
 	}
 	done = true;
 	MUST(pthread_join(thread, NULL) == 0);
-	expect_records("family", 2 * CHILDREN);
+	expect_records("family", 2 * children);
 	return 0;
 }

@@ -1,0 +1,220 @@
+#!/bin/bash
+# over_verbs.sh STEP...
+#
+# Runs in the guest, with the product and the tests' programs on PATH. The steps run in the order
+# given, and each prints "PASSED: STEP" or "FAILED: STEP". Those from `up` on share one cluster.
+set -uo pipefail
+
+MIB=$((1 << 20))
+CLUSTER=$TMPDIR/cluster
+COUNTERS=/sys/class/infiniband/rxe0/ports/1/hw_counters
+AS_USER=(setpriv --reuid 1234 --regid 1234 --clear-groups)
+export SPILLWAY_CONF=$CLUSTER/spillway.conf LIBIO_REPORT=$TMPDIR/report
+
+eventually() {
+	for _ in {1..600}; do
+		"$@" && return
+		sleep 0.1
+	done
+	return 1
+}
+
+# says TEXT COMMAND...: the command fails, and its message has the text.
+says() {
+	local message
+	message=$("${@:2}" 2>&1) && return 1
+	echo "$message"
+	[[ $message == *"$1"* ]]
+}
+
+libio() {
+	spillway run -- "$@"
+}
+
+on_node1() {
+	SPILLWAY_CONF=$CLUSTER/node1/spillway.conf "$@"
+}
+
+# with SETTING COMMAND...: runs it with a config whose [cluster] has, say, "fuse = no".
+with() {
+	local config=$TMPDIR/$RANDOM.conf
+	sed "/^${1%% *} =/d; /^\[cluster\]/a $1" "$SPILLWAY_CONF" >"$config"
+	SPILLWAY_CONF=$config "${@:2}"
+}
+
+unmounted() {
+	# shellcheck disable=SC2016  # for the inner shell
+	with "fuse = no" unshare --mount bash -c 'umount --lazy "$0"/{,node1/}{lwfs,hadafs} && "$@"' \
+		"$CLUSTER" spillway run -- "$@"
+}
+
+# Sets `packets` and `messages` by the device, and `by_tcp` to the bytes that crossed loopback.
+count() {
+	read -r packets <"$COUNTERS/rcvd_pkts"
+	read -r messages <"$COUNTERS/rdma_recvs"
+	read -r by_tcp </sys/class/net/lo/statistics/rx_bytes
+}
+
+# by_rdma COMMAND...: the bytes that it says it moved went by RDMA READ or WRITE. The device had
+# packets enough for them, of 4 KiB at most, but not messages enough, of 8 KiB; and TCP had none.
+by_rdma() {
+	local packets messages by_tcp size before
+	count
+	before=("$packets" "$messages" "$by_tcp")
+	size=$("$@")
+	count
+	((packets -= before[0], messages -= before[1], by_tcp -= before[2], 1))
+	echo "$size bytes in $packets packets and $messages messages; $by_tcp by TCP"
+	((size > 0 && packets * 4096 >= size && messages * 8192 < size / 2 && by_tcp == 0))
+}
+
+# bypassed FIELD COMMAND...: LIBIO's report shows that it did not leave all the work to the mount.
+bypassed() {
+	: >"$LIBIO_REPORT"
+	"${@:2}"
+	grep -q "\"$1\": *[1-9]" "$LIBIO_REPORT"
+}
+
+queue_pairs() {
+	rdma resource show qp | grep -c 'type RC' || true
+}
+
+step_unit() {
+	export SPILLWAY_TEST_VERBS=$GUEST_ADDRESS
+	test_link
+	test_verbs
+}
+
+step_unit_of_server() {
+	export SPILLWAY_TEST_VERBS=$GUEST_ADDRESS
+	test_reader
+	test_stager
+	test_server_operations
+	test_server_sessions
+}
+
+step_up() {
+	spillway up "$CLUSTER" --servers 2 --nodes 2 --transport verbs --address "$GUEST_ADDRESS"
+	chmod 777 "$CLUSTER"/{lwfs,hadafs}
+	hadash layout "$CLUSTER/hadafs" striped
+	spillway status | tee "$TMPDIR/status"
+	[[ $(grep -c ' by verbs$' "$TMPDIR/status") == 8 ]]
+}
+
+# What one way in writes on one node, the other reads on the other.
+every_size_on() {
+	by_rdma bypassed write_bytes libio every_size write "$CLUSTER/$1/large" $((64 * MIB))
+	by_rdma every_size read "$CLUSTER/node1/$1/large" $((64 * MIB))
+	by_rdma every_size write "$CLUSTER/$1/small" "$2"
+	by_rdma bypassed read_bytes on_node1 libio every_size read "$CLUSTER/node1/$1/small" "$2"
+	by_rdma unmounted every_size write "$CLUSTER/$1/unmounted" $((4 * MIB))
+	by_rdma unmounted every_size read "$CLUSTER/$1/unmounted" $((4 * MIB))
+	rm "$CLUSTER/$1"/{large,small,unmounted}
+}
+
+step_lwfs() {
+	every_size_on lwfs "$LARGEST"
+}
+
+step_hadafs() {
+	every_size_on hadafs "$LARGEST"
+}
+
+step_api() {
+	by_rdma every_size_by_api write "$CLUSTER/hadafs/api" "$LARGEST"
+	[[ $(find "$CLUSTER" -xdev -path '*/[01]/*' -size +1M ! -name '*.log' | wc -l) -ge 2 ]]
+	by_rdma on_node1 every_size_by_api read "$CLUSTER/node1/hadafs/api" "$LARGEST"
+}
+
+step_processes() {
+	cd "$CLUSTER/lwfs"
+	bypassed write_bytes libio fork_among_threads 4
+	bypassed write_bytes libio vfork
+	libio exec_chain
+	for how in close_range raw-close_range dup2; do
+		bypassed write_bytes prlimit --nofile=256 spillway run -- sweep "$how"
+	done
+	cd /
+	unmounted env --chdir="$CLUSTER/hadafs" exec_chain
+	unmounted prlimit --nofile=256 env --chdir="$CLUSTER/hadafs" sweep raw-close_range
+}
+
+step_killed_writer() {
+	local before
+	# shellcheck disable=SC2016  # for the inner shell
+	local script='exec >"$0"; for n in {1..200}; do echo "$n"; done; kill -KILL $$'
+	libio bash -c "$script" "$CLUSTER/lwfs/killed" || true
+	seq 200 | cmp - "$CLUSTER/lwfs/killed"
+	before=$(queue_pairs)
+	unmounted bash -c "$script" "$CLUSTER/lwfs/killed too" || true
+	seq 200 | cmp - "$CLUSTER/global/killed too"
+	has_no_more() { (($(queue_pairs) <= before)); }
+	eventually has_no_more
+}
+
+step_server_kill() {
+	local system writer
+	for system in lwfs hadafs; do
+		libio every_size write "$CLUSTER/$system/survivor" $((16 * MIB)) &
+		writer=$!
+		is_under_way() { [[ $(find "$CLUSTER/node1/$system/survivor" -size +1M 2>&1) == /* ]]; }
+		eventually is_under_way
+		kill -STOP "$(<"$CLUSTER/run/${system}d-0.pid")"
+		kill -0 "$writer"
+		kill -KILL "$(<"$CLUSTER/run/${system}d-0.pid")"
+		says "${system}d-0 is down" spillway status
+		spillway up "$CLUSTER"
+		wait "$writer"
+		every_size read "$CLUSTER/node1/$system/survivor" $((16 * MIB))
+	done
+}
+
+step_auto() {
+	with "transport = tcp" spillway status | grep 'lwfsd-0 .* by tcp$'
+	with "transport = auto" spillway status | grep 'lwfsd-0 .* by verbs$'
+	with "transport = auto" "${AS_USER[@]}" prlimit --memlock=65536 spillway status |
+		grep 'lwfsd-0 .* by tcp, since the memlock limit is too low'
+	libio cat /proc/self/maps >"$TMPDIR/maps"
+	says "" grep -E 'libibverbs|librdmacm' "$TMPDIR/maps"
+}
+
+step_bad_input() {
+	says "no RDMA device serves that address" spillway up "$TMPDIR/loopback" --transport verbs
+	spillway down "$TMPDIR/loopback"
+	ip link add name plain type dummy
+	ip address add 198.51.100.1/24 dev plain
+	ip link set plain up
+	sed "s/$GUEST_ADDRESS/198.51.100.1/g; s|^run_dir = .*|run_dir = $TMPDIR|" "$SPILLWAY_CONF" \
+		>"$TMPDIR/plain.conf"
+	says "no RDMA device serves that address" lwfsd -c "$TMPDIR/plain.conf" --index 0
+	says "no RDMA device serves that address" mount.lwfs -c "$TMPDIR/plain.conf"
+	says "raise it with 'ulimit -l'" "${AS_USER[@]}" prlimit --memlock=65536 spillway status
+	echo x >"$CLUSTER/lwfs/x"
+	"${AS_USER[@]}" prlimit --memlock=65536 spillway run -- cat "$CLUSTER/lwfs/x" 2>&1 |
+		grep "libio: going through the mount.*raise it with 'ulimit -l'"
+
+	# Enough to connect, but not to register a megabyte, which then goes in messages.
+	"${AS_USER[@]}" prlimit --memlock=$((600 << 10)) spillway run -- \
+		bash -c "every_size write $CLUSTER/lwfs/tight 1 && every_size read $CLUSTER/lwfs/tight 1"
+}
+
+step_down() {
+	spillway down "$CLUSTER"
+	has_none() { (($(queue_pairs) == 0)); }
+	eventually has_none
+	says "" grep -E 'runtime error|Sanitizer' "$CLUSTER"/log/*
+}
+
+install -m 666 /dev/null "$LIBIO_REPORT"
+for step; do
+	started=$SECONDS
+	(
+		set -e
+		shopt -s inherit_errexit
+		"step_$step"
+	)
+	# shellcheck disable=SC2181  # in a condition, the step would not stop at its first failure
+	(($? == 0)) && outcome=PASSED || outcome=FAILED
+	echo "$outcome: $step ($((SECONDS - started)) s)"
+	[[ $outcome == PASSED ]] || tail -n 10 "$CLUSTER"/log/*
+done
