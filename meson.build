@@ -23,6 +23,7 @@ fuse = dependency('fuse3', version: '>= 3.14')
 inih = dependency('inih')
 jansson = dependency('jansson')
 sodium = dependency('libsodium')
+xxhash = dependency('libxxhash')
 cc.has_header('uthash.h', required: true)
 
 subdir('core')

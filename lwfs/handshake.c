@@ -61,6 +61,8 @@ void status_put(struct wire *wire, const struct server_status *status)
 	wire_put64(wire, status->connections);
 	wire_put64(wire, status->sessions);
 	wire_put64(wire, status->open_files);
+	wire_put64(wire, status->delayed);
+	wire_put64(wire, status->ailments);
 }
 
 int status_get(struct wire *wire, struct server_status *status)
@@ -71,5 +73,7 @@ int status_get(struct wire *wire, struct server_status *status)
 	status->connections = wire_get64(wire);
 	status->sessions = wire_get64(wire);
 	status->open_files = wire_get64(wire);
+	status->delayed = wire_get64(wire);
+	status->ailments = wire_get64(wire);
 	return wire->failed ? -EPROTO : 0;
 }

@@ -51,6 +51,8 @@ struct server_status {
 	uint64_t connections;
 	uint64_t sessions;
 	uint64_t open_files;
+	uint64_t delayed;  /* requests that the throttle has held back */
+	uint64_t ailments; /* see health.h */
 };
 
 void status_put(struct wire *wire, const struct server_status *status);

@@ -74,6 +74,13 @@ enum op {
 	/* Between the movers of a HADAFS group; see docs/staging.md. */
 	OP_MOVE = 60,
 
+	/* About the sharing of servers among jobs; see docs/sharing.md. */
+	OP_PEER = 68,
+	OP_CONFER = 69,
+	OP_PLACEMENT = 70,
+	OP_RULES = 71,
+	OP_PROBE = 72,
+
 	OP_LIMIT
 };
 
@@ -163,10 +170,12 @@ enum {
 #define MARK_CLEARS_SET_ID 1
 #define BORROW_DESCRIPTOR 1
 #define BORROW_RETURN 2
+#define BORROW_QUOTA 4
 #define OPENED_NEEDS_FLUSH 1 /* in a reply: other servers see writes only after a FLUSH */
 
 /* For so long after it asked, a client may use a borrowed descriptor. */
 #define LOAN_TIME (100 * NS_PER_MS)
+#define QUOTA_UNLIMITED ((uint64_t)INT64_MAX)
 
 enum lock_type {
 	LOCK_TYPE_NONE,

@@ -10,6 +10,9 @@ static int check_operands(const struct syntax *syntax, char **operands)
 			return command_bad_usage(syntax->command, "no directory was given");
 		operands++;
 		break;
+	case OPERANDS_OPTIONAL:
+		operands += *operands != NULL;
+		break;
 	case OPERANDS_NONE:
 		break;
 	}

@@ -13,6 +13,8 @@ static const struct command {
 	{"up", command_up, "start a whole cluster on this machine, or whatever has died in it"},
 	{"down", command_down, "unmount and stop such a cluster, keeping its data"},
 	{"status", command_status, "show every server and mount"},
+	{"qos", command_qos, "limit the bandwidth or operations of a job or a user, or weight it"},
+	{"assign", command_assign, "give a job its own forwarders"},
 	{"run", command_run, "run a program with LIBIO"},
 	{"env", command_env, "print what run would set, for eval"},
 };

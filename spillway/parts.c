@@ -22,6 +22,7 @@ static int ask_file_server(const struct host *host, uint64_t timeout_ns, json_t 
 		{"requests", status.requests},	     {"read_bytes", status.read_bytes},
 		{"write_bytes", status.write_bytes}, {"connections", status.connections},
 		{"sessions", status.sessions},	     {"open_files", status.open_files},
+		{"delayed", status.delayed},
 	};
 
 	*report = json_object();

@@ -42,6 +42,7 @@ struct cluster_config {
 	unsigned lease;	  /* seconds that a session outlives its last connection; 60 */
 	bool fuse;	  /* whether this node mounts; yes */
 	unsigned spin_us; /* how long a thread polls before it sleeps; 100 */
+	bool avoid_unhealthy; /* whether new work keeps off ailing servers; yes */
 };
 
 /* One entry of `servers`, with what its own section, as [lwfsd-N], overrides. */

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <libgen.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -28,8 +29,8 @@ int make_directories(const char *path, struct problem *problem)
 	return 0;
 }
 
-/* Writes `text` to `draft`, with the mode of `original` if there is one. */
-static int write_draft(const char *draft, const char *original, const char *text)
+/* Writes `bytes` to `draft`, with the mode of `original` if there is one. */
+static int write_draft(const char *draft, const char *original, const char *bytes, size_t size)
 {
 	struct stat status;
 
@@ -38,13 +39,16 @@ static int write_draft(const char *draft, const char *original, const char *text
 
 	if (file < 0 || (!stat(original, &status) && fchmod(file, status.st_mode & ACCESSPERMS)))
 		return -errno;
-	return dprintf(file, "%s", text) < 0 || fsync(file) ? -errno : 0;
+	for (ssize_t written; size; bytes += written, size -= (size_t)written)
+		if ((written = write(file, bytes, size)) < 0)
+			return -errno;
+	return fsync(file) ? -errno : 0;
 }
 
-int replace_file(const char *path, const char *text, struct problem *problem)
+static int replace(const char *path, const void *bytes, size_t size, struct problem *problem)
 {
 	struct path draft = path_format("%s.draft", path);
-	int error = write_draft(draft.text, path, text);
+	int error = write_draft(draft.text, path, bytes, size);
 
 	if (!error && rename(draft.text, path))
 		error = -errno;
@@ -52,4 +56,20 @@ int replace_file(const char *path, const char *text, struct problem *problem)
 		return 0;
 	unlink(draft.text);
 	return problem_set(problem, error, "cannot write %s: %s", path, strerror(-error));
+}
+
+int replace_file(const char *path, const char *text, struct problem *problem)
+{
+	return replace(path, text, strlen(text), problem);
+}
+
+int replace_file_durably(const char *path, const void *bytes, size_t size, struct problem *problem)
+{
+	struct path parent = path_format("%s", path);
+	int error = replace(path, bytes, size, problem);
+	AUTO_CLOSE int directory = open(dirname(parent.text), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+	if (!error && (directory < 0 || fsync(directory)))
+		return problem_set(problem, -errno, "cannot write %s: %m", path);
+	return error;
 }

@@ -14,3 +14,6 @@ int make_directories(const char *path, struct problem *problem);
 
 /* Gives `path` the contents `text` in one step, so that a reader sees the old or the new. */
 int replace_file(const char *path, const char *text, struct problem *problem);
+
+/* The same for any bytes. The new contents also survive a loss of power. */
+int replace_file_durably(const char *path, const void *bytes, size_t size, struct problem *problem);

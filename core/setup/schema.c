@@ -55,6 +55,7 @@ static const struct setting cluster_settings[] = {
 		.most = 86400),
 	SETTING(cluster_config, fuse, setting_switch, .fallback = "yes"),
 	SETTING(cluster_config, spin_us, setting_unsigned, .fallback = "100", .most = 1000000),
+	SETTING(cluster_config, avoid_unhealthy, setting_switch, .fallback = "yes"),
 };
 
 static_assert(!offsetof(struct lwfs_config, service) && !offsetof(struct hadafs_config, service),

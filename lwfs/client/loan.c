@@ -41,7 +41,7 @@ static void drop(struct loan *loan)
 		syscall(SYS_close, loan->fd);
 	held--;
 	loan->mark = 0;
-	loan->until = loan->allowed = loan->left = 0;
+	loan->until = loan->allowed = loan->left = loan->quota = 0;
 }
 
 static int keep(struct loan *loan, int fd)
@@ -78,6 +78,7 @@ static struct request report(struct loan *loan, uint32_t flags)
 		.token = loan->token,
 		.position = atomic_exchange(&loan->written, 0),
 		.floor = atomic_exchange(&loan->read, 0),
+		.epoch = loan->quota,
 	};
 }
 
@@ -109,12 +110,12 @@ static int renew(struct loan *loan, struct client *client, uint64_t cost, struct
 {
 	AUTO_CLOSE int fd = -1;
 	uint64_t asked_at = clock_now(), wanted = allowance_to_ask(loan, cost);
-	struct request request = report(loan, loan->mark ? 0 : BORROW_DESCRIPTOR);
+	struct request request = report(loan, BORROW_QUOTA | (loan->mark ? 0 : BORROW_DESCRIPTOR));
 	struct reply reply = {.descriptor = loan->mark ? NULL : &fd};
 
 	request.offset = loan->allowed;
 	request.length = wanted;
-	loan->until = loan->allowed = loan->left = 0;
+	loan->until = loan->allowed = loan->left = loan->quota = loan->spent = 0;
 
 	int error = ask(client, &request, &reply, waiter);
 
@@ -124,7 +125,8 @@ static int renew(struct loan *loan, struct client *client, uint64_t cost, struct
 		return error;
 	loan->until = asked_at + LOAN_TIME;
 	loan->allowed = loan->left = reply.count;
-	return cost <= loan->left ? 0 : -ENOSPC;
+	loan->quota = reply.offset;
+	return cost <= loan->left && loan->quota ? 0 : -ENOSPC;
 }
 
 bool loan_is_worthwhile(struct loan *loan, uint64_t token, size_t size)
@@ -154,7 +156,7 @@ bool loan_enter(struct loan_use *use, size_t size, struct waiter *waiter)
 		loan_end(loan, use->client, waiter);
 		return false;
 	}
-	if (now >= loan->until || cost > loan->left) {
+	if (now >= loan->until || cost > loan->left || loan->spent >= loan->quota) {
 		int error = renew(loan, use->client, cost, waiter);
 
 		if (error) {
@@ -163,6 +165,9 @@ bool loan_enter(struct loan_use *use, size_t size, struct waiter *waiter)
 			return false;
 		}
 	}
+	if (size > loan->quota - loan->spent + IO_MAX) /* the server takes it in pieces */
+		return false;
+	loan->spent += size;
 	loan->left -= cost;
 	loan->users++;
 	use->fd = loan->fd;

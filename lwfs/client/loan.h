@@ -16,6 +16,8 @@ struct loan {
 	uint64_t until;
 	uint64_t allowed; /* to write, by the last answer */
 	uint64_t left;	  /* of that */
+	uint64_t quota;	  /* of bytes in either direction, under the limits of the job */
+	uint64_t spent;	  /* of that */
 	unsigned transfers;
 	uint64_t retry_at; /* after a refusal */
 	atomic_uint users;

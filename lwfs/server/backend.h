@@ -6,6 +6,7 @@
 #pragma once
 
 #include "lwfs/protocol.h"
+#include "lwfs/server_set.h"
 
 struct call {
 	const struct request *request;
@@ -40,4 +41,11 @@ struct backend {
 
 	/* Called a few times a second. May be NULL. */
 	void (*tidy)(struct backend *backend);
+
+	/* These two are of this server's own storage, for a back end that serves jobs. */
+	struct vitals *vitals;
+	int (*measure)(struct backend *backend, struct fs_stats *stats);
+
+	/* Hears which servers of its kind should get no new content. May be NULL. */
+	void (*avoid)(struct backend *backend, const struct server_set *ailing);
 };

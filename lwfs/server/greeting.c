@@ -28,6 +28,8 @@ static int on_status(struct server *server, struct wire *answer)
 		.read_bytes = counter_total(&server->counters, COUNT_READ_BYTES),
 		.write_bytes = counter_total(&server->counters, COUNT_WRITE_BYTES),
 		.connections = server->connection_count,
+		.delayed = server->throttle ? throttle_delayed(server->throttle) : 0,
+		.ailments = server->sharing ? sharing_ailments(server->sharing) : 0,
 	};
 
 	sessions_count(&server->sessions, &status);

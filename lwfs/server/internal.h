@@ -4,6 +4,7 @@
 #include "core/counters.h"
 #include "lwfs/server/server.h"
 #include "lwfs/server/session.h"
+#include "lwfs/server/sharing/sharing.h"
 
 #define SERVER_LISTENERS_MAX 4
 
@@ -11,6 +12,7 @@
 struct watched {
 	enum {
 		WATCHED_STOP,
+		WATCHED_ALARM,
 		WATCHED_LISTENER,
 		WATCHED_CONNECTION
 	} kind;
@@ -25,6 +27,9 @@ struct connection {
 	_Atomic uint64_t login_deadline; /* 0 after login */
 	uint64_t queued_at; /* since when its next request has waited; 0 if it has not */
 	uint8_t challenge[CHALLENGE_SIZE];
+	bool is_peer; /* another server, which has not logged in but proved the key */
+	struct passage passage;
+	struct frame held; /* the last one received, which may be parked */
 	struct connection *prev, *next;
 };
 
@@ -45,6 +50,9 @@ struct server {
 	struct backend *backend;
 	struct sessions sessions;
 	struct counters counters;
+	struct sharing *sharing;   /* NULL if it serves no jobs... */
+	struct throttle *throttle; /* ...and so is this */
+	struct watched alarm;
 
 	int epoll;
 	int stop_event;
@@ -55,7 +63,7 @@ struct server {
 
 	pthread_mutex_t mutex; /* for the lists of connections and of workers */
 	struct connection *connections;
-	atomic_uint connection_count;
+	atomic_uint connection_count; /* of clients */
 	struct worker *workers;
 	unsigned worker_count;
 	unsigned worker_limit;
@@ -84,3 +92,7 @@ int server_watch(struct server *server, int operation, int fd, uint32_t events,
  */
 int serve_greeting(struct worker *worker, struct connection *connection, const struct frame *frame);
 int serve_request(struct worker *worker, struct connection *connection, const struct frame *frame);
+int serve_sharing(struct worker *worker, struct connection *connection, const struct frame *frame);
+
+/* From serve_request(): the throttle holds the request back, and nothing of it has been done. */
+#define EPARKED 512

@@ -8,6 +8,7 @@
 #include "core/setup/daemon.h"
 #include "core/setup/resolve.h"
 #include "lwfs/server/server.h"
+#include "lwfs/server/sharing/sharing.h"
 
 struct daemon {
 	const struct server_program *program;
@@ -80,6 +81,10 @@ static int start(struct daemon *self)
 		return error;
 	if (self->program->export_of)
 		self->settings.export = self->program->export_of(self->backend);
+	error = sharing_open(&self->role, self->program->service(&self->role.config), self->backend,
+			     &self->settings.sharing, &self->problem);
+	if (error)
+		return error;
 	error = server_start(&self->settings, self->backend, &self->server);
 	if (error)
 		return problem_set(&self->problem, error, "can't start: %s", strerror(-error));
@@ -89,7 +94,8 @@ static int start(struct daemon *self)
 				   "can't listen on %s: %s; check [%s] servers in %s", label.text,
 				   strerror(-error), self->program->section,
 				   self->role.config.path);
-	error = role_open_log(&self->role, &self->problem);
+	error = role_open_log(&self->role, &self->problem)
+			?: sharing_start(self->settings.sharing, &self->problem);
 	if (error)
 		return error;
 	listen_locally(self);
@@ -115,12 +121,17 @@ static void reload(struct daemon *self)
 
 static void stop(struct daemon *self)
 {
+	if (self->settings.sharing)
+		sharing_stop(self->settings.sharing);
 	if (self->program->interrupt)
 		self->program->interrupt(self->backend);
 	if (self->server && server_stop(self->server)) {
 		log_error("stopping, though a request is stuck in %s", self->settings.export);
 		_exit(EXIT_FAILURE);
 	}
+	if (self->settings.sharing)
+		sharing_close(self->settings.sharing);
+	self->settings.sharing = NULL;
 	self->program->close(self->backend);
 	self->backend = NULL;
 	self->server = NULL;
@@ -163,7 +174,7 @@ static int serve(struct daemon *self)
 
 static int check(struct daemon *self)
 {
-	int error = self->program->check(&self->role, &self->problem);
+	int error = self->program->check(&self->role, &self->problem) ?: sharing_check(&self->role, &self->problem);
 
 	if (!error)
 		role_print_approval(&self->role);

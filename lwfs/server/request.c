@@ -244,6 +244,28 @@ static int execute(struct exchange *exchange)
 	return error;
 }
 
+static bool is_admitted(struct server *server, struct connection *connection,
+			struct exchange *exchange)
+{
+	if (server->throttle &&
+	    !throttle_admit(server->throttle, &connection->passage, &exchange->request))
+		return false;
+	if (exchange->request.op == OP_BORROW)
+		exchange->reply.offset = server->throttle ? connection->passage.bytes : QUOTA_UNLIMITED;
+	return true;
+}
+
+static uint64_t bytes_moved(const struct exchange *exchange)
+{
+	const struct request *request = &exchange->request;
+
+	if (request->op == OP_BORROW)
+		return request->position + request->floor;
+	if (request->op == OP_READ)
+		return exchange->call.payload->length;
+	return request->op == OP_COPY ? 2 * exchange->reply.count : request->data_length;
+}
+
 /* Runs the request, and leaves its reply in the channel and in the payload. */
 static int answer(struct worker *worker, struct connection *connection, const struct frame *frame)
 {
@@ -263,6 +285,8 @@ static int answer(struct worker *worker, struct connection *connection, const st
 
 	if (request_decode(frame, &exchange.request))
 		return -EPROTO;
+	if (!is_admitted(worker->server, connection, &exchange))
+		return -EPARKED;
 	counter_add(&worker->server->counters, COUNT_REQUESTS, 1);
 
 	enum op op = exchange.request.op;
@@ -274,6 +298,8 @@ static int answer(struct worker *worker, struct connection *connection, const st
 		payload_clear(&worker->payload);
 	if (op == OP_READ)
 		counter_add(&worker->server->counters, COUNT_READ_BYTES, worker->payload.length);
+	connection->passage.has_succeeded = !error;
+	connection->passage.moved = error ? 0 : bytes_moved(&exchange);
 	channel->last = (struct frame){
 		.id = frame->id,
 		.type = frame->type,

@@ -38,6 +38,17 @@ static void server_free(struct server *server)
 	free(server);
 }
 
+static int watch_alarm(struct server *server, struct sharing *sharing)
+{
+	if (!sharing)
+		return 0;
+	server->sharing = sharing;
+	server->throttle = sharing_throttle(sharing);
+	server->alarm.kind = WATCHED_ALARM;
+	return server_watch(server, EPOLL_CTL_ADD, throttle_alarm(server->throttle), EPOLLIN,
+			    &server->alarm);
+}
+
 int server_start(const struct server_settings *settings, struct backend *backend,
 		 struct server **result)
 {
@@ -65,7 +76,7 @@ int server_start(const struct server_settings *settings, struct backend *backend
 	bool ready = server->export &&
 		     epoll_ctl(server->epoll, EPOLL_CTL_ADD, server->stop_event, &stop) == 0;
 
-	error = ready ? worker_spawn(server) : -errno;
+	error = ready ? watch_alarm(server, settings->sharing) ?: worker_spawn(server) : -errno;
 	if (error)
 		server_free(server);
 	else
@@ -116,12 +127,14 @@ void server_adopt(struct server *server, struct link *link)
 
 void connection_close(struct server *server, struct connection *connection)
 {
+	if (connection->passage.flow)
+		throttle_leave(server->throttle, &connection->passage);
 	if (connection->channel)
 		channel_vacate(&server->sessions, connection->channel);
 	{
 		LOCKED(&server->mutex);
 		DL_DELETE(server->connections, connection);
-		server->connection_count--;
+		server->connection_count -= !connection->is_peer;
 	}
 	connection->link->ops->close(connection->link);
 	free(connection);

@@ -10,6 +10,7 @@ struct server_settings {
 	bool root_squash;
 	unsigned lease; /* seconds */
 	unsigned threads;
+	struct sharing *sharing; /* may be NULL */
 };
 
 struct server;

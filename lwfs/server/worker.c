@@ -1,8 +1,8 @@
 /*
  * The threads. Each waits on the one epoll set, takes a connection that has something to say, and
  * runs its requests and replies to them itself, since every hand-off would show in the latency. A
- * connection with nothing to say, or that is not reading its replies, has no thread. The last idle
- * worker to take up work starts another, so a slow request holds up only its own connection.
+ * connection with nothing to say, that is not reading its replies, or that the throttle holds back,
+ * has no thread. The last idle worker to take up work starts another, so a slow request holds up only its own connection.
  */
 #include <errno.h>
 #include <sys/epoll.h>
@@ -13,15 +13,37 @@
 /* When no worker is idle, a connection goes to the back of the queue after this many requests. */
 #define TURN_LENGTH 64
 
+static int serve_job(struct worker *worker, struct connection *connection)
+{
+	struct throttle *throttle = worker->server->throttle;
+	struct server_channel *channel = connection->channel;
+	struct passage *passage = &connection->passage;
+
+	if (!passage->flow && throttle_join(throttle, passage, channel->session->job,
+					    channel->session->credential.uid, &channel->evicted))
+		return -ENOMEM;
+
+	int error = serve_request(worker, connection, &connection->held);
+
+	if (error != -EPARKED)
+		throttle_settle(throttle, passage);
+	return error;
+}
+
 static int serve_frame(struct worker *worker, struct connection *connection)
 {
-	struct frame frame;
-	int error = connection->link->ops->receive(connection->link, &frame, NULL);
+	struct frame *frame = &connection->held;
+	bool was_parked = connection->passage.is_admitted;
+	int error = was_parked ? 0 : connection->link->ops->receive(connection->link, frame, NULL);
 
 	if (error)
 		return error;
-	return connection->channel ? serve_request(worker, connection, &frame)
-				   : serve_greeting(worker, connection, &frame);
+	if (worker->server->sharing && connection->greeted && op_is_for_sharing(frame->type))
+		return serve_sharing(worker, connection, frame);
+	if (!connection->channel)
+		return serve_greeting(worker, connection, frame);
+	return worker->server->throttle ? serve_job(worker, connection)
+					: serve_request(worker, connection, frame);
 }
 
 /* Returns -EAGAIN when it has said all, and -EINPROGRESS when it must wait for its next turn. */
@@ -57,6 +79,10 @@ static void serve_connection(struct worker *worker, struct connection *connectio
 {
 	int error = serve_turn(worker, connection);
 
+	if (error == -EPARKED) {
+		throttle_park(worker->server->throttle, &connection->passage);
+		return;
+	}
 	/* Frames may lie unread inside the link, so it is writability that brings the next turn. */
 	if (error == -EAGAIN || error == -EINPROGRESS)
 		error = server_watch(worker->server, EPOLL_CTL_MOD, connection->link->fd,
@@ -66,6 +92,17 @@ static void serve_connection(struct worker *worker, struct connection *connectio
 			    error == -EPROTO ? "a malformed" : "an oversized");
 	if (error)
 		connection_close(worker->server, connection);
+}
+
+static void serve_parked(struct worker *worker)
+{
+	struct server *server = worker->server;
+	struct passage *passage = throttle_next(server->throttle);
+
+	server_watch(server, EPOLL_CTL_MOD, throttle_alarm(server->throttle), EPOLLIN,
+		     &server->alarm);
+	if (passage)
+		serve_connection(worker, container_of(passage, struct connection, passage));
 }
 
 static void accept_clients(struct server *server, struct server_listener *entry)
@@ -107,6 +144,8 @@ static void *work(void *argument)
 			worker_spawn(server);
 		if (watched->kind == WATCHED_CONNECTION)
 			serve_connection(worker, container_of(watched, struct connection, watched));
+		else if (watched->kind == WATCHED_ALARM)
+			serve_parked(worker);
 		else if (watched->kind == WATCHED_LISTENER)
 			accept_clients(server,
 				       container_of(watched, struct server_listener, watched));

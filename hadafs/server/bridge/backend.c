@@ -139,6 +139,19 @@ static void tidy(struct backend *backend)
 	server_tidy(container_of(backend, struct bridge, backend)->mesh);
 }
 
+static int measure(struct backend *backend, struct fs_stats *stats)
+{
+	return store_measure(&container_of(backend, struct bridge, backend)->group.store, stats);
+}
+
+static void avoid(struct backend *backend, const struct server_set *ailing)
+{
+	struct bridge *bridge = container_of(backend, struct bridge, backend);
+
+	for (size_t i = 0; i < bridge->group.count; i++)
+		bridge->is_ailing[i] = server_set_has(ailing, i);
+}
+
 void bridge_start(struct bridge *bridge)
 {
 	const struct map *map = group_map(&bridge->group);
@@ -148,5 +161,5 @@ void bridge_start(struct bridge *bridge)
 				    : bridge->group.settings->group;
 	bridge->group_id = map->count ? map->id : 0;
 	pthread_mutex_init(&bridge->listing_opens, NULL);
-	bridge->backend = (struct backend){.run = run, .close = close_open, .tidy = tidy};
+	bridge->backend = (struct backend){.run = run, .close = close_open, .tidy = tidy, .vitals = &bridge->group.store.vitals, .measure = measure, .avoid = avoid,};
 }

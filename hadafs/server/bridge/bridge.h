@@ -26,6 +26,9 @@ struct bridge {
 	atomic_uint overflow;
 	_Atomic uint64_t overflow_until;
 
+	/* By number, the members that get new content only if all are like them. */
+	atomic_bool is_ailing[GROUP_MEMBERS_MAX];
+
 	/* The group that its clients came for. The id is 0 while it has yet to learn that. */
 	const char *export;
 	_Atomic uint64_t group_id;

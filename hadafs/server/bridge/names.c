@@ -14,6 +14,17 @@ int bridge_lookup(struct task *task)
 	return error ?: find_at(task, &place, &file) ?: describe(task, &file, &task->reply->attr);
 }
 
+/* Lists the members that new content should go to, and returns how many. */
+static size_t list_healthy(struct task *task, uint16_t members[GROUP_MEMBERS_MAX])
+{
+	size_t count = map_list_open(task->map, members), healthy = 0;
+
+	for (size_t i = 0; i < count; i++)
+		if (!task->bridge->is_ailing[members[i]])
+			members[healthy++] = members[i];
+	return healthy ?: count;
+}
+
 static void lay_out(struct task *task, struct summary *summary)
 {
 	uint16_t members[GROUP_MEMBERS_MAX];
@@ -21,13 +32,18 @@ static void lay_out(struct task *task, struct summary *summary)
 	summary->stripe_count = 1;
 	if (!summary->stripe_size) {
 		summary->stripes[0] = (uint16_t)choose_for_content(task);
-		return;
+		if (!task->bridge->is_ailing[summary->stripes[0]])
+			return;
 	}
 
-	size_t count = map_list_open(task->map, members);
+	size_t count = list_healthy(task, members);
+
+	if (!summary->stripe_size && (!count || task->bridge->is_ailing[members[0]]))
+		return;
 
 	/* Small files have only a first stripe. */
-	summary->stripe_count = (uint32_t)min(count, (size_t)STRIPES_MAX);
+	if (summary->stripe_size)
+		summary->stripe_count = (uint32_t)min(count, (size_t)STRIPES_MAX);
 	for (uint32_t i = 0; i < summary->stripe_count; i++)
 		summary->stripes[i] = members[(summary->attr.id.stamp / 2 + i) % count];
 }

@@ -286,7 +286,10 @@ int piece_serve(struct store *store, struct call *call)
 	int error = departure && departure->is_frozen ? -EBUSY : check_still_here(store, piece);
 
 	if (!error) {
+		struct timing timing = vitals_begin(&store->vitals, call->request);
+
 		error = serve(store, piece, call);
+		vitals_end(&store->vitals, &timing, error);
 		if (departure)
 			note_change(departure, call);
 	}

@@ -10,6 +10,7 @@
 #include "hadafs/server/hadafs.h"
 #include "hadafs/server/store/db.h"
 #include "hadafs/server/store/departures.h"
+#include "lwfs/server/sharing/vitals.h"
 
 struct store {
 	unsigned number;
@@ -45,6 +46,8 @@ struct store {
 	_Atomic int64_t room;	   /* as last seen, less the reserve */
 	_Atomic int64_t reserve;
 	_Atomic int64_t promised; /* to those who write by a descriptor */
+
+	struct vitals vitals;
 };
 
 int store_open(const struct hadafs_settings *settings, struct store *store,

@@ -1,14 +1,17 @@
 /* Takes on the caller's identity, finds the file, and picks the operation. */
 #include <sched.h>
+#include <sys/statvfs.h>
 
 #include "lwfs/server/posix/internal.h"
 #include "lwfs/server/posix/posix.h"
+#include "lwfs/server/sharing/vitals.h"
 
 #define CACHED_FILES_MAX ((size_t)65536)
 
 struct posix_backend {
 	struct backend backend;
 	struct files files;
+	struct vitals vitals;
 	bool changes_identity;
 };
 
@@ -94,7 +97,11 @@ static int run(struct backend *backend, struct call *call)
 
 	if (error)
 		return error;
+
+	struct timing timing = vitals_begin(&posix->vitals, call->request);
+
 	error = attempt(&posix->files, call);
+	vitals_end(&posix->vitals, &timing, error);
 
 	/* What ran out may be held by nothing but our own idle descriptors. */
 	if (error == -ENOSPC || error == -EDQUOT || error == -EMFILE) {
@@ -119,6 +126,17 @@ static void tidy(struct backend *backend)
 	files_tidy(&posix_of(backend)->files);
 }
 
+static int measure(struct backend *backend, struct fs_stats *stats)
+{
+	struct statvfs status;
+
+	if (fstatvfs(posix_of(backend)->files.root->fd, &status) < 0)
+		return -errno;
+	stats->blocks = status.f_blocks;
+	stats->blocks_available = status.f_bavail;
+	return 0;
+}
+
 int posix_backend_open(const char *path, const struct key *cluster_key, size_t file_limit,
 		       struct backend **backend)
 {
@@ -135,7 +153,9 @@ int posix_backend_open(const char *path, const struct key *cluster_key, size_t f
 		return error;
 	}
 	posix->backend = (struct backend){
-		.start_thread = start_thread, .run = run, .close = close_open, .tidy = tidy};
+		.start_thread = start_thread, .run = run, .close = close_open, .tidy = tidy,
+		.vitals = &posix->vitals, .measure = measure,
+	};
 	posix->changes_identity = geteuid() == 0;
 	*backend = &posix->backend;
 	return 0;

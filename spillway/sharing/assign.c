@@ -1,0 +1,224 @@
+/* spillway assign. */
+#include "spillway/sharing/assign.h"
+
+#include <errno.h>
+
+#include "core/setup/log.h"
+#include "core/setup/output.h"
+#include "core/setup/text.h"
+#include "spillway/arguments.h"
+#include "spillway/commands.h"
+#include "spillway/sharing/choice.h"
+
+#define COMMAND "spillway assign"
+#define AUTOMATIC "auto"
+#define ANY_PORT 1
+
+enum {
+	OPTION_JOB = FIRST_LONG_OPTION,
+	OPTION_AUTO,
+	OPTION_CLEAR,
+	OPTION_JSON,
+};
+
+struct wishes {
+	const char *job;
+	const char *servers;
+	unsigned changes;
+	bool json;
+};
+
+static bool is_named(const struct host *typed, const struct host *server, size_t index)
+{
+	char name[32];
+
+	snprintf(name, sizeof(name), "lwfsd-%zu", index);
+	return (!strcasecmp(typed->name, name) || !strcasecmp(typed->name, server->name)) &&
+	       (typed->port == ANY_PORT || typed->port == server->port);
+}
+
+static int find_servers(const struct config *config, const char *text, struct server_set *set,
+			struct problem *problem)
+{
+	const struct hostlist *known = &lwfs_service(config)->servers;
+	struct hostlist typed;
+	int error = hostlist_parse(text, ANY_PORT, &typed, problem);
+
+	if (error)
+		return error;
+	for (const struct host *host = typed.hosts; !error && host < typed.hosts + typed.count; host++) {
+		bool is_known = false;
+
+		for (size_t i = 0; i < known->count; i++) {
+			if (is_named(host, &known->hosts[i], i)) {
+				server_set_add(set, i);
+				is_known = true;
+			}
+		}
+		if (!is_known)
+			error = problem_set(problem, -ENXIO,
+					    "%s is not among [lwfs] servers in %s; give a host from "
+					    "there, or an lwfsd's name from 'spillway status'",
+					    host->port == ANY_PORT ? host->name : host_label(host).text,
+					    config->path);
+	}
+	hostlist_free(&typed);
+	return error;
+}
+
+/* Leaves in `said` what went wrong, or else why it chose as it did, if it did choose. */
+static int change(struct decree *decree, const struct wishes *wishes, struct problem *said)
+{
+	struct rule rule = {.subject = subject_of_job(wishes->job), .kind = RULE_FORWARDERS};
+	int error = job_name_check(wishes->job, said);
+
+	if (!error && wishes->servers)
+		error = strcmp(wishes->servers, AUTOMATIC) == 0
+				? choose_forwarders(decree, wishes->job, &rule.forwarders, said)
+				: find_servers(decree->panel.config, wishes->servers, &rule.forwarders, said);
+	rule.value = server_set_count(&rule.forwarders);
+	if (!error && (rule.value || rules_find(&decree->rules, &rule.subject, rule.kind)))
+		error = decree_add(decree, rule, said) ?: decree_issue(decree, said);
+	return error;
+}
+
+int assign_forwarders(const struct config *config, const char *job, const char *servers,
+		      struct problem *problem)
+{
+	struct decree decree;
+	int error = decree_open(&decree, config, problem)
+			    ?: change(&decree, &(struct wishes){.job = job, .servers = servers}, problem);
+
+	decree_close(&decree);
+	return error;
+}
+
+int assign_clear(const struct config *config, const char *job, struct problem *problem)
+{
+	return assign_forwarders(config, job, NULL, problem);
+}
+
+static json_t *describe(const struct rule *rule)
+{
+	json_t *servers = json_array();
+
+	for (size_t i = 0; i < SERVER_SET_MAX; i++)
+		if (server_set_has(&rule->forwarders, i))
+			json_array_append_new(servers, json_sprintf("lwfsd-%zu", i));
+	return json_pack("{s:o, s:o}", "job", json_text(rule->subject.job), "servers", servers);
+}
+
+/* As "lwfsd-[0-3,7]", which can be typed again. */
+static void print_rule(const struct rule *rule)
+{
+	const struct server_set *set = &rule->forwarders;
+	char numbers[5 * SERVER_SET_MAX], *end = numbers;
+
+	for (size_t first = 0, last; first < SERVER_SET_MAX; first = last + 1) {
+		last = first;
+		if (!server_set_has(set, first))
+			continue;
+		while (server_set_has(set, last + 1))
+			last++;
+		end += sprintf(end, "%s%zu", end == numbers ? "" : ",", first);
+		if (last > first)
+			end += sprintf(end, "-%zu", last);
+	}
+	print_line(rule->value > 1 ? "job %s uses lwfsd-[%s]" : "job %s uses lwfsd-%s",
+		   rule->subject.job, numbers);
+}
+
+static int show(const struct rules *rules, const struct wishes *wishes, const char *reason)
+{
+	json_t *assignments = wishes->json ? json_array() : NULL;
+	bool has_any = false;
+
+	for (const struct rule *rule = rules->list; rule < rules->list + rules->count; rule++) {
+		if (rule->kind != RULE_FORWARDERS || !rule->value ||
+		    (wishes->job && strcmp(rule->subject.job, wishes->job) != 0))
+			continue;
+		has_any = true;
+		if (assignments)
+			json_array_append_new(assignments, describe(rule));
+		else
+			print_rule(rule);
+	}
+	if (assignments)
+		return print_json(json_pack("{s:o, s:o*}", "assignments", assignments, "reason",
+					    reason[0] ? json_text(reason) : NULL));
+	if (!has_any && wishes->job)
+		print_line("job %s has no forwarders of its own", wishes->job);
+	if (reason[0])
+		print_line("%s", reason);
+	return command_finish(EXIT_SUCCESS);
+}
+
+static int take(void *context, int option, const char *value)
+{
+	struct wishes *wishes = context;
+	struct problem problem;
+
+	wishes->changes += option == OPTION_AUTO || option == OPTION_CLEAR;
+	wishes->json |= option == OPTION_JSON;
+	if (option == OPTION_AUTO)
+		wishes->servers = AUTOMATIC;
+	if (option != OPTION_JOB)
+		return 0;
+	wishes->job = value;
+	return job_name_check(value, &problem) ? command_bad_usage(COMMAND, "%s", problem.text) : 0;
+}
+
+static const struct syntax syntax = {
+	.command = COMMAND,
+	.help = "Usage: spillway assign --job J (SERVERS | --auto | --clear) [--json]\n"
+		"       spillway assign [--job J] [--json]\n"
+		"Gives a job its own LWFS forwarders, even while it runs, or shows who has which.\n"
+		"SERVERS is a host list, as lwfsd-[0-3] or fwd[01-04]. Only administrators may "
+		"assign.\n"
+		"\n"
+		"  -c, --config FILE  the config; else $SPILLWAY_CONF, else /etc/spillway.conf\n"
+		"      --job J        a job, as in $SPILLWAY_JOB or $SLURM_JOB_ID\n"
+		"      --auto         choose by its earlier runs and the present load, and say why\n"
+		"      --clear        let it use the common forwarders again\n"
+		"      --json         print a JSON object with the list \"assignments\"\n",
+	.options = (const struct option[]){{"job", required_argument, NULL, OPTION_JOB},
+					   {"auto", no_argument, NULL, OPTION_AUTO},
+					   {"clear", no_argument, NULL, OPTION_CLEAR},
+					   {"json", no_argument, NULL, OPTION_JSON},
+					   COMMON_OPTIONS},
+	.operands = OPERANDS_OPTIONAL,
+	.take = take,
+};
+
+int command_assign(int argc, char **argv, const char *config_path)
+{
+	struct arguments arguments = {.config = config_path};
+	struct wishes wishes = {0};
+	struct problem said = {0};
+	struct config config;
+	struct decree decree;
+
+	if (!arguments_parse(&syntax, argc, argv, &wishes, &arguments))
+		return arguments.status;
+	if (arguments.operands[0]) {
+		wishes.servers = arguments.operands[0];
+		wishes.changes++;
+	}
+	if (wishes.changes > 1)
+		return command_bad_usage(COMMAND, "give only one of SERVERS, --auto and --clear");
+	if (wishes.changes && !wishes.job)
+		return command_bad_usage(COMMAND, "say which job, with --job");
+	if (config_load(arguments.config, false, &config, &said))
+		return command_fail(&said);
+
+	int error = decree_open(&decree, &config, &said);
+
+	if (!error && wishes.changes)
+		error = change(&decree, &wishes, &said);
+
+	int status = error ? command_fail(&said) : show(&decree.rules, &wishes, said.text);
+
+	decree_close(&decree);
+	config_free(&config);
+	return status;
+}
