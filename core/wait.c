@@ -127,3 +127,20 @@ int wait_for_mutex(pthread_mutex_t *mutex, struct waiter *waiter)
 			return 0;
 	}
 }
+
+int wait_for_semaphore(sem_t *semaphore, struct waiter *waiter)
+{
+	if (sem_trywait(semaphore) == 0)
+		return 0;
+	for (;;) {
+		int64_t tick = next_tick(waiter);
+
+		if (tick < 0)
+			return (int)tick;
+
+		struct timespec until = clock_timespec(clock_now() + (uint64_t)tick);
+
+		if (sem_clockwait(semaphore, CLOCK_MONOTONIC, &until) == 0)
+			return 0;
+	}
+}

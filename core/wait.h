@@ -6,6 +6,7 @@
 #pragma once
 
 #include <pthread.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <stdbool.h>
 
@@ -37,6 +38,7 @@ bool signal_is_stopping(int signal);
 /* These return 0, or -EINTR or -ETIMEDOUT as the waiter decides. */
 int wait_for_fd(int fd, short events, struct waiter *waiter);
 int wait_for_mutex(pthread_mutex_t *mutex, struct waiter *waiter);
+int wait_for_semaphore(sem_t *semaphore, struct waiter *waiter);
 int wait_for_time(uint64_t ns, struct waiter *waiter);
 
 /* Sets how long this process's threads spin; 0 turns it off. */

@@ -201,7 +201,8 @@ int rules_get(struct wire *wire, struct rules *rules)
 		struct rule *rule = &found.list[found.count];
 
 		code_rule((struct codec){wire, true}, rule);
-		if (wire->failed || !is_sound(rule) || (found.count && by_topic(rule - 1, rule) >= 0))
+		if (wire->failed || !is_sound(rule) ||
+		    (found.count && by_topic(rule - 1, rule) >= 0))
 			return -EPROTO;
 	}
 	if (wire_get64(wire) != rules_digest(&found) || !wire_finished(wire))

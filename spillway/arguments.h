@@ -18,7 +18,7 @@
 
 enum operands {
 	OPERANDS_NONE,
-	OPERANDS_OPTIONAL, /* at most one, anywhere among the options */
+	OPERANDS_OPTIONAL,  /* at most one, anywhere among the options */
 	OPERANDS_DIRECTORY, /* exactly one, anywhere among the options */
 	OPERANDS_COMMAND,   /* a program and its arguments, which end the options */
 };

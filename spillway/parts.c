@@ -4,8 +4,19 @@
 
 #include "lwfs.h"
 #include "lwfs/client/status.h"
+#include "lwfs/health.h"
 #include "rofs/client.h"
 #include "spillway/cluster.h"
+
+static json_t *list_ailments(uint64_t ailments)
+{
+	json_t *list = json_array();
+
+	for (unsigned i = 0; i < AILMENT_KINDS; i++)
+		if (ailments >> i & 1)
+			json_array_append_new(list, json_string(ailment_name(i)));
+	return list;
+}
 
 static int ask_file_server(const struct host *host, uint64_t timeout_ns, json_t **report,
 			   struct problem *problem)
@@ -26,6 +37,7 @@ static int ask_file_server(const struct host *host, uint64_t timeout_ns, json_t 
 	};
 
 	*report = json_object();
+	error = json_object_set_new(*report, "ailments", list_ailments(status.ailments));
 	for (size_t i = 0; !error && i < ARRAY_SIZE(totals); i++)
 		error = json_object_set_new(*report, totals[i].name,
 					    json_integer((json_int_t)totals[i].value));

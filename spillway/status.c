@@ -55,6 +55,18 @@ static uint64_t total(const struct member *member, const char *name)
 	return (uint64_t)json_integer_value(json_object_get(member->report, name));
 }
 
+/* As " (slow) (nearly full)". */
+static struct path flags_of(const struct member *member)
+{
+	const json_t *ailments = json_object_get(member->report, "ailments");
+	struct path flags = {""};
+
+	for (size_t i = 0; i < json_array_size(ailments); i++)
+		flags = path_format("%s (%s)", flags.text,
+				    json_string_value(json_array_get(ailments, i)));
+	return flags;
+}
+
 /* The place comes last, since a path can have any width. */
 static int print_as_table(const struct roster *roster)
 {
@@ -71,11 +83,12 @@ static int print_as_table(const struct roster *roster)
 		if (member->error)
 			print_line("%-*s  down   %s", width, member->name, member->problem.text);
 		else
-			print_line("%-*s  up     %10llu  %10s  %10s  %s%s%s", width, member->name,
+			print_line("%-*s  up     %10llu  %10s  %10s  %s%s%s%s", width, member->name,
 				   (unsigned long long)total(member, "requests"),
 				   size_label(total(member, "read_bytes")).text,
 				   size_label(total(member, "write_bytes")).text,
-				   member_place(member).text, server ? " via " : "", server ?: "");
+				   member_place(member).text, server ? " via " : "", server ?: "",
+				   flags_of(member).text);
 	}
 	return command_finish(EXIT_SUCCESS);
 }

@@ -35,6 +35,22 @@ static int prepare_to_read(struct caller *caller, struct node *node, const struc
 	return error;
 }
 
+/* However far the kernel reads ahead, a job takes only so many connections for that. */
+static int read_in_turn(struct caller *caller, struct open *open, struct request *request,
+			struct reply *reply)
+{
+	if (!caller->is_paging)
+		return open_call(caller, open, request, reply);
+
+	int error = wait_for_semaphore(&open->user->paging, &caller->waiter);
+
+	if (error)
+		return error;
+	error = open_call(caller, open, request, reply);
+	sem_post(&open->user->paging);
+	return error;
+}
+
 void on_read(fuse_req_t fuse, UNUSED fuse_ino_t number, size_t size, off_t offset,
 	     struct fuse_file_info *info)
 {
@@ -48,7 +64,7 @@ void on_read(fuse_req_t fuse, UNUSED fuse_ino_t number, size_t size, off_t offse
 	int error = prepare_to_read(&caller, open->node, &request);
 
 	if (!error)
-		error = open_call(&caller, open, &request, &reply);
+		error = read_in_turn(&caller, open, &request, &reply);
 	if (error) {
 		fuse_reply_err(fuse, -error);
 		return;

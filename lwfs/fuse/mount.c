@@ -13,7 +13,9 @@
 
 #define TIDY_PERIOD (250 * NS_PER_MS)
 #define PARTING_PATIENCE (2 * NS_PER_SECOND)
-#define BACKGROUND_REQUESTS 64
+
+/* The kernel has one limit for all jobs, which one that is throttled must not use up. */
+#define BACKGROUND_REQUESTS 4096
 
 /* Linux 6.6 and later can map a file that was opened for direct I/O. */
 #define INIT_DIRECT_IO_ALLOW_MMAP (UINT64_C(1) << 36)
@@ -26,6 +28,7 @@ static void on_init(void *context, struct fuse_conn_info *connection)
 	connection->want &= ~(FUSE_CAP_AUTO_INVAL_DATA | FUSE_CAP_IOCTL_DIR | FUSE_CAP_ASYNC_DIO);
 	connection->max_write = IO_MAX;
 	connection->max_background = BACKGROUND_REQUESTS;
+	connection->congestion_threshold = BACKGROUND_REQUESTS;
 	mount->answering_init = true;
 }
 

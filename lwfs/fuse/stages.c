@@ -13,7 +13,10 @@
 #include "lwfs/fuse/board.h"
 #include "lwfs/fuse/grants.h"
 
-#define OWN_STAGES_MAX 32
+/* The slow stages of one job must leave some for the others. */
+#define OWN_STAGES_MAX 128
+#define OWN_STAGES_PER_USER 32
+
 #define STILL_LIMIT NS_PER_SECOND
 #define TIDY_PATIENCE (200 * NS_PER_MS)
 
@@ -118,6 +121,7 @@ static void detach(struct mount *mount, struct stage *stage)
 
 	LOCKED(&stages->mutex);
 	DL_DELETE(stages->attached, stage);
+	stage->open->user->own_stages -= stage->stager != NULL;
 	stage->open->node->stage = NULL;
 	stage->open = NULL;
 	stage->ring->attached = false;
@@ -162,7 +166,7 @@ static bool attach_own(struct mount *mount, struct open *open)
 	LOCKED(&stages->mutex);
 	struct stage *stage = stages->spare;
 
-	if (open->staged > BASE_MAX)
+	if (open->staged > BASE_MAX || open->user->own_stages == OWN_STAGES_PER_USER)
 		return false;
 	if (stage)
 		LL_DELETE(stages->spare, stage);
@@ -170,6 +174,7 @@ static bool attach_own(struct mount *mount, struct open *open)
 		stages->own_count++;
 	else
 		return false;
+	open->user->own_stages++;
 	attach(mount, stage, open);
 	stager_start(stage->stager, stage->ring, &open->user->client, open->token, open->staged);
 	return true;
@@ -309,6 +314,9 @@ static struct node *find_still(struct mount *mount)
 		stage->last_tail = tail;
 		stage->moved_at = now;
 		if (is_still) {
+			/* Those of a throttled job stay, and must not always come first. */
+			DL_DELETE(mount->stages->attached, stage);
+			DL_APPEND(mount->stages->attached, stage);
 			node_get(mount, stage->open->node);
 			return stage->open->node;
 		}

@@ -7,6 +7,7 @@
 #include "lwfs/client/status.h"
 #include "lwfs/fuse/process.h"
 
+#define PAGING_PER_USER 64
 #define THREAD_SLOTS 1024
 #define THREAD_MEMORY NS_PER_SECOND
 #define IDLE_LIMIT (30 * NS_PER_SECOND)
@@ -111,6 +112,7 @@ static struct user *find_or_add(struct users *users, const struct credential *cr
 	client_init(&user->client, &users->settings, job);
 	user->credential = *credential;
 	user->users = users;
+	sem_init(&user->paging, 0, PAGING_PER_USER);
 	LL_PREPEND(users->all, user);
 	return user;
 }

@@ -4,6 +4,8 @@
  */
 #pragma once
 
+#include <semaphore.h>
+
 #include "lwfs/fuse/mount.h"
 
 struct user {
@@ -12,6 +14,8 @@ struct user {
 	struct users *users;
 	unsigned references;
 	uint64_t idle_since;
+	unsigned own_stages; /* belongs to stages.c */
+	sem_t paging;	     /* counts down the requests under way for the page cache */
 	struct user *next;
 };
 

@@ -174,7 +174,8 @@ static int serve(struct daemon *self)
 
 static int check(struct daemon *self)
 {
-	int error = self->program->check(&self->role, &self->problem) ?: sharing_check(&self->role, &self->problem);
+	int error = self->program->check(&self->role, &self->problem)
+			    ?: sharing_check(&self->role, &self->problem);
 
 	if (!error)
 		role_print_approval(&self->role);

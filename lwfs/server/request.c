@@ -251,7 +251,8 @@ static bool is_admitted(struct server *server, struct connection *connection,
 	    !throttle_admit(server->throttle, &connection->passage, &exchange->request))
 		return false;
 	if (exchange->request.op == OP_BORROW)
-		exchange->reply.offset = server->throttle ? connection->passage.bytes : QUOTA_UNLIMITED;
+		exchange->reply.offset =
+			server->throttle ? connection->passage.bytes : QUOTA_UNLIMITED;
 	return true;
 }
 

@@ -2,7 +2,8 @@
  * The threads. Each waits on the one epoll set, takes a connection that has something to say, and
  * runs its requests and replies to them itself, since every hand-off would show in the latency. A
  * connection with nothing to say, that is not reading its replies, or that the throttle holds back,
- * has no thread. The last idle worker to take up work starts another, so a slow request holds up only its own connection.
+ * has no thread. The last idle worker to take up work starts another, so a slow request holds up
+ * only its own connection.
  */
 #include <errno.h>
 #include <sys/epoll.h>
@@ -80,6 +81,7 @@ static void serve_connection(struct worker *worker, struct connection *connectio
 	int error = serve_turn(worker, connection);
 
 	if (error == -EPARKED) {
+		connection->queued_at = connection->queued_at ?: clock_now();
 		throttle_park(worker->server->throttle, &connection->passage);
 		return;
 	}

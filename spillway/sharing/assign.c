@@ -46,7 +46,8 @@ static int find_servers(const struct config *config, const char *text, struct se
 
 	if (error)
 		return error;
-	for (const struct host *host = typed.hosts; !error && host < typed.hosts + typed.count; host++) {
+	for (const struct host *host = typed.hosts; !error && host < typed.hosts + typed.count;
+	     host++) {
 		bool is_known = false;
 
 		for (size_t i = 0; i < known->count; i++) {
@@ -56,11 +57,12 @@ static int find_servers(const struct config *config, const char *text, struct se
 			}
 		}
 		if (!is_known)
-			error = problem_set(problem, -ENXIO,
-					    "%s is not among [lwfs] servers in %s; give a host from "
-					    "there, or an lwfsd's name from 'spillway status'",
-					    host->port == ANY_PORT ? host->name : host_label(host).text,
-					    config->path);
+			error = problem_set(
+				problem, -ENXIO,
+				"%s is not among [lwfs] servers in %s; give a host from "
+				"there, or an lwfsd's name from 'spillway status'",
+				host->port == ANY_PORT ? host->name : host_label(host).text,
+				config->path);
 	}
 	hostlist_free(&typed);
 	return error;
@@ -75,7 +77,8 @@ static int change(struct decree *decree, const struct wishes *wishes, struct pro
 	if (!error && wishes->servers)
 		error = strcmp(wishes->servers, AUTOMATIC) == 0
 				? choose_forwarders(decree, wishes->job, &rule.forwarders, said)
-				: find_servers(decree->panel.config, wishes->servers, &rule.forwarders, said);
+				: find_servers(decree->panel.config, wishes->servers,
+					       &rule.forwarders, said);
 	rule.value = server_set_count(&rule.forwarders);
 	if (!error && (rule.value || rules_find(&decree->rules, &rule.subject, rule.kind)))
 		error = decree_add(decree, rule, said) ?: decree_issue(decree, said);
@@ -87,7 +90,8 @@ int assign_forwarders(const struct config *config, const char *job, const char *
 {
 	struct decree decree;
 	int error = decree_open(&decree, config, problem)
-			    ?: change(&decree, &(struct wishes){.job = job, .servers = servers}, problem);
+			    ?: change(&decree, &(struct wishes){.job = job, .servers = servers},
+				      problem);
 
 	decree_close(&decree);
 	return error;
@@ -178,7 +182,8 @@ static const struct syntax syntax = {
 		"\n"
 		"  -c, --config FILE  the config; else $SPILLWAY_CONF, else /etc/spillway.conf\n"
 		"      --job J        a job, as in $SPILLWAY_JOB or $SLURM_JOB_ID\n"
-		"      --auto         choose by its earlier runs and the present load, and say why\n"
+		"      --auto         choose by its earlier runs and the present load, and say "
+		"why\n"
 		"      --clear        let it use the common forwarders again\n"
 		"      --json         print a JSON object with the list \"assignments\"\n",
 	.options = (const struct option[]){{"job", required_argument, NULL, OPTION_JOB},

@@ -5,5 +5,6 @@
 int choose_forwarders(UNUSED struct decree *decree, UNUSED const char *job,
 		      UNUSED struct server_set *chosen, struct problem *reason)
 {
-	return problem_set(reason, -EOPNOTSUPP, "the servers keep no records of jobs; name the forwarders");
+	return problem_set(reason, -EOPNOTSUPP,
+			   "the servers keep no records of jobs; name the forwarders");
 }

@@ -89,7 +89,8 @@ int decree_issue(struct decree *decree, struct problem *problem)
 
 	if (!bytes || rules_merge(&decree->rules, &decree->changes, &outcome))
 		return problem_set(problem, -ENOMEM, "out of memory");
-	if (rules_in_force(&outcome) > max(rules_in_force(&decree->rules), (size_t)RULES_IN_FORCE_MAX))
+	if (rules_in_force(&outcome) >
+	    max(rules_in_force(&decree->rules), (size_t)RULES_IN_FORCE_MAX))
 		return problem_set(problem, -ENOSPC,
 				   "there may be at most %d limits, weights and assignments; clear "
 				   "those of jobs that have ended",

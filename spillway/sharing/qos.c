@@ -79,7 +79,9 @@ static int take(void *context, int option, const char *value)
 	switch (option) {
 	case OPTION_JOB:
 		wishes->subject = subject_of_job(value);
-		return job_name_check(value, &problem) ? command_bad_usage(COMMAND, "%s", problem.text) : 0;
+		return job_name_check(value, &problem)
+			       ? command_bad_usage(COMMAND, "%s", problem.text)
+			       : 0;
 	case OPTION_USER:
 		return take_user(&wishes->subject, value);
 	case OPTION_JSON:
@@ -92,10 +94,12 @@ static int take(void *context, int option, const char *value)
 
 static const struct syntax syntax = {
 	.command = COMMAND,
-	.help = "Usage: spillway qos set (--job J | --user U) [--bandwidth R] [--ops N] [--weight W]\n"
+	.help = "Usage: spillway qos set (--job J | --user U) [--bandwidth R] [--ops N] [--weight "
+		"W]\n"
 		"       spillway qos clear (--job J | --user U)\n"
 		"       spillway qos list [--job J | --user U] [--json]\n"
-		"Limits a job or a user, on all servers together. A limit delays, and never fails.\n"
+		"Limits a job or a user, on all servers together. A limit delays, and never "
+		"fails.\n"
 		"Only administrators may set and clear. The value \"none\" clears one setting.\n"
 		"\n"
 		"  -c, --config FILE  the config; else $SPILLWAY_CONF, else /etc/spillway.conf\n"
@@ -136,7 +140,8 @@ static json_t *describe(const struct subject *subject, const uint64_t values[QOS
 		json_object_set_new(object, "uid", json_integer(subject->uid));
 	for (int kind = 0; kind < QOS_KINDS; kind++)
 		json_object_set_new(object, settings[kind].name,
-				    values[kind] ? json_integer((json_int_t)values[kind]) : json_null());
+				    values[kind] ? json_integer((json_int_t)values[kind])
+						 : json_null());
 	return object;
 }
 
@@ -174,7 +179,8 @@ static int list(const struct rules *rules, const struct wishes *wishes)
 		else
 			print_row(subject, values);
 	}
-	return limits ? print_json(json_pack("{s:o}", "limits", limits)) : command_finish(EXIT_SUCCESS);
+	return limits ? print_json(json_pack("{s:o}", "limits", limits))
+		      : command_finish(EXIT_SUCCESS);
 }
 
 static int change(struct decree *decree, const struct wishes *wishes)

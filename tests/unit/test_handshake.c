@@ -114,7 +114,7 @@ static void login_is_read_exactly_or_refused(void **state UNUSED)
 
 static void status_may_grow_but_not_shrink(void **state UNUSED)
 {
-	const struct server_status sent = {1, 2, 3, 4, 5, 6};
+	const struct server_status sent = {1, 2, 3, 4, 5, 6, 7, 8};
 	struct server_status status;
 	uint8_t body[sizeof(sent) + 8] = {0};
 	struct wire wire = wire_over(body, sizeof(body));

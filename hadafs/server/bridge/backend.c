@@ -161,5 +161,12 @@ void bridge_start(struct bridge *bridge)
 				    : bridge->group.settings->group;
 	bridge->group_id = map->count ? map->id : 0;
 	pthread_mutex_init(&bridge->listing_opens, NULL);
-	bridge->backend = (struct backend){.run = run, .close = close_open, .tidy = tidy, .vitals = &bridge->group.store.vitals, .measure = measure, .avoid = avoid,};
+	bridge->backend = (struct backend){
+		.run = run,
+		.close = close_open,
+		.tidy = tidy,
+		.vitals = &bridge->group.store.vitals,
+		.measure = measure,
+		.avoid = avoid,
+	};
 }

@@ -153,8 +153,12 @@ int posix_backend_open(const char *path, const struct key *cluster_key, size_t f
 		return error;
 	}
 	posix->backend = (struct backend){
-		.start_thread = start_thread, .run = run, .close = close_open, .tidy = tidy,
-		.vitals = &posix->vitals, .measure = measure,
+		.start_thread = start_thread,
+		.run = run,
+		.close = close_open,
+		.tidy = tidy,
+		.vitals = &posix->vitals,
+		.measure = measure,
 	};
 	posix->changes_identity = geteuid() == 0;
 	*backend = &posix->backend;

@@ -235,7 +235,8 @@ void throttle_park(struct throttle *throttle, struct passage *passage)
 	if (!has_parked(flow))
 		DL_APPEND(throttle->waiting, flow);
 	DL_APPEND(flow->parked[passage->lane], passage);
-	throttle_wake(throttle, now + min(delay_for(throttle, flow, passage->lane, now), SWEEP_PERIOD));
+	throttle_wake(throttle,
+		      now + min(delay_for(throttle, flow, passage->lane, now), SWEEP_PERIOD));
 }
 
 /* Its flow goes to the back of the queue. Another may be due as well, so the alarm rings again. */
@@ -261,7 +262,8 @@ static struct passage *find_impatient(struct throttle *throttle, uint64_t now)
 		for (int lane = LANE_DATA; lane < LANES; lane++)
 			DL_FOREACH(flow->parked[lane], passage)
 				if (*passage->is_abandoned ||
-				    (passage->is_loan && now - passage->held_since > LOAN_WAIT_MOST))
+				    (passage->is_loan &&
+				     now - passage->held_since > LOAN_WAIT_MOST))
 					return passage;
 	throttle->swept_at = now;
 	return NULL;

@@ -144,8 +144,8 @@ static int on_placement(struct inquiry *inquiry)
 		return 0;
 
 	LOCKED(&sharing->book.mutex);
-	struct server_set allowed =
-		forwarders_for(&sharing->book, inquiry->connection->channel->session->job, servers->count);
+	struct server_set allowed = forwarders_for(
+		&sharing->book, inquiry->connection->channel->session->job, servers->count);
 	struct server_set healthy = allowed;
 
 	server_set_shun(&healthy, &sharing->ailing);
@@ -189,7 +189,8 @@ int serve_sharing(struct worker *worker, struct connection *connection, const st
 	struct payload *payload = &worker->payload;
 	struct link *link = connection->link;
 	struct waiter waiter = waiter_for(STALL_LIMIT);
-	struct inquiry inquiry = {worker->server, worker->server->sharing, connection, .request = {0}};
+	struct inquiry inquiry = {worker->server, worker->server->sharing, connection,
+				  .request = {0}};
 
 	if (!may_send(connection, frame) || request_decode(frame, &inquiry.request))
 		return -EPROTO;

@@ -1,8 +1,8 @@
 /* A server's copy of the rules, and the file that keeps it over restarts. */
 #pragma once
 
-#include "core/setup/path.h"
 #include "core/problem.h"
+#include "core/setup/path.h"
 #include "lwfs/server/sharing/throttle.h"
 
 struct book {

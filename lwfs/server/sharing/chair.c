@@ -5,7 +5,7 @@
 
 #include "lwfs/health.h"
 
-#define CLAIM_LIFE (700 * NS_PER_MS)
+#define CLAIM_LIFE (2 * NS_PER_SECOND)
 #define SILENCE (5 * NS_PER_SECOND)
 #define REVIEW_PERIOD (200 * NS_PER_MS)
 
@@ -162,7 +162,8 @@ static double share_of(const struct pool *pool, double total, double wanted)
 		unsigned modest = 0;
 		double taken = 0;
 
-		LL_FOREACH(pool->claimants, each) {
+		LL_FOREACH(pool->claimants, each)
+		{
 			modest += each->wanted <= level;
 			taken += each->wanted <= level ? each->wanted : 0;
 		}
@@ -212,7 +213,8 @@ static void diagnose(struct patient *servers, uint64_t now, struct server_set *a
 
 		if (!server->heard_at)
 			continue;
-		server->ailments = is_heard(server, now) ? server->checkup.ailments : AILMENT_SILENT;
+		server->ailments =
+			is_heard(server, now) ? server->checkup.ailments : AILMENT_SILENT;
 		for (int sign = 0; sign < SIGNS; sign++) {
 			uint64_t took = server->checkup.lately[sign];
 

@@ -23,7 +23,7 @@ struct report {
 };
 
 struct verdict {
-	uint64_t digest; /* of the chair's rules */
+	uint64_t digest;	  /* of the chair's rules */
 	uint32_t ailments;	  /* of the server that reported */
 	struct server_set ailing; /* of its service */
 	uint32_t claim_count;

@@ -15,6 +15,9 @@
 #define QUIET_PERIOD (450 * NS_PER_MS) /* between probes, and reports that claim nothing */
 #define SCOUTING_PERIOD NS_PER_SECOND
 #define PATIENCE (300 * NS_PER_MS)
+
+/* A chair that was only late may still be dividing the limits, so shares stay for this long. */
+#define INTERREGNUM (1500 * NS_PER_MS)
 #define RULES_PATIENCE (2 * NS_PER_SECOND)
 #define PROBES_FAILED_MOST 6
 
@@ -27,6 +30,7 @@ struct envoy {
 	unsigned self, chair, scouted;
 	struct peer to_self, to_chair;
 	uint64_t probed_at, reported_at, scouted_at;
+	uint64_t shares_stay_until;
 	unsigned probes_failed; /* in a row */
 	uint32_t found;		/* the ailments that the last probe showed */
 
@@ -86,6 +90,7 @@ static void scout(struct envoy *envoy)
 		return;
 	choose_chair(envoy, envoy->scouted);
 	envoy->to_chair = peer;
+	envoy->shares_stay_until = 0;
 }
 
 static void swap_rules(struct envoy *envoy)
@@ -123,12 +128,12 @@ static int confer(struct envoy *envoy)
 
 static void heed(struct sharing *sharing, const struct verdict *verdict)
 {
-	throttle_grant(sharing->throttle, verdict->claims, verdict->claim_count);
 	if (sharing->backend->avoid)
 		sharing->backend->avoid(sharing->backend, &verdict->ailing);
 	if (atomic_exchange(&sharing->ailments, verdict->ailments) != verdict->ailments)
-		log_info("this server is %s",
-			 verdict->ailments ? ailment_label(verdict->ailments).text : "healthy again");
+		log_info("this server is %s", verdict->ailments
+						      ? ailment_label(verdict->ailments).text
+						      : "healthy again");
 
 	LOCKED(&sharing->book.mutex);
 	sharing->ailing = verdict->ailing;
@@ -143,10 +148,13 @@ static void report(struct envoy *envoy, uint64_t now)
 	checkup->ailments |= envoy->found;
 	while (confer(envoy)) {
 		choose_chair(envoy, envoy->chair + 1);
+		envoy->shares_stay_until = clock_now() + INTERREGNUM;
 		if (clock_now() - now > PATIENCE)
 			return;
 	}
 	envoy->reported_at = now;
+	if (now >= envoy->shares_stay_until)
+		throttle_grant(envoy->sharing->throttle, envoy->verdict.claims, envoy->verdict.claim_count);
 	heed(envoy->sharing, &envoy->verdict);
 }
 
@@ -156,7 +164,8 @@ static void make_round(struct envoy *envoy)
 	uint64_t now = clock_now();
 
 	vitals_renew(sharing->backend->vitals);
-	envoy->report.claim_count = (uint32_t)throttle_review(sharing->throttle, envoy->report.claims);
+	envoy->report.claim_count =
+		(uint32_t)throttle_review(sharing->throttle, envoy->report.claims);
 	if (envoy->report.claim_count || now - envoy->reported_at >= QUIET_PERIOD)
 		report(envoy, now);
 	if (now - envoy->probed_at >= QUIET_PERIOD) {
@@ -185,7 +194,8 @@ static void *attend(void *argument)
 
 int sharing_start(struct sharing *sharing, struct problem *problem)
 {
-	size_t before = sharing->service == SERVICE_LWFS ? 0 : lwfs_service(sharing->config)->servers.count;
+	size_t before =
+		sharing->service == SERVICE_LWFS ? 0 : lwfs_service(sharing->config)->servers.count;
 	struct envoy *envoy = calloc(1, sizeof(*envoy));
 
 	if (!envoy)

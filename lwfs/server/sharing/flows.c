@@ -90,7 +90,8 @@ static void apply_rules(struct throttle *throttle, struct flow *flow, uint64_t n
 	const struct rule *weight = NULL;
 
 	for (int i = flow->id.job[0] ? OF_JOB : OF_USER; i < SUBJECTS; i++) {
-		flow->bandwidth[i] = limit_of(throttle, rules_find(rules, &subjects[i], RULE_BANDWIDTH));
+		flow->bandwidth[i] =
+			limit_of(throttle, rules_find(rules, &subjects[i], RULE_BANDWIDTH));
 		flow->ops[i] = limit_of(throttle, rules_find(rules, &subjects[i], RULE_OPS));
 		weight = weight ?: rules_find(rules, &subjects[i], RULE_WEIGHT);
 	}
@@ -190,7 +191,8 @@ void throttle_leave(struct throttle *throttle, struct passage *passage)
 
 static bool period_is_over(const struct throttle *throttle, uint64_t length)
 {
-	for (struct flow *flow = throttle->flows; flow && length < PERIOD_MOST; flow = flow->hh.next)
+	for (struct flow *flow = throttle->flows; flow && length < PERIOD_MOST;
+	     flow = flow->hh.next)
 		if (flow->requests && flow->requests < REQUESTS_ENOUGH)
 			return false;
 	return length >= PERIOD_LEAST;
@@ -242,9 +244,9 @@ size_t throttle_review(struct throttle *throttle, struct claim claims[RULES_MAX]
 		if (!limit->used_at || now - limit->used_at > CLAIM_LIFE)
 			share_equally(throttle, limit, now);
 		else
-			claims[count++] = (struct claim){
-				limit->key, limit->value,
-				limit->was_awaited ? CLAIM_ALL : (uint64_t)wanted};
+			claims[count++] =
+				(struct claim){limit->key, limit->value,
+					       limit->was_awaited ? CLAIM_ALL : (uint64_t)wanted};
 		limit->used = 0;
 		limit->was_awaited = false;
 	}
@@ -261,7 +263,8 @@ void throttle_grant(struct throttle *throttle, const struct claim *claims, size_
 		double rate = (double)max(claim->rate, UINT64_C(1)) / CLAIM_SCALE;
 
 		if (limit && limit->value == claim->limit)
-			bucket_set(&limit->bucket, min(rate, (double)limit->value), LIMIT_SPAN, now);
+			bucket_set(&limit->bucket, min(rate, (double)limit->value), LIMIT_SPAN,
+				   now);
 	}
 	throttle_wake(throttle, now);
 }

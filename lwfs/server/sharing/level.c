@@ -62,7 +62,8 @@ static double next_lower(const struct level *level, const struct contender *jobs
 	for (const struct contender *job = jobs; job < jobs + count; job++) {
 		if (job->rate / job->weight > first->rate / first->weight)
 			first = job;
-		if (!job->is_limited && (!last || job->rate / job->weight < last->rate / last->weight))
+		if (!job->is_limited &&
+		    (!last || job->rate / job->weight < last->rate / last->weight))
 			last = job;
 		weights += job->weight;
 	}
@@ -80,8 +81,8 @@ static void fail_trial(struct level *level)
 {
 	level->failures++;
 	level->tries_higher = !level->tries_higher;
-	level->rest = 1U << min(level->failures - 1, level->height > 0 ? DOUBLINGS_WHILE_HOLDING
-								       : DOUBLINGS_WHILE_FREE);
+	level->rest = 1U << min(level->failures - 1,
+				level->height > 0 ? DOUBLINGS_WHILE_HOLDING : DOUBLINGS_WHILE_FREE);
 }
 
 static void start_trial(struct level *level, const struct contender *jobs, size_t count)

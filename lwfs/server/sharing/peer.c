@@ -30,7 +30,8 @@ static int exchange(struct link *link, enum op op, struct wire *wire, struct wai
 	if (frame.type != op || frame.status > STATUS_MAX || frame.bulk_length > request.length)
 		return -EPROTO;
 	*wire = wire_over(wire->start, frame.bulk_length);
-	return -(int)frame.status ?: link->ops->receive_bulk(link, wire->start, frame.bulk_length, waiter);
+	return -(int)frame.status
+		       ?: link->ops->receive_bulk(link, wire->start, frame.bulk_length, waiter);
 }
 
 static int introduce(struct peer *peer, const struct hello *hello, struct waiter *waiter)

@@ -18,7 +18,8 @@ static int prepare(struct sharing *sharing, const struct server_role *role, unsi
 		   struct problem *problem)
 {
 	const struct config *config = &role->config;
-	size_t servers = lwfs_service(config)->servers.count + hadafs_service(config)->servers.count;
+	size_t servers =
+		lwfs_service(config)->servers.count + hadafs_service(config)->servers.count;
 	struct path directory;
 	int error = sharing->chair ? throttle_create(threads, (unsigned)servers, &sharing->throttle)
 				   : -ENOMEM;

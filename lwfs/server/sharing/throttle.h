@@ -7,6 +7,8 @@
  */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "lwfs/rules.h"
 
 /* Requests for content and all others wait apart, so that neither kind starves the other. */

@@ -104,7 +104,8 @@ void vitals_read(const struct vitals *vitals, uint64_t now, struct checkup *chec
 		const struct series *series = &vitals->series[sign];
 		unsigned most = sign == SIGN_PROBE ? PROBES_CONSIDERED : VITALS_KEPT;
 
-		checkup->lately[sign] = typical(series, most, min(most, (unsigned)EVIDENCE_LEAST), since);
+		checkup->lately[sign] =
+			typical(series, most, min(most, (unsigned)EVIDENCE_LEAST), since);
 		checkup->usually[sign] = typical(series, most, USUAL_LEAST, 0);
 	}
 	for (int i = 0; i < VITALS_FAILURES; i++)

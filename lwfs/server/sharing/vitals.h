@@ -50,7 +50,7 @@ void vitals_renew(struct vitals *vitals);
 
 /* What a server tells the others. Times are in nanoseconds, and 0 if not known. */
 struct checkup {
-	uint64_t lately[SIGNS]; /* what most of the recent requests took, at least */
+	uint64_t lately[SIGNS];	 /* what most of the recent requests took, at least */
 	uint64_t usually[SIGNS]; /* the same for the last ones, however old */
 	uint32_t ailments;	 /* those that it can tell by itself */
 };
