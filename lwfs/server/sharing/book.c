@@ -6,8 +6,16 @@
 #include "core/setup/files.h"
 #include "core/setup/log.h"
 
-int book_read(const char *file, struct rules *rules, struct problem *problem)
+static struct path file_of(const struct server_role *role)
 {
+	return path_format("%s/%s-%ld/rules", role->config.cluster.state_dir, role->kind.name,
+			   role->index);
+}
+
+int book_read(const struct server_role *role, struct rules *rules, struct problem *problem)
+{
+	struct path path = file_of(role);
+	const char *file = path.text;
 	AUTO_FREE char *bytes = malloc(IO_MAX);
 	AUTO_CLOSE int fd = open(file, O_RDONLY | O_CLOEXEC);
 
@@ -35,11 +43,14 @@ static int store(const struct book *book, const struct rules *rules, struct prob
 {
 	AUTO_FREE char *bytes = malloc(IO_MAX);
 	struct wire wire = wire_over(bytes, bytes ? IO_MAX : 0);
+	struct path directory;
 
 	rules_put(&wire, rules);
 	if (wire.failed)
 		return problem_set(problem, -ENOMEM, "out of memory");
-	return replace_file_durably(book->file.text, bytes, wire_used(&wire), problem);
+	return role_make_state_dir(book->role, &directory, problem)
+		       ?: replace_file_durably(file_of(book->role).text, bytes, wire_used(&wire),
+					       problem);
 }
 
 /* Leaves the former rules in `rules`. */
@@ -58,19 +69,19 @@ static int adopt(struct book *book, struct rules *rules)
 	return error;
 }
 
-int book_open(struct book *book, const char *file, struct throttle *throttle,
+int book_open(struct book *book, const struct server_role *role, struct throttle *throttle,
 	      struct problem *problem)
 {
 	AUTO_RULES struct rules rules = {0};
 
 	*book = (struct book){
-		.file = path_format("%s", file),
+		.role = role,
 		.throttle = throttle,
 		.amending = PTHREAD_MUTEX_INITIALIZER,
 		.mutex = PTHREAD_MUTEX_INITIALIZER,
 	};
 
-	int error = book_read(file, &rules, problem);
+	int error = book_read(role, &rules, problem);
 
 	if (!error && adopt(book, &rules))
 		return problem_set(problem, -ENOMEM, "out of memory");
@@ -94,6 +105,6 @@ int book_amend(struct book *book, const struct rules *more, bool is_strict)
 		return error;
 	error = store(book, &merged, &problem);
 	if (error)
-		log_error("%s; check state_dir", problem.text);
+		log_error("the rules are not stored: %s", problem.text);
 	return error && is_strict ? error : adopt(book, &merged);
 }

@@ -1,12 +1,11 @@
 /* A server's copy of the rules, and the file that keeps it over restarts. */
 #pragma once
 
-#include "core/problem.h"
-#include "core/setup/path.h"
+#include "core/setup/role.h"
 #include "lwfs/server/sharing/throttle.h"
 
 struct book {
-	struct path file;
+	const struct server_role *role;
 	struct throttle *throttle;
 	_Atomic uint64_t digest;
 
@@ -17,9 +16,9 @@ struct book {
 };
 
 /* A missing file holds no rules. One that can't be understood is refused, and left as it is. */
-int book_read(const char *file, struct rules *rules, struct problem *problem);
+int book_read(const struct server_role *role, struct rules *rules, struct problem *problem);
 
-int book_open(struct book *book, const char *file, struct throttle *throttle,
+int book_open(struct book *book, const struct server_role *role, struct throttle *throttle,
 	      struct problem *problem);
 void book_close(struct book *book);
 

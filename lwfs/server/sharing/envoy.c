@@ -154,7 +154,8 @@ static void report(struct envoy *envoy, uint64_t now)
 	}
 	envoy->reported_at = now;
 	if (now >= envoy->shares_stay_until)
-		throttle_grant(envoy->sharing->throttle, envoy->verdict.claims, envoy->verdict.claim_count);
+		throttle_grant(envoy->sharing->throttle, envoy->verdict.claims,
+			       envoy->verdict.claim_count);
 	heed(envoy->sharing, &envoy->verdict);
 }
 

@@ -3,15 +3,11 @@
 #include "core/ticket.h"
 #include "lwfs/server/sharing/internal.h"
 
-#define RULES_FILE "rules"
-
 int sharing_check(const struct server_role *role, struct problem *problem)
 {
 	AUTO_RULES struct rules rules = {0};
-	struct path file = path_format("%s/%s-%ld/" RULES_FILE, role->config.cluster.state_dir,
-				       role->kind.name, role->index);
 
-	return book_read(file.text, &rules, problem);
+	return book_read(role, &rules, problem);
 }
 
 static int prepare(struct sharing *sharing, const struct server_role *role, unsigned threads,
@@ -20,16 +16,12 @@ static int prepare(struct sharing *sharing, const struct server_role *role, unsi
 	const struct config *config = &role->config;
 	size_t servers =
 		lwfs_service(config)->servers.count + hadafs_service(config)->servers.count;
-	struct path directory;
 	int error = sharing->chair ? throttle_create(threads, (unsigned)servers, &sharing->throttle)
 				   : -ENOMEM;
 
 	if (error)
 		return problem_set(problem, error, "can't start: %s", strerror(-error));
-	return role_make_state_dir(role, &directory, problem)
-		       ?: book_open(&sharing->book,
-				    path_format("%s/" RULES_FILE, directory.text).text,
-				    sharing->throttle, problem);
+	return book_open(&sharing->book, role, sharing->throttle, problem);
 }
 
 int sharing_open(const struct server_role *role, const struct service_config *service,
