@@ -62,7 +62,8 @@ struct service_config {
 /* [lwfs] */
 struct lwfs_config {
 	struct service_config service;
-	char *export; /* NULL if not set */
+	char *export;		      /* NULL if not set */
+	uint64_t forwarder_bandwidth; /* bytes a second; 1 GiB */
 };
 
 /* [hadafs] */

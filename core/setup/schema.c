@@ -71,6 +71,8 @@ static_assert(!offsetof(struct lwfs_config, service) && !offsetof(struct hadafs_
 static const struct setting lwfs_settings[] = {
 	SETTING(service_config, servers, setting_hosts, .port = LWFS_DEFAULT_PORT),
 	SETTING(lwfs_config, export, setting_path),
+	SETTING(lwfs_config, forwarder_bandwidth, setting_size, .fallback = "1G", .least = KIB,
+		.most = 1024 * 1024 * MIB),
 	SETTING(service_config, mount, setting_path),
 	SETTING(service_config, consistency, read_lwfs_consistency, .fallback = "close",
 		.words = lwfs_consistency_names),

@@ -9,6 +9,8 @@ spillway - run and watch a Spillway cluster
 *spillway up* _DIR_ [_OPTION_...]++
 *spillway down* _DIR_++
 *spillway status* [*-c* _FILE_] [*--json*]++
+*spillway qos* *set*|*clear*|*list* [*--job* _JOB_|*--user* _USER_] [_OPTION_...]++
+*spillway assign* [*--job* _JOB_] [_SERVERS_|*--auto*|*--clear*] [_OPTION_...]++
 *spillway run* [*-c* _FILE_] [*--plugins*] [*--*] _PROGRAM_ [_ARGUMENT_...]++
 *spillway env* [*-c* _FILE_] [*--plugins*] [*--json*]
 
@@ -147,6 +149,12 @@ that takes over 3 seconds is down. It needs no key.
 |  connections, sessions, open_files
 :  servers
 :  how many it has now
+|  delayed
+:  servers
+:  requests that have waited for a limit or a fair share
+|  ailments
+:  servers
+:  a list of slow, failing and nearly full; empty if it is healthy
 |  path
 :  mounts
 :  the mount path
@@ -155,6 +163,61 @@ that takes over 3 seconds is down. It needs no key.
 :  what it is using
 
 A mount's totals leave out what LIBIO sends straight to the server.
+
+# SPILLWAY QOS
+
+*set* limits or weights a job or a user, *clear* undoes all of that, and *list*
+shows what is set. A limit is a total over all servers of LWFS and HADAFS. It holds
+at once, outlives restarts, and only ever delays. A server that is down is named in
+a warning, and gets the change when it is back.
+
+Only an administrator may set and clear. Others see the limits of jobs, and their
+own. A setting that is left out stays as it is, and the value none clears one.
+
+*--job* _JOB_
+	A job, as in *$SPILLWAY_JOB* or *$SLURM_JOB_ID*.
+
+*--user* _USER_
+	A user's name or number. The limits are for all their jobs together.
+
+*--bandwidth* _SIZE_
+	Bytes read and written a second, from 64KiB up.
+
+*--ops* _N_
+	Requests to the servers a second.
+
+*--weight* _N_
+	A job's share of a busy server, from 1, the default, to 1,000. A user's weight
+	is that of each of their jobs that has none.
+
+*--json*
+	Print one object with the list *limits*. Each has *job*, or *user* and *uid*,
+	and *bandwidth*, *ops* and *weight*, which are null if not set.
+
+# SPILLWAY ASSIGN
+
+Gives a job its own LWFS forwarders, in the place of any that it had. Other jobs
+keep off them, and a running job moves with its open files. _SERVERS_ is a host list
+of names, as _lwfsd-[0-3]_, or of hosts in *[lwfs] servers*. Only an administrator
+may assign. With no change to make, it shows the assignments.
+
+*--job* _JOB_
+	The job.
+
+*--auto*
+	Choose by earlier runs of the job's user and program, and by the present load,
+	and say why. A job that needs little gets none of its own.
+
+*--user* _USER_, *--program* _NAME_
+	For *--auto*, if the job has done no I/O yet. With no program, all the user's
+	runs count.
+
+*--clear*
+	Let the job use the common forwarders again.
+
+*--json*
+	Print one object with the list *assignments*, each with *job* and *servers*,
+	and after *--auto* the *reason*.
 
 # SPILLWAY RUN AND ENV
 

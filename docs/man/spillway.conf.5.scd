@@ -87,6 +87,10 @@ yes|no
 	How long a thread polls for the next message before it sleeps: 0 to 1,000,000.
 	The default is 100.
 
+*avoid_unhealthy* = yes|no
+	Whether new sessions and new HADAFS files keep off servers that are slow,
+	failing or nearly full. The servers read it. The default is yes.
+
 # [lwfs]
 
 *servers* = _HOSTS_
@@ -95,6 +99,10 @@ yes|no
 *export* = _PATH_
 	The directory that they serve. *hadash*(1) stages to and from it, so each
 	*hadafsd* needs it at this path too.
+
+*forwarder_bandwidth* = _SIZE_
+	The bytes a second that one forwarder can carry, by which *spillway assign
+	--auto* counts how many a job needs. The default is 1G.
 
 *mount* = _PATH_
 	Where this node mounts it.
