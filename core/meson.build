@@ -1,9 +1,13 @@
+# Only its header is used here: the library is loaded by the process that needs it.
+munge = dependency('munge', required: get_option('munge'))
+
 # What LIBIO also links. It runs inside other people's programs, so it stays small.
 core_wire = static_library('core-wire',
   files(
     'clock.c',
     'credential.c',
     'guest.c',
+    'munge_ticket.c',
     'passing.c',
     'payload.c',
     'socket.c',
@@ -12,7 +16,9 @@ core_wire = static_library('core-wire',
     'wait.c',
   ),
   include_directories: top,
-  dependencies: [sodium.partial_dependency(compile_args: true), threads],
+  c_args: munge.found() ? '-DHAVE_MUNGE' : [],
+  dependencies: [sodium.partial_dependency(compile_args: true),
+                 munge.partial_dependency(compile_args: true), threads],
 )
 
 subdir('setup')

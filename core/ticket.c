@@ -3,10 +3,6 @@
 #include <errno.h>
 #include <sodium.h>
 
-#include "core/wire.h"
-
-#define TICKET_VERSION 1
-
 /* `domain` keeps a MAC made for one use from passing for another. */
 static void mac(const struct key *key, uint8_t domain, const uint8_t *challenge,
 		const void *message, size_t size, uint8_t result[PROOF_SIZE])
@@ -26,18 +22,38 @@ void key_derive(const struct key *key, const char *purpose, struct key *derived)
 	mac(key, 'k', NULL, purpose, strlen(purpose), derived->bytes);
 }
 
+void credential_put(struct wire *wire, const struct credential *credential)
+{
+	wire_put32(wire, credential->uid);
+	wire_put32(wire, credential->gid);
+	wire_put32(wire, credential->group_count);
+	for (uint32_t i = 0; i < credential->group_count; i++)
+		wire_put32(wire, credential->groups[i]);
+}
+
+int credential_get(struct wire *wire, struct credential *credential)
+{
+	credential->uid = wire_get32(wire);
+	credential->gid = wire_get32(wire);
+	credential->group_count = wire_get32(wire);
+	if (credential->group_count > CREDENTIAL_GROUPS_MAX)
+		return -EPROTO;
+	for (uint32_t i = 0; i < credential->group_count; i++)
+		credential->groups[i] = wire_get32(wire);
+	/* To setresuid, -1 means "stay root". */
+	if (wire->failed || credential->uid == (uid_t)-1 || credential->gid == (gid_t)-1)
+		return -EPROTO;
+	return 0;
+}
+
 void ticket_issue(const struct key *cluster_key, const struct credential *credential, int64_t now,
 		  struct ticket *ticket)
 {
 	struct wire wire = wire_over(ticket->claim, sizeof(ticket->claim));
 
-	wire_put32(&wire, TICKET_VERSION);
+	wire_put32(&wire, CLAIM_BY_KEY);
 	wire_put64(&wire, (uint64_t)(now + TICKET_LIFETIME));
-	wire_put32(&wire, credential->uid);
-	wire_put32(&wire, credential->gid);
-	wire_put32(&wire, credential->group_count);
-	for (uint32_t i = 0; i < credential->group_count; i++)
-		wire_put32(&wire, credential->groups[i]);
+	credential_put(&wire, credential);
 	ticket->claim_size = (uint32_t)wire_used(&wire);
 	mac(cluster_key, 't', NULL, ticket->claim, ticket->claim_size, ticket->secret.bytes);
 }
@@ -49,15 +65,7 @@ int ticket_read(const struct key *cluster_key, const void *claim, size_t size, i
 	uint32_t version = wire_get32(&wire);
 	int64_t expires = (int64_t)wire_get64(&wire);
 
-	credential->uid = wire_get32(&wire);
-	credential->gid = wire_get32(&wire);
-	credential->group_count = wire_get32(&wire);
-	if (version != TICKET_VERSION || credential->group_count > CREDENTIAL_GROUPS_MAX)
-		return -EPROTO;
-	for (uint32_t i = 0; i < credential->group_count; i++)
-		credential->groups[i] = wire_get32(&wire);
-	/* To setresuid, -1 means "stay root". */
-	if (!wire_finished(&wire) || credential->uid == (uid_t)-1 || credential->gid == (gid_t)-1)
+	if (version != CLAIM_BY_KEY || credential_get(&wire, credential) || !wire_finished(&wire))
 		return -EPROTO;
 	mac(cluster_key, 't', NULL, claim, size, secret->bytes);
 	return now > expires ? -EKEYEXPIRED : 0;

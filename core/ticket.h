@@ -7,9 +7,15 @@
 
 #include "core/credential.h"
 #include "core/key.h"
+#include "core/wire.h"
 
-#define TICKET_CLAIM_MAX (24 + 4 * CREDENTIAL_GROUPS_MAX)
-#define TICKET_LIFETIME 600 /* seconds; it matters only at login */
+/* A claim starts with one of these, as a u32. */
+#define CLAIM_BY_KEY 1
+#define CLAIM_BY_MUNGE 2 /* see core/munge_ticket.h */
+
+#define CREDENTIAL_WIRE_MAX (12 + 4 * CREDENTIAL_GROUPS_MAX)
+#define TICKET_CLAIM_MAX 6144 /* MUNGE's, which is in base64, is the longer */
+#define TICKET_LIFETIME 600   /* seconds; it matters only at login */
 #define CHALLENGE_SIZE 32
 #define PROOF_SIZE 32
 
@@ -18,6 +24,11 @@ struct ticket {
 	uint32_t claim_size;
 	uint8_t claim[TICKET_CLAIM_MAX];
 };
+
+void credential_put(struct wire *wire, const struct credential *credential);
+
+/* Gives -EPROTO for one that nobody can have. */
+int credential_get(struct wire *wire, struct credential *credential);
 
 /* Times are in seconds since the epoch. */
 void ticket_issue(const struct key *cluster_key, const struct credential *credential, int64_t now,

@@ -16,11 +16,11 @@ lwfs_wire = static_library('lwfs-wire',
   link_with: core_wire,
 )
 
-lwfs_status_source = files('client/status.c')
+lwfs_status_source = files('client/identity.c', 'client/status.c')
 
 lwfs_client = declare_dependency(
   link_with: [
-    static_library('lwfs-status', 'client/status.c', dependencies: core, link_with: lwfs_wire),
+    static_library('lwfs-status', lwfs_status_source, dependencies: core, link_with: lwfs_wire),
     lwfs_wire,
   ],
   dependencies: core,

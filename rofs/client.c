@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "core/random.h"
-#include "core/setup/keyfile.h"
+#include "core/setup/issuer.h"
 #include "core/setup/path.h"
 #include "core/setup/resolve.h"
 
@@ -197,21 +197,17 @@ static bool fetch_ticket(const char *socket, struct ticket *ticket)
 int identity_of_self(const struct config *config, struct identity *identity,
 		     struct problem *problem)
 {
-	struct credential self;
-	struct key key;
-	int error = keyfile_load(config->cluster.key, &key, problem);
+	bool has_key = geteuid() == 0 || euidaccess(config->cluster.key, R_OK) == 0;
 
 	identity->kind = IDENTITY_USER;
-	if (!error && (error = credential_of_self(&self)))
-		return problem_set(problem, error, "cannot list your groups: %s", strerror(-error));
-	if (!error)
-		ticket_issue(&key, &self, time(NULL), &identity->ticket);
-	if (!error || geteuid() == 0)
-		return error;
+	if (has_key)
+		return ticket_of_self(&config->cluster, &identity->ticket, problem);
 	for (size_t i = 0; i < config->rofs.service.servers.count; i++)
 		if (fetch_ticket(path_format("%s/rofsd-%zu.sock", config->cluster.run_dir, i).text,
 				 &identity->ticket))
 			return 0;
+	if (config->cluster.munge)
+		return ticket_of_self(&config->cluster, &identity->ticket, problem);
 	identity->kind = IDENTITY_NONE;
 	return 0;
 }

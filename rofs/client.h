@@ -20,7 +20,8 @@ struct identity {
 	struct ticket ticket;
 };
 
-/* This process's: by the key if it may read that, else from a rofsd on this machine, else none. */
+/* This process's: by the key if it may read that, else from a rofsd on this machine, else by MUNGE
+ * if the config has it, else none. */
 int identity_of_self(const struct config *config, struct identity *identity,
 		     struct problem *problem);
 

@@ -10,6 +10,7 @@ BUILD_PACKAGES=(
 	libsodium-dev uthash-dev librocksdb-dev libxxhash-dev libcmocka-dev scdoc libopenmpi-dev
 	openmpi-bin libhdf5-dev libnetcdf-dev libiscsi-dev libisal-dev libmd-dev libsquashfs-dev
 	squashfs-tools squashfuse
+	libmunge-dev
 )
 
 say() {

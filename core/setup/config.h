@@ -32,9 +32,11 @@ enum transport_choice {
 
 /* [cluster] */
 struct cluster_config {
-	char *key;     /* the key file; /etc/spillway/key */
-	char *run_dir; /* pid files and the servers' Unix sockets; /run/spillway */
-	char *log_dir; /* NULL: daemons log to stderr, mounts to syslog */
+	char *key;	    /* the key file; /etc/spillway/key */
+	bool munge;	    /* no */
+	char *munge_socket; /* NULL: where MUNGE has it */
+	char *run_dir;	    /* pid files and the servers' Unix sockets; /run/spillway */
+	char *log_dir;	    /* NULL: daemons log to stderr, mounts to syslog */
 	enum log_level log_level;
 	enum transport_choice transport;
 	long node;	  /* this node's number, which picks its server; -1: go by the host name */

@@ -43,6 +43,8 @@ static int read_lwfs_consistency(const struct setting *setting, const struct set
 
 static const struct setting cluster_settings[] = {
 	SETTING(cluster_config, key, setting_path, .fallback = "/etc/spillway/key"),
+	SETTING(cluster_config, munge, setting_switch, .fallback = "no"),
+	SETTING(cluster_config, munge_socket, setting_path),
 	SETTING(cluster_config, run_dir, setting_path, .fallback = "/run/spillway"),
 	SETTING(cluster_config, log_dir, setting_path),
 	SETTING(cluster_config, log_level, setting_choice, .fallback = "info",

@@ -52,6 +52,15 @@ yes|no
 	only its owner can read or write. Root on a node that has the key can act as any
 	user. The default is _/etc/spillway/key_.
 
+*munge* = yes|no
+	Whether MUNGE vouches for users. Mounts, LIBIO, libhadafs and the commands then
+	work where the key is missing or can't be read, so only the servers need it.
+	They must run as root. Root on a node that has MUNGE's key can act as any user.
+	The default is no.
+
+*munge_socket* = _PATH_
+	The socket of *munged*(8), if it is not in the usual place.
+
 *run_dir* = _PATH_
 	Where pid files and the servers' Unix sockets go. The default is
 	_/run/spillway_.

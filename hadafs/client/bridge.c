@@ -3,62 +3,24 @@
 #include <errno.h>
 #include <sodium.h>
 
-#include "core/setup/keyfile.h"
 #include "core/setup/nearest.h"
 #include "core/setup/resolve.h"
-#include "lwfs/client/dial.h"
+#include "lwfs/client/identity.h"
 #include "lwfs/client/status.h"
 
 #define ONE_SERVER_LIMIT (4 * NS_PER_SECOND)
 #define ALL_SERVERS_LIMIT (12 * NS_PER_SECOND)
 
-static int read_ticket(const struct frame *frame, struct ticket *ticket)
-{
-	struct wire wire = wire_over(frame->body, frame->body_length);
-
-	wire_get(&wire, &ticket->secret, sizeof(ticket->secret));
-	if (wire.failed || wire_left(&wire) > sizeof(ticket->claim))
-		return -EPROTO;
-	ticket->claim_size = (uint32_t)wire_left(&wire);
-	wire_get(&wire, ticket->claim, ticket->claim_size);
-	return 0;
-}
-
-static int ask_for_ticket(const struct address *issuer, struct ticket *ticket,
-			  struct waiter *waiter)
-{
-	struct frame frame = {.type = OP_TICKET};
-	struct hello hello;
-	struct link *link;
-	int error = issuer->length ? dial(issuer, false, waiter, &link, &hello) : -ECONNREFUSED;
-
-	if (error)
-		return error;
-	error = converse(link, &frame, waiter) ?: read_ticket(&frame, ticket);
-	link->ops->close(link);
-	return error;
-}
-
-static int make_ticket(const char *key_path, struct ticket *ticket, struct problem *problem)
-{
-	struct credential credential;
-	struct key key;
-	int error = keyfile_load(key_path, &key, problem) ?: credential_of_self(&credential);
-
-	if (!error)
-		ticket_issue(&key, &credential, time(NULL), ticket);
-	sodium_memzero(&key, sizeof(key));
-	return error;
-}
-
 static int get_ticket(struct client *client, struct ticket *ticket, struct waiter *waiter)
 {
 	struct bridge *bridge = container_of(client, struct bridge, client);
-	int error = ask_for_ticket(&bridge->issuer, ticket, waiter);
+	int error = ticket_from_server(&bridge->issuer, ticket, waiter);
 
 	if (!error || error == -EINTR)
 		return error;
-	return make_ticket(bridge->config->cluster.key, ticket, NULL) ? error : 0;
+	return ticket_of_self(&bridge->config->cluster, ticket, NULL) == 0 ? 0
+	       : bridge->issuer.length					   ? error
+									   : -ENOKEY;
 }
 
 static void note_outcome(struct client *client, int error)
@@ -138,7 +100,7 @@ static int find_issuer(struct bridge *bridge, size_t *first, struct problem *pro
 		if (answers_locally(bridge, *first, &bridge->issuer))
 			return 0;
 	bridge->issuer.length = 0;
-	if (make_ticket(config->cluster.key, &ticket, &cause) == 0)
+	if (ticket_of_self(&config->cluster, &ticket, &cause) == 0)
 		return 0;
 	return problem_set(problem, -ENOKEY,
 			   "no ticket for %s %s: no %s on this node answers in %s, and %s",
@@ -152,9 +114,7 @@ static int explain(const struct bridge *bridge, const struct host *host, int err
 	const struct config *config = bridge->config;
 
 	if (error == -EKEYREJECTED)
-		return problem_set(problem, error,
-				   "%s refused the key in %s; copy the server's key to this node",
-				   host_label(host).text, config->cluster.key);
+		return explain_refused_ticket(&config->cluster, host_label(host).text, problem);
 	if (error == -ENOENT && !is_hadafs(bridge))
 		return problem_set(problem, -ENODEV,
 				   "%s does not export %s; check [lwfs] export and servers in %s",

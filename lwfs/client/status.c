@@ -37,6 +37,10 @@ int explain_dial_failure(const struct host *host, int error, uint32_t version,
 				   "the clock of %s is over %d minutes ahead of this node's; "
 				   "synchronise them",
 				   label.text, TICKET_LIFETIME / 60);
+	case -ENOKEY:
+		return problem_set(problem, error,
+				   "munged does not answer, on this node or on %s; start it",
+				   label.text);
 	case -EACCES:
 		return problem_set(problem, error,
 				   "%s serves only the user who started it; start it as root",

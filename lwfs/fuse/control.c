@@ -56,8 +56,8 @@ static int send_ticket(const struct visitor *visitor)
 {
 	struct ticket ticket = {0};
 
-	ticket_issue(&visitor->mount->settings.key, &visitor->credential, time(NULL), &ticket);
-	return control_send(visitor->socket, &ticket, sizeof(ticket), -1);
+	return issuer_issue(&visitor->mount->settings.issuer, &visitor->credential, &ticket, NULL)
+		       ?: control_send(visitor->socket, &ticket, sizeof(ticket), -1);
 }
 
 static uint64_t take_ring(struct visitor *visitor, int memfd)

@@ -5,7 +5,7 @@
 #include <fuse_lowlevel.h>
 
 #include "core/counters.h"
-#include "core/setup/hostlist.h"
+#include "core/setup/issuer.h"
 #include "lwfs/bypass.h"
 #include "lwfs/client/client.h"
 
@@ -18,7 +18,7 @@ struct mount_settings {
 	struct address address;
 	struct address lender; /* the server's Unix socket, if it may lend descriptors there */
 	const char *export;
-	struct key key;
+	struct issuer issuer;
 	struct file_id root;
 	const char *consistency; /* as the status reports it */
 	bool strict;

@@ -30,17 +30,17 @@ static int enter(struct link *link, const struct hello *hello, struct mount_sett
 	struct credential credential;
 	struct ticket ticket;
 	uint64_t incarnation;
-	int error = credential_of_self(&credential);
+	int error = credential_of_self(&credential)
+			    ?: issuer_issue(&settings->issuer, &credential, &ticket, NULL);
 
 	if (error)
 		return error;
 	random_fill(&login.session, sizeof(login.session));
-	ticket_issue(&settings->key, &credential, time(NULL), &ticket);
 	return log_in(link, hello, login, &ticket, scratch, waiter, &incarnation)
 		       ?: find_root(link, waiter, &settings->root);
 }
 
-static int probe(const char *key_path, struct mount_settings *settings, struct problem *problem)
+static int probe(struct mount_settings *settings, struct problem *problem)
 {
 	struct host_label label = host_label(&settings->server);
 	struct waiter waiter = waiter_for(ONE_SERVER_LIMIT);
@@ -57,17 +57,15 @@ static int probe(const char *key_path, struct mount_settings *settings, struct p
 		link->ops->close(link);
 	}
 	if (error == -EKEYREJECTED)
-		return problem_set(problem, error,
-				   "%s refused the key in %s; copy the server's key to this node",
-				   label.text, key_path);
+		return issuer_explain_refusal(&settings->issuer, label.text, problem);
 	if (error == -ENOENT)
 		return problem_set(problem, error, "%s does not export %s; its export is %.256s",
 				   label.text, settings->export, scratch);
 	return error ? explain_dial_failure(&settings->server, error, hello.version, problem) : 0;
 }
 
-int probe_servers(const struct hostlist *servers, size_t first, const char *key_path,
-		  struct mount_settings *settings, struct problem *problem)
+int probe_servers(const struct hostlist *servers, size_t first, struct mount_settings *settings,
+		  struct problem *problem)
 {
 	uint64_t deadline = clock_now() + ALL_SERVERS_LIMIT;
 	int first_error = 0;
@@ -75,7 +73,7 @@ int probe_servers(const struct hostlist *servers, size_t first, const char *key_
 	for (size_t i = 0; i < servers->count && clock_now() < deadline; i++) {
 		settings->server = servers->hosts[(first + i) % servers->count];
 
-		int error = probe(key_path, settings, i ? NULL : problem);
+		int error = probe(settings, i ? NULL : problem);
 
 		if (!error)
 			return 0;

@@ -7,7 +7,6 @@
 
 #include "core/setup/command.h"
 #include "core/setup/daemon.h"
-#include "core/setup/keyfile.h"
 #include "lwfs/fuse/options.h"
 #include "lwfs/fuse/probe.h"
 
@@ -134,11 +133,21 @@ static void find_lender(struct mounter *self, const struct mount_source *source)
 	}
 }
 
+/* One ticket is made at once, so that a munged that is missing is named. */
+static int open_issuer(struct mounter *self)
+{
+	struct issuer *issuer = &self->mount.settings.issuer;
+	struct credential anyone = {0};
+	struct ticket ticket;
+
+	return issuer_open(issuer, &self->config.cluster, self->options.key, &self->problem)
+		       ?: issuer_issue(issuer, &anyone, &ticket, &self->problem);
+}
+
 static int prepare(struct mounter *self)
 {
 	struct mount_settings *settings = &self->mount.settings;
 	const struct config *config = &self->config;
-	const char *key = self->options.key ?: config->cluster.key;
 	struct mount_source source = {0};
 	int error = find_source(self, &source) ?: choose_consistency(self) ?: find_point(self);
 
@@ -147,8 +156,8 @@ static int prepare(struct mounter *self)
 				    "%s: this build has no verbs transport; set transport = tcp",
 				    config->path);
 	settings->export = source.export;
-	error = error ?: keyfile_load(key, &settings->key, &self->problem);
-	error = error ?: probe_servers(source.servers, source.first, key, settings, &self->problem);
+	error = error ?: open_issuer(self);
+	error = error ?: probe_servers(source.servers, source.first, settings, &self->problem);
 	if (error)
 		return error;
 	find_lender(self, &source);

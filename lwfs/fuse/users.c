@@ -33,8 +33,7 @@ static int issue_ticket(struct client *client, struct ticket *ticket, UNUSED str
 {
 	struct user *user = container_of(client, struct user, client);
 
-	ticket_issue(&user->users->mount->key, &user->credential, time(NULL), ticket);
-	return 0;
+	return issuer_issue(&user->users->mount->issuer, &user->credential, ticket, NULL);
 }
 
 static void log_change(struct client *client, int error)

@@ -1,6 +1,7 @@
 /* The server's side of the handshake, and the requests that need no login. */
 #include <errno.h>
 
+#include "core/munge_ticket.h"
 #include "core/random.h"
 #include "core/setup/log.h"
 #include "lwfs/server/internal.h"
@@ -50,6 +51,22 @@ static int on_ticket(struct server *server, struct link *link, struct wire *answ
 	return 0;
 }
 
+/* munged decodes a ticket only for root, and this thread may last have acted as a user. */
+static int read_munge_claim(struct server *server, const struct login *login,
+			    struct credential *credential, struct key *secret)
+{
+	static const struct credential root;
+	struct problem problem = {"it is malformed"};
+	int error = server->uid == 0 ? credential_assume(&root) : 0;
+
+	error = error
+			?: issuer_read(&server->issuer, login->claim, login->claim_size, credential,
+				       secret, &problem);
+	if (error)
+		log_warning("refused a MUNGE credential: %s", problem.text);
+	return error;
+}
+
 static int authenticate(struct server *server, struct connection *connection,
 			const struct frame *frame, struct login *login,
 			struct credential *credential, struct key *secret)
@@ -62,13 +79,21 @@ static int authenticate(struct server *server, struct connection *connection,
 
 	if (error || !wire_finished(&wire))
 		return -EPROTO;
-	error = ticket_read(&server->key, login->claim, login->claim_size, time(NULL), credential,
-			    secret);
-	if (error == -EPROTO)
+
+	bool is_munge = claim_is_munge(login->claim, login->claim_size);
+
+	error = is_munge ? read_munge_claim(server, login, credential, secret)
+			 : ticket_read(&server->key, login->claim, login->claim_size, time(NULL),
+				       credential, secret);
+	if (error == -EPROTO || (error && is_munge))
 		return error;
 	ticket_prove(secret, PROVER_CLIENT, connection->challenge, frame->body, signed_size,
 		     expected);
-	return proofs_match(proof, expected) ? error : -EKEYREJECTED;
+	if (proofs_match(proof, expected))
+		return error;
+	log_warning("refused a client whose %s",
+		    is_munge ? "MUNGE credential is another's" : "key is not this cluster's");
+	return -EKEYREJECTED;
 }
 
 static int on_login(struct server *server, struct connection *connection, const struct frame *frame,
@@ -80,8 +105,6 @@ static int on_login(struct server *server, struct connection *connection, const 
 	uint8_t proof[PROOF_SIZE];
 	int error = authenticate(server, connection, frame, &login, &credential, &secret);
 
-	if (error == -EKEYREJECTED)
-		log_warning("refused a client whose key is not this cluster's");
 	if (error)
 		return error;
 	if (strcmp(login.export, server->export) != 0) {

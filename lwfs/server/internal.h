@@ -35,6 +35,7 @@ struct server_listener {
 
 struct server {
 	struct key key;
+	struct issuer issuer;
 	char *export;
 	atomic_bool root_squash;
 	atomic_uint lease;
@@ -60,6 +61,13 @@ struct server {
 	unsigned worker_limit;
 	atomic_uint idle_workers;
 };
+
+/* Whoever runs the server, squashed or not. A server that is not root admits nobody else. */
+static inline bool server_is_administrator(const struct server *server,
+					   const struct session *session)
+{
+	return session->credential.uid == server->uid;
+}
 
 struct worker {
 	struct server *server;

@@ -50,6 +50,8 @@ static int prepare(struct daemon *self)
 	if (role_settle(&self->role, &service->servers, &self->problem))
 		return -EINVAL;
 	self->settings.key = self->role.key;
+	self->settings.has_munge = config->cluster.munge;
+	self->settings.munge_socket = config->cluster.munge_socket;
 	self->listen = service->server[self->role.index].listen;
 	apply(self, config);
 	return host_resolve(&self->listen, &self->address, &self->problem);

@@ -257,7 +257,7 @@ static int answer(struct worker *worker, struct connection *connection, const st
 			 .credential = rights_of(worker->server, channel->session),
 			 .is_local = connection->link->is_local,
 			 .is_administrator =
-				 channel->session->credential.uid == worker->server->uid,
+				 server_is_administrator(worker->server, channel->session),
 			 .payload = &worker->payload},
 	};
 

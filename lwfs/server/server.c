@@ -48,6 +48,10 @@ int server_start(const struct server_settings *settings, struct backend *backend
 	if (!server)
 		return error ?: -ENOMEM;
 	server->key = settings->key;
+	server->issuer = (struct issuer){.has_key = true,
+					 .key = settings->key,
+					 .has_munge = settings->has_munge,
+					 .munge_socket = settings->munge_socket};
 	server->export = strdup(settings->export);
 	server->uid = geteuid();
 	server->backend = backend;

@@ -1,12 +1,14 @@
 /* The server loop: connections, logins, sessions and open tokens, in front of a back end. */
 #pragma once
 
-#include "core/key.h"
+#include "core/setup/issuer.h"
 #include "lwfs/server/backend.h"
 
 struct server_settings {
 	struct key key;
-	const char *export; /* the name that clients must ask for */
+	bool has_munge;
+	const char *munge_socket; /* it outlives the server */
+	const char *export;	  /* the name that clients must ask for */
 	bool root_squash;
 	unsigned lease; /* seconds */
 	unsigned threads;

@@ -5,7 +5,9 @@
 #include <fcntl.h>
 #include <string.h>
 
+#include "core/munge_ticket.h"
 #include "core/random.h"
+#include "core/setup/issuer.h"
 #include "core/setup/output.h"
 #include "core/stream.h"
 
@@ -76,23 +78,35 @@ static int on_hello(struct visit *visit)
 
 static int on_login(struct visit *visit)
 {
+	const struct server_role *role = visit->server->role;
 	uint8_t claim[TICKET_CLAIM_MAX], nonce[CHALLENGE_SIZE], given[PROOF_SIZE],
 		proof[PROOF_SIZE];
 	ssize_t size = json_get_hex(visit->request, "claim", claim, sizeof(claim));
 	bool is_peer = json_get_flag(visit->request, "peer");
-	struct key key = visit->server->role->key, secret;
+	struct issuer issuer = issuer_with_key(&role->key, &role->config.cluster);
+	struct problem cause;
+	struct key secret;
 
-	visit->standing = STANDING_NONE;
-	if (is_peer)
-		key_derive(&visit->server->role->key, PEER_KEY_PURPOSE, &key);
-	int error =
-		size < 0 ? -EPROTO
-			 : ticket_read(&key, claim, (size_t)size, time(NULL), &visit->who, &secret);
-
-	if (error == -EPROTO ||
+	if (visit->standing != STANDING_NONE || size < 0 ||
 	    json_get_hex(visit->request, "nonce", nonce, sizeof(nonce)) != sizeof(nonce) ||
 	    json_get_hex(visit->request, "proof", given, sizeof(given)) != sizeof(given))
 		return visit_malformed(visit);
+
+	bool is_munge = claim_is_munge(claim, (size_t)size);
+
+	if (is_peer)
+		key_derive(&role->key, PEER_KEY_PURPOSE, &issuer.key);
+
+	int error = is_peer && is_munge ? -EPROTO
+					: issuer_read(&issuer, claim, (size_t)size, &visit->who,
+						      &secret, &cause);
+
+	if (error == -EPROTO)
+		return visit_malformed(visit);
+	if (error && is_munge)
+		return problem_set(&visit->problem, error,
+				   "rofsd-%ld refused this node's MUNGE credential: %s",
+				   role->index, cause.text);
 	ticket_prove(&secret, PROVER_CLIENT, visit->challenge, nonce, sizeof(nonce), proof);
 	if (!proofs_match(given, proof))
 		return problem_set(&visit->problem, -EKEYREJECTED,
@@ -200,9 +214,10 @@ static int dispatch(struct visit *visit)
 			continue;
 		if (operations[i].standings & 1U << visit->standing)
 			return operations[i].handle(visit);
-		return problem_set(&visit->problem, -EACCES,
-				   "rofsd cannot tell who you are on this node; run this where a "
-				   "rofsd runs, or as the owner of the cluster's key");
+		return problem_set(
+			&visit->problem, -EACCES,
+			"rofsd cannot tell who you are on this node; run this where a "
+			"rofsd runs, or as the owner of the cluster's key, or set munge = yes");
 	}
 	return visit_malformed(visit);
 }

@@ -29,7 +29,7 @@ static void check_claim(const void *claim, size_t size)
 	if (ticket_read(&cluster_key, claim, size, 0, &credential, &secret) == -EPROTO)
 		return;
 	REQUIRE(credential.uid != (uid_t)-1 && credential.gid != (gid_t)-1);
-	REQUIRE(size == TICKET_CLAIM_MAX - 4 * (CREDENTIAL_GROUPS_MAX - credential.group_count));
+	REQUIRE(size == 24 + 4 * (size_t)credential.group_count);
 	REQUIRE(size <= TICKET_CLAIM_MAX);
 }
 
