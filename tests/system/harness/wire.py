@@ -26,6 +26,11 @@ def string(text):
     return struct.pack("<H", len(os.fsencode(text)) + 1) + os.fsencode(text) + b"\0"
 
 
+def credential(user):
+    return struct.pack(f"<{3 + len(user.groups)}I", user.uid, user.gid, len(user.groups),
+                       *user.groups)
+
+
 def hello(version=VERSION):
     return b"SPIL" + struct.pack("<I", version) + bytes(56)
 
@@ -76,6 +81,7 @@ class Connection(socket.socket):
         login = (os.urandom(16) + struct.pack("<I", 0) + os.urandom(16) + string("job")
                  + string(export) + struct.pack("<I", len(claim)) + claim)
         login += hmac.digest(secret, b"c" + challenge + login, "sha256")
+        self.login = login
         status, body = self.ask(LOGIN, login)
         assert status or body[8:] == hmac.digest(secret, b"s" + challenge + login, "sha256")
         return status
