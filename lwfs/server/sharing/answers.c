@@ -109,7 +109,7 @@ static int on_rules(struct inquiry *inquiry)
 {
 	const struct server_channel *channel = inquiry->connection->channel;
 
-	if (channel && channel->session->credential.uid != inquiry->server->uid)
+	if (channel && !server_is_administrator(inquiry->server, channel->session))
 		return wire_left(&inquiry->given)
 			       ? -EPERM
 			       : put_rules_for(inquiry, channel->session->credential.uid);
