@@ -110,8 +110,8 @@ yes|no
 	*hadafsd* needs it at this path too.
 
 *forwarder_bandwidth* = _SIZE_
-	The bytes a second that one forwarder can carry, by which *spillway assign
-	--auto* counts how many a job needs. The default is 1G.
+	The bytes a second that one forwarder can carry, by which
+	*spillway assign --auto* counts how many a job needs. The default is 1G.
 
 *mount* = _PATH_
 	Where this node mounts it.

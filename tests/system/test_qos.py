@@ -235,6 +235,7 @@ def test_stored_rules_of_format_1_are_read_and_others_are_refused_untouched(star
     cluster = start_cluster(servers=2, options=["--no-mount"])
     stored = cluster.directory / "state/lwfsd-0/rules"
     cluster.down()
+    stored.parent.mkdir(parents=True, exist_ok=True)
     whole = (STORES / "rules-1").read_bytes()
     for content, complaint in [(whole[:4] + b"\2" + whole[5:], "later version"),
                                (whole[:-9] + b"\1" + whole[-8:], "damaged"), (b"", "damaged")]:
