@@ -7,6 +7,7 @@
 
 #include <poll.h>
 #include <pthread.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <stdbool.h>
 
@@ -38,6 +39,7 @@ bool signal_is_stopping(int signal);
 /* These return 0, or -EINTR or -ETIMEDOUT as the waiter decides. */
 int wait_for_fd(int fd, short events, struct waiter *waiter);
 int wait_for_mutex(pthread_mutex_t *mutex, struct waiter *waiter);
+int wait_for_semaphore(sem_t *semaphore, struct waiter *waiter);
 int wait_for_time(uint64_t ns, struct waiter *waiter);
 
 /* Sleeps for one tick at most. Returns 1 if any of them is ready, else as those do. */

@@ -31,11 +31,14 @@ struct cluster_config {
 	char *log_dir;	 /* NULL: daemons log to stderr, mounts to syslog */
 	char *state_dir; /* what servers keep over a restart; /var/lib/spillway */
 	enum log_level log_level;
+	bool munge;
+	char *munge_socket; /* NULL: where MUNGE has it */
 	enum transport transport;
 	long node;	  /* this node's number, which picks its server; -1: go by the host name */
 	unsigned lease;	  /* seconds that a session outlives its last connection; 60 */
 	bool fuse;	  /* whether this node mounts; yes */
 	unsigned spin_us; /* how long a thread polls before it sleeps; 100 */
+	bool avoid_unhealthy; /* whether new work keeps off ailing servers; yes */
 };
 
 /* One entry of `servers`, with what its own section, as [lwfsd-N], overrides. */
@@ -61,7 +64,8 @@ struct service_config {
 /* [lwfs] */
 struct lwfs_config {
 	struct service_config service;
-	char *export; /* NULL if not set */
+	char *export;		      /* NULL if not set */
+	uint64_t forwarder_bandwidth; /* bytes a second; 1 GiB */
 };
 
 /* [hadafs] */

@@ -52,6 +52,15 @@ yes|no
 	only its owner can read or write. Root on a node that has the key can act as any
 	user. The default is _/etc/spillway/key_.
 
+*munge* = yes|no
+	Whether MUNGE vouches for users. Mounts, LIBIO, libhadafs and the commands then
+	work where the key is missing or can't be read, so only the servers need it.
+	They must run as root. Root on a node that has MUNGE's key can act as any user.
+	The default is no.
+
+*munge_socket* = _PATH_
+	The socket of *munged*(8), if it is not in the usual place.
+
 *run_dir* = _PATH_
 	Where pid files and the servers' Unix sockets go. The default is
 	_/run/spillway_.
@@ -87,6 +96,10 @@ yes|no
 	How long a thread polls for the next message before it sleeps: 0 to 1,000,000.
 	The default is 100.
 
+*avoid_unhealthy* = yes|no
+	Whether new sessions and new HADAFS files keep off servers that are slow,
+	failing or nearly full. The servers read it. The default is yes.
+
 # [lwfs]
 
 *servers* = _HOSTS_
@@ -95,6 +108,10 @@ yes|no
 *export* = _PATH_
 	The directory that they serve. *hadash*(1) stages to and from it, so each
 	*hadafsd* needs it at this path too.
+
+*forwarder_bandwidth* = _SIZE_
+	The bytes a second that one forwarder can carry, by which
+	*spillway assign --auto* counts how many a job needs. The default is 1G.
 
 *mount* = _PATH_
 	Where this node mounts it.
