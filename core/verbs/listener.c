@@ -12,7 +12,6 @@
 #include "core/verbs/hub.h"
 
 #define HUBS_MAX 16
-#define RETRY_FOR_EVER 7
 
 /* A client that has been silent for so long is probed. */
 #define PROBE_PERIOD (15 * NS_PER_SECOND)

@@ -7,8 +7,6 @@
 /* rdma_cm would have a sender pause for 655 ms when the shared queue is empty. This is 0.64 ms. */
 #define NOT_READY_PAUSE 12
 
-#define RETRY_FOR_EVER 7
-
 int pair_create(struct pair *pair, struct ibv_pd *domain, struct ibv_cq *completions,
 		struct ibv_srq *shared, unsigned receives)
 {
@@ -47,6 +45,7 @@ int pair_advance(struct pair *pair, struct ibv_qp_attr *attributes, int mask, ui
 	attributes->max_rd_atomic = is_server ? reads : 0;
 	attributes->max_dest_rd_atomic = is_server ? 0 : reads;
 	attributes->min_rnr_timer = NOT_READY_PAUSE;
+	attributes->retry_cnt = RETRY_FOR_EVER - 1;
 
 	/* A client always has room for what its credits allow; one that has not is dropped. */
 	attributes->rnr_retry = is_server ? RETRY_FOR_EVER - 1 : RETRY_FOR_EVER;

@@ -21,6 +21,9 @@
 #define RECEIPTS_MAX 4
 #define RDMA_READS_MAX 4
 
+/* As a count of retries. Soft-RoCE takes it so for lost packets too, and not only for pauses. */
+#define RETRY_FOR_EVER 7
+
 /* Below this, copying costs less than registering. */
 #define REGION_MIN (64 * KIB)
 

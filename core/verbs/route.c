@@ -5,7 +5,9 @@
 #include <rdma/rdma_cma_abi.h>
 
 #define RESOLVE_LIMIT_MS 3000
-#define RETRIES 7
+
+/* The kernel drops the events of an id whose tag is 0. */
+#define TAG 1
 
 /* What a server that is short of memory or descriptors rejects with: "consumer reject". */
 #define REJECTED_BY_SERVER 28
@@ -45,8 +47,8 @@ static int open_channel(struct route *route, bool guest)
 {
 	struct ucma_abi_create_id_resp answer = {0};
 	struct ucma_abi_create_id command = {HEADER(CREATE_ID, ucma_abi_create_id, sizeof(answer)),
-					     .response = (uintptr_t)&answer, .ps = RDMA_PS_TCP,
-					     .qp_type = IBV_QPT_RC};
+					     .response = (uintptr_t)&answer, .uid = TAG,
+					     .ps = RDMA_PS_TCP, .qp_type = IBV_QPT_RC};
 	int fd = (int)syscall(SYS_openat, AT_FDCWD, CM_DEVICE, O_RDWR | O_CLOEXEC | O_NONBLOCK);
 
 	if (fd < 0)
@@ -124,12 +126,13 @@ int route_connect(struct route *route, struct pair *pair, struct waiter *waiter)
 		.conn_param = {.qp_num = pair->queue_pair->qp_num,
 			       .private_data_len = TERMS_SIZE,
 			       .responder_resources = reads_allowed(pair),
-			       .retry_count = RETRIES,
-			       .rnr_retry_count = RETRIES,
+			       .retry_count = RETRY_FOR_EVER - 1,
+			       .rnr_retry_count = RETRY_FOR_EVER,
 			       .valid = true},
 		.id = route->id,
 	};
-	struct ucma_abi_accept establish = {HEADER(ACCEPT, ucma_abi_accept, 0), .id = route->id};
+	struct ucma_abi_accept establish = {HEADER(ACCEPT, ucma_abi_accept, 0), .uid = TAG,
+					    .id = route->id};
 	struct ucma_abi_event_resp event;
 
 	terms_put(request.conn_param.private_data, pair->window);

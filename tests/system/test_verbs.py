@@ -40,7 +40,7 @@ def test_whole_stack_runs_on_soft_roce(product, program, scratch, full):
     (scratch / "every_size_by_api").symlink_to(by_api)
     for name in "every_size", "fork_among_threads", "vfork", "exec_chain", "sweep":
         (scratch / name).symlink_to(program(f"{name}.c"))
-    steps = ["unit_of_server", *STEPS] if full else STEPS
+    steps = ["unit_in_full", *STEPS] if full else STEPS
     result = in_guest(product, "env", f"LARGEST={(64 if full else 4) * MIB}", "bash",
                       HERE / "programs/over_verbs.sh", *steps,
                       path=[scratch, product.build / "tests/unit"], timeout=1500)

@@ -243,7 +243,8 @@ static void signal_handler_registers_nothing(void **state)
 	must_take(ends, ends->server, ends->noise, 2 * REGION_MIN);
 }
 
-int main(void)
+/* A probe and its retries take most of a minute, so that test runs only with --full. */
+int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
 		ends_test(room_is_closed_once_its_reply_has_come),
@@ -262,5 +263,7 @@ int main(void)
 		      stderr);
 		return 2;
 	}
+	if (argc < 2 || strcmp(argv[1], "--full") != 0)
+		cmocka_set_skip_filter("peer_that_falls_silent*");
 	return cmocka_run_group_tests(tests, ends_open, ends_close);
 }

@@ -85,8 +85,9 @@ step_unit() {
 	test_verbs
 }
 
-step_unit_of_server() {
+step_unit_in_full() {
 	export SPILLWAY_TEST_VERBS=$GUEST_ADDRESS
+	test_verbs --full
 	test_reader
 	test_stager
 	test_server_operations
