@@ -53,8 +53,11 @@ bool signal_is_stopping(int signal)
 /* Returns how long the next sleep may be, or why there is none. */
 static int64_t next_tick(struct waiter *waiter)
 {
+	int error = waiter->check ? waiter->check(waiter) : 0;
 	uint64_t now = clock_now();
 
+	if (error)
+		return error;
 	if (!waiter->since)
 		waiter->since = now;
 	if (waiter->deadline && now >= waiter->deadline)

@@ -22,6 +22,10 @@ struct waiter {
 	bool (*interrupted)(struct waiter *self); /* then -EINTR; may be NULL */
 	bool heeds_signals;			  /* -EINTR once a stopping signal was handled */
 
+	/* Asked before each sleep, if set. Its error ends the wait. */
+	int (*check)(struct waiter *self);
+	void *subject;
+
 	uint64_t since; /* the first sleep */
 	bool signalled;
 };

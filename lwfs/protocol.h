@@ -38,6 +38,7 @@ enum op {
 	OP_LISTXATTR = 28,
 	OP_REMOVEXATTR = 29,
 
+	OP_PULSE = 30, /* on a connection of its own; see pulse.h */
 	OP_KEEP = 31,
 	OP_OPEN = 32,
 	OP_CREATE = 33,
@@ -65,6 +66,7 @@ enum op {
 	OP_MARK = 53,
 
 	OP_BORROW = 54,
+	OP_JOIN = 55, /* see pulse.h */
 
 	/* From hadash to a HADAFS server; see hadafs/orders.h. */
 	OP_MANAGE = 56,
@@ -73,6 +75,10 @@ enum op {
 
 	/* Between the movers of a HADAFS group; see docs/staging.md. */
 	OP_MOVE = 60,
+
+	/* See docs/failover.md. */
+	OP_SHUN = 61,
+	OP_DRAIN = 62,
 
 	OP_LIMIT
 };
@@ -159,6 +165,9 @@ enum {
 #define SEEK_FOR_HOLE 1
 #define KEEP_BRIEFLY 1 /* it may have locks, which a dead process must not hold for long */
 #define KEEP_NO_LONGER 2
+#define CLOSE_TO_MOVE 1 /* answered once no call on the token is under way */
+#define CLOSE_SYNCED 2
+#define DRAIN_ENDS 1
 #define CHANGE_DURABLY 1
 #define MARK_CLEARS_SET_ID 1
 #define BORROW_DESCRIPTOR 1
@@ -202,6 +211,7 @@ struct request {
 	struct attr attr;  /* to give the file */
 	struct lock lock;
 	uint32_t umask;
+	uint64_t site; /* not sent: where the token lives, or else where to go if possible, or 0 */
 
 	uint32_t data_length;
 	const void *data; /* the bulk data, where it is in memory */
@@ -227,6 +237,7 @@ struct reply {
 	uint64_t offset;
 	struct lock lock;
 	struct fs_stats stats;
+	uint64_t site; /* not sent: who answered; see lwfs/client/servers.h */
 
 	void *data; /* set by the caller, with room for the request's `length` */
 	uint32_t data_length;

@@ -13,6 +13,7 @@
 #define LWFS_DEFAULT_PORT 7100
 #define HADAFS_DEFAULT_PORT 7200
 #define ROFS_DEFAULT_PORT 3260
+#define FAILOVER_MAX 3600 /* seconds */
 #define CONFIG_GROUP_MAX 63 /* bytes in a name */
 
 /* A file in run_dir, while a cluster that `spillway up` started is meant to have no mounts. */
@@ -39,6 +40,7 @@ struct cluster_config {
 	enum transport_choice transport;
 	long node;	  /* this node's number, which picks its server; -1: go by the host name */
 	unsigned lease;	  /* seconds that a session outlives its last connection; 60 */
+	unsigned failover; /* seconds after which a client leaves a silent server; 5 */
 	bool fuse;	  /* whether this node mounts; yes */
 	unsigned spin_us; /* how long a thread polls before it sleeps; 100 */
 };
@@ -52,7 +54,7 @@ struct server_config {
 	};
 };
 
-/* What [lwfs] and [hadafs] both have. [rofs] has all but `consistency` and `threads`. */
+/* What [lwfs] and [hadafs] both have. [rofs] has some of it. */
 struct service_config {
 	struct hostlist servers;
 	struct server_config *server; /* servers.count of them */
@@ -61,6 +63,8 @@ struct service_config {
 	bool root_squash;    /* yes */
 	unsigned threads;    /* the most requests that a server runs at once; 128 */
 	uint64_t read_ahead; /* bytes; 4 MiB */
+	char *fence_command; /* NULL if not set */
+	bool trust_unsynced; /* yes */
 };
 
 /* [lwfs] */

@@ -52,6 +52,8 @@ static const struct setting cluster_settings[] = {
 	SETTING(cluster_config, node, setting_long, .most = INT_MAX),
 	SETTING(cluster_config, lease, setting_unsigned, .fallback = "60", .least = 1,
 		.most = 86400),
+	SETTING(cluster_config, failover, setting_unsigned, .fallback = "5", .least = 1,
+		.most = FAILOVER_MAX),
 	SETTING(cluster_config, fuse, setting_switch, .fallback = "yes"),
 	SETTING(cluster_config, spin_us, setting_unsigned, .fallback = "100", .most = 1000000),
 };
@@ -63,6 +65,8 @@ static_assert(!offsetof(struct lwfs_config, service) && !offsetof(struct hadafs_
 	SETTING(service_config, root_squash, setting_switch, .fallback = "yes"),                   \
 		SETTING(service_config, threads, setting_unsigned, .fallback = "128", .least = 1,  \
 			.most = 4096),                                                             \
+		SETTING(service_config, fence_command, setting_text), \
+		SETTING(service_config, trust_unsynced, setting_switch, .fallback = "yes"), \
 		SETTING(service_config, read_ahead, setting_size, .fallback = "4M",                \
 			.most = 1024 * MIB)
 

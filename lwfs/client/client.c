@@ -5,6 +5,8 @@
 #include "core/pages.h"
 #include "core/random.h"
 #include "lwfs/client/dial.h"
+#include "lwfs/client/tender.h"
+#include "lwfs/pulse.h"
 
 #define DIAL_LIMIT (5 * NS_PER_SECOND)
 #define REDIAL_FIRST (5 * NS_PER_MS)
@@ -37,13 +39,47 @@ void client_destroy(struct client *client)
 	}
 }
 
-/* The lowest free one, so that a few connections stay warm and the rest are never made. */
-static int take_unconnected(struct client *client, struct channel **result, struct waiter *waiter)
+static const struct server_view *view_of(const struct channel *channel)
+{
+	const struct servers *servers = channel->client->settings->servers;
+
+	return servers ? &servers->views[channel->server] : NULL;
+}
+
+static bool was_left(const struct channel *channel)
+{
+	const struct server_view *view = view_of(channel);
+
+	return view && view->tenancy != channel->tenancy;
+}
+
+static void aim(struct channel *channel, unsigned server)
+{
+	if (channel->server != server || was_left(channel))
+		channel_drop(channel);
+	channel->server = server;
+}
+
+/*
+ * The lowest free one that no other server has use for, so that a few connections stay warm and
+ * the rest are never made.
+ */
+static int take_unconnected(struct client *client, unsigned server, struct channel **result,
+			    struct waiter *waiter)
 {
 	uint32_t number = 0;
 
-	while (client->taken[number] || atomic_exchange(&client->taken[number], true)) {
+	for (bool takes_any = false;;) {
+		if (!client->taken[number] && !atomic_exchange(&client->taken[number], true)) {
+			const struct channel *channel = client->channels[number];
+
+			if (!channel || channel->server == server || !channel->link ||
+			    was_left(channel) || takes_any)
+				break;
+			client->taken[number] = false;
+		}
 		number = (number + 1) % SESSION_CHANNELS_MAX;
+		takes_any |= !number;
 
 		int error = number ? 0 : wait_for_time(NS_PER_MS, waiter);
 
@@ -59,14 +95,117 @@ static int take_unconnected(struct client *client, struct channel **result, stru
 	}
 	channel->client = client;
 	channel->number = number;
+	aim(channel, server);
 	*result = client->channels[number] = channel;
 	return 0;
 }
+
+unsigned client_pick(struct client *client)
+{
+	const struct client_settings *settings = client->settings;
+
+	if (!settings->servers)
+		return 0;
+	return settings->pick ? settings->pick(client)
+			      : servers_pick(settings->servers, client->home);
+}
+
+/* Returns the server for a request that names `site`, or an error. */
+static int route(struct client *client, uint64_t site, bool has_token)
+{
+	const struct servers *servers = client->settings->servers;
+	unsigned server = servers ? site_server(servers, site) : 0;
+
+	if (!servers || (server != NO_SERVER && servers->views[server].state != SERVER_AWAY))
+		return (int)server;
+	if (site && has_token)
+		return -ENOTOKEN;
+	server = client_pick(client);
+	if (server == NO_SERVER)
+		return client->settings->patient ? -EIO : -ENOTCONN;
+	return (int)server;
+}
+
+static void tend(const struct channel *channel, struct waiter *waiter)
+{
+	struct tender *tender = channel->client->settings->tender;
+
+	if (tender)
+		tender_tend(tender, channel->server, waiter);
+}
+
+/* What is sent to a silent server could only end in doubt. */
+static int check_ready(struct channel *channel, struct waiter *waiter)
+{
+	const struct client_settings *settings = channel->client->settings;
+	const struct server_view *view = view_of(channel);
+
+	if (!view)
+		return 0;
+	tend(channel, waiter);
+	if (settings->servers->is_bound ? view->state == SERVER_UP : view->tenancy != 0)
+		return 0;
+	if (settings->tender && settings->on_connect && view->state == SERVER_SILENT)
+		settings->on_connect(channel->client, -ETIMEDOUT);
+	return -ENOTCONN;
+}
+
+static int check_waiting(struct waiter *waiter)
+{
+	const struct channel *channel = waiter->subject;
+
+	tend(channel, waiter);
+	return was_left(channel) ? -ENOTCONN : 0;
+}
+
+static void unwatch(struct waiter **waiter)
+{
+	if (*waiter)
+		(*waiter)->check = NULL;
+}
+
+static struct waiter *watch(struct channel *channel, struct waiter *waiter)
+{
+	if (!waiter || !channel->client->settings->servers)
+		return NULL;
+	waiter->check = check_waiting;
+	waiter->subject = channel;
+	return waiter;
+}
+
+/* Until the end of the block, a wait ends when the channel's server is left. */
+#define WATCHED(channel, waiter)                                                                   \
+	__attribute__((cleanup(unwatch), unused)) struct waiter *watched = watch(channel, waiter)
 
 void channel_give(struct channel *channel)
 {
 	atomic_store_explicit(&channel->client->taken[channel->number], false,
 			      memory_order_release);
+}
+
+/* It needs no answer: a server that does not take it hangs up. */
+static int join(struct channel *channel, const struct hello *hello, struct waiter *waiter)
+{
+	struct client *client = channel->client;
+	struct servers *servers = client->settings->servers;
+	uint64_t boot = pulse_digest(hello->boot_id, sizeof(hello->boot_id));
+	struct wire wire = wire_over(channel->scratch, sizeof(channel->scratch));
+
+	wire_put64(&wire, channel->tenancy);
+	wire_put32(&wire, servers->is_bound ? JOIN_BOUND : 0);
+	channel->site = site_at(channel->server, boot);
+	client->visited[channel->server / 64] |= UINT64_C(1) << channel->server % 64;
+	if (client->settings->tender)
+		servers->views[channel->server].boot = boot;
+
+	const struct frame frame = {
+		.type = OP_JOIN,
+		.flags = FRAME_NO_REPLY,
+		.body = channel->scratch,
+		.body_length = (uint32_t)wire_used(&wire),
+	};
+
+	return channel->link->ops->send(channel->link, &frame, 1, waiter);
 }
 
 static int shake_hands(struct channel *channel, struct waiter *waiter)
@@ -79,15 +218,26 @@ static int shake_hands(struct channel *channel, struct waiter *waiter)
 		.job = client->job,
 		.export = settings->export,
 	};
+	const struct server_view *view = view_of(channel);
 	struct hello hello;
+
+	/* Each tenancy has sessions of its own, so that nothing of an earlier one can come to life. */
+	channel->tenancy = view ? view->tenancy : 0;
+	for (size_t i = 0; i < sizeof(channel->tenancy); i++)
+		login.session.bytes[i] ^= (uint8_t)(channel->tenancy >> 8 * i);
+	if (view && !channel->tenancy)
+		return -ENOTCONN;
+
+	WATCHED(channel, waiter);
 	int error = settings->get_ticket(client, &channel->ticket, waiter);
 
 	if (!error)
-		error = dial(&settings->address, settings->guest, waiter, &channel->link, &hello);
+		error = dial(view ? &view->address : &settings->address, settings->guest, waiter,
+			     &channel->link, &hello);
 	if (!error)
 		error = log_in(channel->link, &hello, login, &channel->ticket, channel->scratch,
 			       waiter, &channel->incarnation);
-	return error;
+	return error || !view ? error : join(channel, &hello, waiter);
 }
 
 static bool is_refusal(int error)
@@ -119,13 +269,16 @@ static int connect_channel(struct channel *channel, struct waiter *waiter)
 	return is_refusal(error) && channel->client->settings->patient ? -EIO : -ENOTCONN;
 }
 
-int channel_take(struct client *client, struct channel **channel, struct waiter *waiter)
+int channel_take_at(struct client *client, uint64_t site, struct channel **channel,
+		    struct waiter *waiter)
 {
-	int error = take_unconnected(client, channel, waiter);
+	int server = route(client, site, true);
+	int error = server < 0 ? -ENOTCONN
+			       : take_unconnected(client, (unsigned)server, channel, waiter);
 
 	if (error)
 		return error;
-	error = connect_channel(*channel, waiter);
+	error = check_ready(*channel, waiter) ?: connect_channel(*channel, waiter);
 	if (error) {
 		channel_give(*channel);
 		*channel = NULL;
@@ -133,12 +286,24 @@ int channel_take(struct client *client, struct channel **channel, struct waiter 
 	return error;
 }
 
+int channel_take(struct client *client, struct channel **channel, struct waiter *waiter)
+{
+	return channel_take_at(client, 0, channel, waiter);
+}
+
+static void drop_dead(struct channel *channel)
+{
+	channel_drop(channel);
+	if (channel->client->settings->tender)
+		tender_doubt(channel->client->settings->tender, channel->server);
+}
+
 /* Follows an error of the link. */
 static int broken(struct channel *channel, int error, const struct waiter *waiter)
 {
 	bool out_of_time = waiter && waiter->deadline && clock_now() >= waiter->deadline;
 
-	channel_drop(channel);
+	drop_dead(channel);
 	if (error == -EINTR || error == -EFAULT || error == -ESHUTDOWN ||
 	    (error == -ETIMEDOUT && out_of_time))
 		return error;
@@ -153,6 +318,8 @@ static int send_numbered(struct channel *channel, const struct request *requests
 
 	if (!channel->link)
 		return -ENOTCONN;
+	if (was_left(channel))
+		return broken(channel, -ENOTCONN, waiter);
 	for (size_t i = 0; i < count; i++) {
 		int error = request_encode(&requests[i], channel->scratch + used,
 					   sizeof(channel->scratch) - used, &frames[i]);
@@ -164,9 +331,16 @@ static int send_numbered(struct channel *channel, const struct request *requests
 		frames[i].flags = i < unanswered ? FRAME_NO_REPLY : 0;
 	}
 
+	WATCHED(channel, waiter);
 	int error = channel->link->ops->send(channel->link, frames, count, waiter);
 
 	return error ? broken(channel, error, waiter) : 0;
+}
+
+int channel_tell(struct channel *channel, const struct request *request, struct waiter *waiter)
+{
+	tend(channel, waiter);
+	return send_numbered(channel, request, 1, 1, 0, waiter);
 }
 
 int channel_send(struct channel *channel, const struct request *requests, size_t count,
@@ -175,6 +349,7 @@ int channel_send(struct channel *channel, const struct request *requests, size_t
 	uint64_t first_id = channel->last_id + 1;
 
 	channel->last_id += count;
+	tend(channel, waiter);
 	return send_numbered(channel, requests, count, answer_all ? 0 : count - 1, first_id,
 			     waiter);
 }
@@ -190,6 +365,7 @@ static int receive_reply(struct channel *channel, enum op op, struct reply *repl
 
 	channel->link->descriptor = reply->descriptor;
 
+	WATCHED(channel, waiter);
 	int error = channel->link->ops->receive(channel->link, &frame, waiter);
 
 	channel->link->descriptor = NULL;
@@ -203,6 +379,7 @@ static int receive_reply(struct channel *channel, enum op op, struct reply *repl
 		error = reply_decode(&frame, reply);
 	if (error)
 		return broken(channel, error, waiter);
+	reply->site = channel->site;
 	*status = -(int)frame.status;
 	return 0;
 }
@@ -218,6 +395,7 @@ int channel_receive(struct channel *channel, enum op op, struct reply *reply, in
 int channel_receive_data(struct channel *channel, void *buffer, size_t length,
 			 struct waiter *waiter)
 {
+	WATCHED(channel, waiter);
 	int error = channel->link->ops->receive_bulk(channel->link, buffer, length, waiter);
 
 	return error ? broken(channel, error, waiter) : 0;
@@ -240,9 +418,9 @@ static int try_once(struct channel *channel, struct attempt *attempt, struct wai
 
 	/* Sending into a connection that is already dead would only put its fate in doubt. */
 	if (once_only && channel->link && !channel->link->ops->is_quiet(channel->link))
-		channel_drop(channel);
+		drop_dead(channel);
 
-	int error = connect_channel(channel, waiter);
+	int error = check_ready(channel, waiter) ?: connect_channel(channel, waiter);
 
 	if (error)
 		return error;
@@ -267,12 +445,28 @@ static int try_once(struct channel *channel, struct attempt *attempt, struct wai
 	return channel_receive_data(channel, reply->data, reply->data_length, waiter);
 }
 
+/* Follows a failed try. A request that may have run where it was is sent nowhere else. */
+static int reroute(struct channel *channel, const struct attempt *attempt)
+{
+	const struct request *request = attempt->request;
+
+	if (attempt->sent_to)
+		return was_left(channel) ? -EIO : 0;
+
+	int server = route(channel->client, request->site, op_takes_token(request->op));
+
+	if (server >= 0)
+		aim(channel, (unsigned)server);
+	return min(server, 0);
+}
+
 int client_call(struct client *client, const struct request *request, struct reply *reply,
 		struct waiter *waiter)
 {
 	struct attempt attempt = {.request = request, .reply = reply};
 	struct channel *channel;
-	int error = take_unconnected(client, &channel, waiter);
+	int server = route(client, request->site, op_takes_token(request->op));
+	int error = min(server, 0) ?: take_unconnected(client, (unsigned)server, &channel, waiter);
 
 	if (error)
 		return error;
@@ -280,7 +474,7 @@ int client_call(struct client *client, const struct request *request, struct rep
 	for (uint64_t pause = 0; (error = try_once(channel, &attempt, waiter)) == -ENOTCONN;) {
 		if (pause && !client->settings->patient && !attempt.sent_to)
 			break;
-		error = wait_for_time(pause, waiter);
+		error = wait_for_time(pause, waiter) ?: reroute(channel, &attempt);
 		if (error)
 			break;
 		pause = min(max(2 * pause, REDIAL_FIRST), REDIAL_LONGEST);
@@ -295,7 +489,9 @@ int client_call(struct client *client, const struct request *request, struct rep
 int client_tell(struct client *client, const struct request *request, struct waiter *waiter)
 {
 	struct channel *channel;
-	int error = take_unconnected(client, &channel, waiter);
+	int server = route(client, request->site, op_takes_token(request->op));
+	int error = server < 0 ? -ENOTCONN
+			       : take_unconnected(client, (unsigned)server, &channel, waiter);
 
 	if (error)
 		return error;
@@ -307,10 +503,10 @@ int client_tell(struct client *client, const struct request *request, struct wai
 	return error;
 }
 
-int client_keep_alive(struct client *client, struct waiter *waiter)
+int client_connect(struct client *client, unsigned server, struct waiter *waiter)
 {
 	struct channel *channel;
-	int error = take_unconnected(client, &channel, waiter);
+	int error = take_unconnected(client, server, &channel, waiter);
 
 	if (error)
 		return error;
@@ -318,5 +514,19 @@ int client_keep_alive(struct client *client, struct waiter *waiter)
 		channel_drop(channel);
 	error = connect_channel(channel, waiter);
 	channel_give(channel);
+	return error;
+}
+
+int client_keep_alive(struct client *client, struct waiter *waiter)
+{
+	const struct servers *servers = client->settings->servers;
+	int error = 0;
+
+	if (!servers)
+		return client_connect(client, 0, waiter);
+	for (unsigned server = 0; server < servers->count; server++)
+		if ((client->visited[server / 64] >> server % 64 & 1) &&
+		    servers->views[server].state == SERVER_UP)
+			error = client_connect(client, server, waiter) ?: error;
 	return error;
 }

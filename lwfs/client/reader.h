@@ -17,6 +17,7 @@ struct reader {
 	struct client *client;
 	struct channel *channel; /* held while anything is in flight */
 	uint64_t token;
+	uint64_t site; /* of the token; set after reader_start() */
 	size_t window_max;
 
 	/* If set after reader_start(), this fills the buffer in the server's place, until it fails.

@@ -17,6 +17,7 @@ struct stager {
 	struct client *client;
 	struct channel *channel; /* held while replies are awaited */
 	uint64_t token;
+	uint64_t site; /* of the token; set after stager_start() */
 	uint64_t base;
 	struct ring_cursor unsent;
 	unsigned awaited;

@@ -7,12 +7,17 @@
 
 #include "lwfs/protocol.h"
 
+struct tenancy;
+
 struct call {
 	const struct request *request;
 	struct reply *reply;
 	const struct credential *credential; /* the opener's, if the request has a token */
 	bool is_local;			     /* the reply can carry the payload's descriptor */
 	bool is_administrator; /* the sender is the server's own user, squashed or not */
+
+	/* If not NULL, a back end that waits must give up once tenancy_has_lapsed(). */
+	struct tenancy *bound;
 
 	/* The back end's own objects. OPEN and CREATE set `open`; the loop makes the token. */
 	void *open;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/counters.h"
+#include "lwfs/server/peers.h"
 #include "lwfs/server/server.h"
 #include "lwfs/server/session.h"
 
@@ -14,12 +15,14 @@ struct watched {
 		WATCHED_LISTENER,
 		WATCHED_CONNECTION
 	} kind;
+	bool is_at_door; /* and not with the workers */
 };
 
 struct connection {
 	struct watched watched;
 	struct link *link;
 	struct server_channel *channel; /* NULL before login */
+	struct tenancy *tenancy;	/* whose pulses it carries, if any */
 	bool greeted;
 	bool flushing;			 /* the link holds the remainder of a reply */
 	_Atomic uint64_t login_deadline; /* 0 after login */
@@ -44,8 +47,12 @@ struct server {
 	struct backend *backend;
 	struct sessions sessions;
 	struct counters counters;
+	struct door *door;
+	struct peers *peers;
+	atomic_bool is_draining;
 
 	int epoll;
+	int door_epoll;
 	int stop_event;
 	struct watched stop;
 	atomic_bool stopping;
@@ -70,6 +77,13 @@ struct worker {
 
 /* Adds a worker, unless there are as many as there may be. */
 int worker_spawn(struct server *server);
+
+/* The door accepts connections, greets them and answers pulses, however busy the workers are. */
+int door_open(struct server *server, unsigned number);
+void door_close(struct server *server); /* once the server is stopping */
+
+/* Since when the server has been running with no long pause. Nobody was silent before that. */
+uint64_t door_awake_since(const struct server *server);
 
 void connection_close(struct server *server, struct connection *connection);
 

@@ -7,6 +7,7 @@
 #include "core/setup/command.h"
 #include "core/setup/daemon.h"
 #include "core/setup/resolve.h"
+#include "lwfs/server/peers.h"
 #include "lwfs/server/server.h"
 
 struct daemon {
@@ -139,6 +140,10 @@ static int serve(struct daemon *self)
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN);
 	daemon_raise_file_limit();
+	self->settings.number = (unsigned)self->role.index;
+	self->settings.peers = peers_create(&self->role.config, self->program->service(&self->role.config), self->settings.number);
+	if (!self->settings.peers)
+		return problem_set(&self->problem, -ENOMEM, "out of memory");
 
 	int error = role_hold_pid_file(&self->role, &self->problem) ?: start(self);
 
@@ -158,6 +163,7 @@ static int serve(struct daemon *self)
 	}
 	if (self->backend)
 		stop(self);
+	peers_free(self->settings.peers);
 	return error;
 }
 

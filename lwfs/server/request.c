@@ -1,6 +1,7 @@
 /* One request of a logged-in client, from its frame to its reply. */
 #include <errno.h>
 
+#include "core/setup/log.h"
 #include "lwfs/server/internal.h"
 
 /* A client that stops in the middle of a frame loses its connection, and can make another. */
@@ -36,24 +37,41 @@ static const struct credential *rights_of(const struct server *server,
 	return server->root_squash ? &session->squashed : &session->credential;
 }
 
-static int run(struct exchange *exchange)
+/*
+ * A client whose promise has run out may have gone on at another server, so what it left here must
+ * not run. If it is still there, it connects again and repeats the request.
+ */
+static int run_call(struct exchange *exchange, struct call *call)
 {
 	struct backend *backend = exchange->server->backend;
+	struct session *session = exchange->session;
 
-	return backend->run(backend, &exchange->call);
+	call->bound = session->is_bound && call->request->op != OP_READ ? session->tenancy : NULL;
+	if (!call->bound)
+		return backend->run(backend, call);
+	if (!tenancy_enter(call->bound))
+		return exchange->link_error = -ECONNRESET;
+
+	int error = backend->run(backend, call);
+
+	tenancy_leave(call->bound);
+	return error;
+}
+
+static int run(struct exchange *exchange)
+{
+	return run_call(exchange, &exchange->call);
 }
 
 /* No write from before a fence runs once that is answered. */
 static int run_unless_fenced(struct exchange *exchange, struct call *call)
 {
-	struct backend *backend = exchange->server->backend;
-
 	if (!exchange->request.epoch || !exchange->open)
-		return backend->run(backend, call);
+		return run_call(exchange, call);
 
 	LOCKED(&exchange->open->staging);
 	return exchange->request.epoch < exchange->open->fence ? -ECANCELED
-							       : backend->run(backend, call);
+							       : run_call(exchange, call);
 }
 
 static int raise_fence(struct server_open *open, uint64_t epoch)
@@ -190,6 +208,33 @@ static int run_borrow(struct exchange *exchange)
 	return run(exchange);
 }
 
+/* The client goes on at another server, which must find all that was written here. */
+static int run_close(struct exchange *exchange)
+{
+	struct sessions *sessions = &exchange->server->sessions;
+	uint32_t flags = exchange->request.flags;
+	struct request last = {.op = flags & CLOSE_SYNCED ? OP_FSYNC : OP_FLUSH};
+	struct call call = exchange->call;
+
+	open_revoke(sessions, exchange->request.token);
+	if (!(flags & CLOSE_TO_MOVE))
+		return 0;
+	open_await_others(sessions, exchange->open);
+	call.request = &last;
+	return run_call(exchange, &call);
+}
+
+static int run_drain(struct exchange *exchange)
+{
+	bool drains = !(exchange->request.flags & DRAIN_ENDS);
+
+	if (!exchange->call.is_administrator)
+		return -EPERM;
+	if (atomic_exchange(&exchange->server->is_draining, drains) != drains)
+		log_info(drains ? "draining: clients are asked to move" : "no longer draining");
+	return 0;
+}
+
 static int dispatch(struct exchange *exchange)
 {
 	switch (exchange->request.op) {
@@ -201,8 +246,11 @@ static int dispatch(struct exchange *exchange)
 		return open_keep(&exchange->server->sessions, exchange->open, exchange->session,
 				 exchange->request.flags);
 	case OP_CLOSE:
-		open_revoke(&exchange->server->sessions, exchange->request.token);
-		return 0;
+		return run_close(exchange);
+	case OP_SHUN:
+		return peers_shun(exchange->server->peers, &exchange->request);
+	case OP_DRAIN:
+		return run_drain(exchange);
 	case OP_WRITE:
 	case OP_WRITE_STAGED:
 		return run_write(exchange);
@@ -293,6 +341,8 @@ int serve_request(struct worker *worker, struct connection *connection, const st
 
 	if (channel->evicted)
 		return -ECONNRESET;
+	if (frame->type == OP_JOIN)
+		return session_join(&worker->server->sessions, channel->session, frame);
 	payload_clear(&worker->payload);
 
 	int error = is_retry ? 0 : answer(worker, connection, frame);

@@ -15,8 +15,9 @@ int server_watch(struct server *server, int operation, int fd, uint32_t events,
 		 struct watched *watched)
 {
 	struct epoll_event event = {.events = events | EPOLLONESHOT, .data.ptr = watched};
+	int epoll = watched->is_at_door ? server->door_epoll : server->epoll;
 
-	return epoll_ctl(server->epoll, operation, fd, &event) < 0 ? -errno : 0;
+	return epoll_ctl(epoll, operation, fd, &event) < 0 ? -errno : 0;
 }
 
 static void read_boot_id(uint8_t id[16])
@@ -33,6 +34,7 @@ static void server_free(struct server *server)
 	for (unsigned i = 0; i < server->listener_count; i++)
 		close(server->listeners[i].listener.fd);
 	close_at_exit(&server->epoll);
+	close_at_exit(&server->door_epoll);
 	close_at_exit(&server->stop_event);
 	free(server->export);
 	free(server);
@@ -53,6 +55,8 @@ int server_start(const struct server_settings *settings, struct backend *backend
 	server->backend = backend;
 	server->worker_limit = settings->threads;
 	server->epoll = epoll_create1(EPOLL_CLOEXEC);
+	server->door_epoll = epoll_create1(EPOLL_CLOEXEC);
+	server->peers = settings->peers;
 	server->stop_event = eventfd(0, EFD_CLOEXEC);
 	server->stop.kind = WATCHED_STOP;
 	pthread_mutex_init(&server->mutex, NULL);
@@ -65,9 +69,9 @@ int server_start(const struct server_settings *settings, struct backend *backend
 	bool ready = server->export &&
 		     epoll_ctl(server->epoll, EPOLL_CTL_ADD, server->stop_event, &stop) == 0;
 
-	error = ready ? worker_spawn(server) : -errno;
+	error = ready ? door_open(server, settings->number) ?: worker_spawn(server) : -errno;
 	if (error)
-		server_free(server);
+		server_stop(server);
 	else
 		*result = server;
 	return error;
@@ -89,7 +93,7 @@ int server_listen(struct server *server, const struct address *address)
 
 	if (error)
 		return error;
-	entry->watched.kind = WATCHED_LISTENER;
+	entry->watched = (struct watched){WATCHED_LISTENER, .is_at_door = true};
 	server->listener_count++;
 	return server_watch(server, EPOLL_CTL_ADD, entry->listener.fd, EPOLLIN, &entry->watched);
 }
@@ -102,7 +106,7 @@ void server_adopt(struct server *server, struct link *link)
 		link->ops->close(link);
 		return;
 	}
-	connection->watched.kind = WATCHED_CONNECTION;
+	connection->watched = (struct watched){WATCHED_CONNECTION, .is_at_door = true};
 	connection->link = link;
 	connection->login_deadline = clock_now() + LOGIN_LIMIT;
 	{
@@ -118,6 +122,7 @@ void connection_close(struct server *server, struct connection *connection)
 {
 	if (connection->channel)
 		channel_vacate(&server->sessions, connection->channel);
+	tenancy_put(&server->sessions.tenancies, connection->tenancy);
 	{
 		LOCKED(&server->mutex);
 		DL_DELETE(server->connections, connection);
@@ -145,7 +150,8 @@ static void sever_late_logins(struct server *server)
 void server_tidy(struct server *server)
 {
 	sever_late_logins(server);
-	sessions_expire(&server->sessions, server->lease * NS_PER_SECOND);
+	sessions_expire(&server->sessions, server->lease * NS_PER_SECOND, door_awake_since(server));
+	peers_tidy(server->peers);
 	if (server->backend->tidy)
 		server->backend->tidy(server->backend);
 	for (unsigned i = 0; i < server->listener_count; i++) {
@@ -166,6 +172,7 @@ static int stop_workers(struct server *server)
 		server->stopping = true;
 	}
 	eventfd_write(server->stop_event, 1);
+	door_close(server);
 	clock_gettime(CLOCK_REALTIME, &deadline);
 	deadline.tv_sec += STOP_PATIENCE;
 	while (server->workers) {
@@ -194,7 +201,7 @@ int server_stop(struct server *server)
 			connection->link->ops->send(connection->link, &goodbye, 1, NULL);
 		connection_close(server, connection);
 	}
-	sessions_expire(&server->sessions, 0);
+	sessions_expire(&server->sessions, 0, 0);
 	server_free(server);
 	return 0;
 }

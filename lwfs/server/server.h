@@ -4,12 +4,16 @@
 #include "core/key.h"
 #include "lwfs/server/backend.h"
 
+struct peers;
+
 struct server_settings {
 	struct key key;
 	const char *export; /* the name that clients must ask for */
 	bool root_squash;
 	unsigned lease; /* seconds */
 	unsigned threads;
+	unsigned number;     /* its place among... */
+	struct peers *peers; /* ...the export's servers; may be NULL */
 };
 
 struct server;

@@ -4,12 +4,17 @@
 #include <utlist.h>
 
 #include "core/random.h"
+#include "lwfs/pulse.h"
+#include "lwfs/server/silence.h"
 
 /* How long a login waits for the request that its channel's last connection is still running. */
 #define EVICTION_PATIENCE 2 /* seconds */
 
 /* Long enough for a process to replace its connection, or for its child to make one. */
 #define BRIEF_LEASE NS_PER_SECOND
+
+/* Pulses come once a second, so no shorter silence tells of a death. */
+#define SILENCE_SHORTEST (3 * NS_PER_SECOND)
 
 struct keeper {
 	struct session *session;
@@ -22,6 +27,8 @@ void sessions_init(struct sessions *sessions, struct backend *backend)
 	*sessions = (struct sessions){
 		.mutex = PTHREAD_MUTEX_INITIALIZER,
 		.vacated = PTHREAD_COND_INITIALIZER,
+		.handed_back = PTHREAD_COND_INITIALIZER,
+		.tenancies.mutex = PTHREAD_MUTEX_INITIALIZER,
 		.backend = backend,
 	};
 }
@@ -115,6 +122,8 @@ int channel_occupy(struct sessions *sessions, const struct login *login,
 		return -ENOMEM;
 	if (!credential_equal(&session->credential, credential))
 		return -EPERM;
+	if (session->is_over)
+		return -EBUSY;
 	session->connections++;
 
 	struct server_channel *found = find_channel(session, login->channel);
@@ -127,6 +136,27 @@ int channel_occupy(struct sessions *sessions, const struct login *login,
 	found->link = link;
 	found->evicted = false;
 	*channel = found;
+	return 0;
+}
+
+int session_join(struct sessions *sessions, struct session *session, const struct frame *frame)
+{
+	struct wire wire = wire_over(frame->body, frame->body_length);
+	uint64_t id = wire_get64(&wire);
+	uint32_t flags = wire_get32(&wire);
+
+	if (!wire_finished(&wire) || (flags & ~JOIN_BOUND) || frame->bulk_length ||
+	    frame->flags != FRAME_NO_REPLY)
+		return -EPROTO;
+
+	LOCKED(&sessions->mutex);
+	if (session->tenancy)
+		return session->tenancy->id == id ? 0 : -EPROTO;
+	session->tenancy = tenancy_get(&sessions->tenancies, id);
+	if (!session->tenancy)
+		return -ENOMEM;
+	session->tenancy->sessions++;
+	session->is_bound = flags & JOIN_BOUND;
 	return 0;
 }
 
@@ -176,12 +206,24 @@ void open_put(struct sessions *sessions, struct server_open *open)
 {
 	{
 		LOCKED(&sessions->mutex);
+		if (open->awaiters)
+			pthread_cond_broadcast(&sessions->handed_back);
 		if (--open->references)
 			return;
 		session_put(open->session);
 	}
 	sessions->backend->close(sessions->backend, open->file);
 	free(open);
+}
+
+void open_await_others(struct sessions *sessions, struct server_open *open)
+{
+	LOCKED(&sessions->mutex);
+	open->awaiters++;
+	pthread_cond_broadcast(&sessions->handed_back);
+	while (open->references > open->awaiters)
+		pthread_cond_wait(&sessions->handed_back, &sessions->mutex);
+	open->awaiters--;
 }
 
 /* The caller holds the mutex. */
@@ -235,20 +277,37 @@ int open_keep(struct sessions *sessions, struct server_open *open, struct sessio
 	return 0;
 }
 
-static bool has_gone(const struct keeper *keeper, uint64_t now, uint64_t lease_ns)
+/* One round of expiry. */
+struct review {
+	uint64_t now;
+	uint64_t lease;
+	uint64_t awake_since;
+};
+
+static bool has_passed(const struct review *review, uint64_t since, uint64_t span)
 {
-	if (keeper->left_at && now - keeper->left_at >= lease_ns)
-		return true;
-	return !keeper->session->connections && now - keeper->session->vacant_since >= lease_ns;
+	return max(since, review->awake_since) + span <= review->now || !span;
+}
+
+static bool has_expired(const struct session *session, const struct review *review)
+{
+	return !session->connections &&
+	       (session->is_over || has_passed(review, session->vacant_since, review->lease));
+}
+
+static bool has_gone(const struct keeper *keeper, const struct review *review)
+{
+	return (keeper->left_at && has_passed(review, keeper->left_at, review->lease)) ||
+	       has_expired(keeper->session, review);
 }
 
 /* Drops the keepers that have gone, but for the last one. Returns whether that has gone too. */
-static bool is_abandoned(struct server_open *open, uint64_t now, uint64_t lease_ns)
+static bool is_abandoned(struct server_open *open, struct review review)
 {
 	if (open->is_kept_briefly)
-		lease_ns = min(lease_ns, BRIEF_LEASE);
+		review.lease = min(review.lease, BRIEF_LEASE);
 	for (struct keeper **place = &open->keepers; *place;) {
-		if (!has_gone(*place, now, lease_ns))
+		if (!has_gone(*place, &review))
 			place = &(*place)->next;
 		else if (open->keepers->next)
 			drop_keeper(place);
@@ -285,39 +344,81 @@ void open_revoke(struct sessions *sessions, uint64_t token)
 	open_put(sessions, open);
 }
 
+/* A node that loses power or its network closes no connection. */
+static bool has_vanished(struct session *session, const struct review *review)
+{
+	const struct tenancy *tenancy = session->tenancy;
+	uint64_t silence = max(review->lease, SILENCE_SHORTEST);
+
+	if (tenancy && tenancy->is_steady)
+		return has_passed(review, tenancy->heard_at, silence);
+	if (!session->connections || review->now < session->next_check)
+		return false;
+	session->next_check = review->now + silence / 8;
+	for (struct server_channel *channel = session->channels; channel; channel = channel->next)
+		if (channel->link && !link_is_silent(channel->link, silence))
+			return false;
+	return true;
+}
+
+static void end_if_gone(struct session *session, const struct review *review)
+{
+	session->is_over |= (session->tenancy && session->tenancy->has_ended) ||
+			    has_vanished(session, review);
+	for (struct server_channel *channel = session->channels; session->is_over && channel;
+	     channel = channel->next) {
+		channel->evicted = true;
+		if (channel->link)
+			channel->link->ops->sever(channel->link);
+	}
+}
+
+/* Adds its opens to `*orphans`. */
+static void end_session(struct sessions *sessions, struct session *session,
+			struct server_open **orphans)
+{
+	struct tenancy *tenancy = atomic_exchange(&session->tenancy, NULL);
+
+	while (session->opens) {
+		struct server_open *open = session->opens;
+
+		unlist(sessions, open);
+		LL_PREPEND(*orphans, open);
+	}
+	if (tenancy)
+		tenancy->sessions--;
+	tenancy_put(&sessions->tenancies, tenancy);
+	HASH_DEL(sessions->by_id, session);
+	session_put(session);
+}
+
 /* Returns the opens of the sessions that it ended, and those that nobody keeps any longer. */
-static struct server_open *end_vacant(struct sessions *sessions, uint64_t lease_ns)
+static struct server_open *end_vacant(struct sessions *sessions, struct review review)
 {
 	struct server_open *orphans = NULL, *kept, *next;
 	struct session *session, *following;
 
 	LOCKED(&sessions->mutex);
-	uint64_t now = clock_now();
-
+	review.now = clock_now();
+	HASH_ITER(hh, sessions->by_id, session, following)
+		end_if_gone(session, &review);
 	DL_FOREACH_SAFE(sessions->kept, kept, next) {
-		if (!is_abandoned(kept, now, lease_ns))
+		if (!is_abandoned(kept, review))
 			continue;
 		unlist(sessions, kept);
 		LL_PREPEND(orphans, kept);
 	}
-	HASH_ITER(hh, sessions->by_id, session, following) {
-		if (session->connections || now - session->vacant_since < lease_ns)
-			continue;
-		while (session->opens) {
-			struct server_open *open = session->opens;
-
-			unlist(sessions, open);
-			LL_PREPEND(orphans, open);
-		}
-		HASH_DEL(sessions->by_id, session);
-		session_put(session);
-	}
+	HASH_ITER(hh, sessions->by_id, session, following)
+		if (has_expired(session, &review))
+			end_session(sessions, session, &orphans);
 	return orphans;
 }
 
-void sessions_expire(struct sessions *sessions, uint64_t lease_ns)
+void sessions_expire(struct sessions *sessions, uint64_t lease_ns, uint64_t awake_since)
 {
-	for (struct server_open *open = end_vacant(sessions, lease_ns), *next; open; open = next) {
+	struct review review = {.lease = lease_ns, .awake_since = awake_since};
+
+	for (struct server_open *open = end_vacant(sessions, review), *next; open; open = next) {
 		next = open->next;
 		if (sessions->backend->abandon)
 			sessions->backend->abandon(sessions->backend, open->file);

@@ -10,6 +10,7 @@
 
 #include "lwfs/handshake.h"
 #include "lwfs/server/backend.h"
+#include "lwfs/server/tenancy.h"
 
 struct server_channel {
 	uint32_t number;
@@ -33,6 +34,10 @@ struct session {
 	unsigned connections;
 	unsigned references;
 	uint64_t vacant_since;
+	struct tenancy *_Atomic tenancy; /* once it has joined one */
+	atomic_bool is_bound;		 /* its requests run only under that tenancy's promise */
+	bool is_over;			 /* it ends as soon as its connections have */
+	uint64_t next_check;		 /* of whether its client has vanished */
 	UT_hash_handle hh;
 };
 
@@ -46,6 +51,7 @@ struct server_open {
 
 	struct keeper *keepers; /* if any, it lasts as long as they do, and not as its session */
 	bool is_kept_briefly;
+	unsigned awaiters; /* in open_await_others() */
 
 	pthread_mutex_t staging;
 	uint64_t applied; /* the position up to which staged bytes are written */
@@ -55,6 +61,8 @@ struct server_open {
 struct sessions {
 	pthread_mutex_t mutex;
 	pthread_cond_t vacated;
+	pthread_cond_t handed_back; /* an open that somebody awaits */
+	struct tenancies tenancies;
 	struct session *by_id;
 	struct server_open *by_token;
 	struct server_open *kept;
@@ -64,8 +72,14 @@ struct sessions {
 void sessions_init(struct sessions *sessions, struct backend *backend);
 void sessions_count(struct sessions *sessions, struct server_status *status);
 
-/* Ends the sessions that have had no connection for `lease_ns`, and closes their files. */
-void sessions_expire(struct sessions *sessions, uint64_t lease_ns);
+/*
+ * Ends the sessions whose client has left, or has not been heard from for `lease_ns`, and closes
+ * their files. Time before `awake_since` does not count.
+ */
+void sessions_expire(struct sessions *sessions, uint64_t lease_ns, uint64_t awake_since);
+
+/* Does what a JOIN asks. */
+int session_join(struct sessions *sessions, struct session *session, const struct frame *frame);
 
 /*
  * Puts `link` on the channel that `login` names, making the session if need be. An earlier
@@ -89,3 +103,6 @@ int open_keep(struct sessions *sessions, struct server_open *open, struct sessio
 
 /* Forgets the token. The file is closed when its last user has handed it back. */
 void open_revoke(struct sessions *sessions, uint64_t token);
+
+/* Waits until no other request is using an open that the caller has, and has revoked. */
+void open_await_others(struct sessions *sessions, struct server_open *open);

@@ -68,21 +68,6 @@ static void serve_connection(struct worker *worker, struct connection *connectio
 		connection_close(worker->server, connection);
 }
 
-static void accept_clients(struct server *server, struct server_listener *entry)
-{
-	struct link *link;
-	int error;
-
-	while ((error = entry->listener.accept(&entry->listener, &link)) == 0)
-		server_adopt(server, link);
-	if (error == -EMFILE || error == -ENFILE || error == -ENOMEM || error == -ENOBUFS) {
-		log_warning("can't take a new client: %s", strerror(-error));
-		entry->paused = true;
-		return;
-	}
-	server_watch(server, EPOLL_CTL_MOD, entry->listener.fd, EPOLLIN, &entry->watched);
-}
-
 static void *work(void *argument)
 {
 	struct worker *worker = argument;
@@ -107,9 +92,6 @@ static void *work(void *argument)
 			worker_spawn(server);
 		if (watched->kind == WATCHED_CONNECTION)
 			serve_connection(worker, container_of(watched, struct connection, watched));
-		else if (watched->kind == WATCHED_LISTENER)
-			accept_clients(server,
-				       container_of(watched, struct server_listener, watched));
 		server->idle_workers++;
 	}
 	return NULL;

@@ -1,0 +1,50 @@
+#include "lwfs/client/unsynced.h"
+
+#include <errno.h>
+
+bool unsynced_has(const struct unsynced *unsynced, uint64_t site)
+{
+	for (size_t i = 0; site && i < UNSYNCED_SITES; i++)
+		if (unsynced->sites[i] == site)
+			return true;
+	return false;
+}
+
+/* With no room, it keeps a site that belongs to no server, and so counts as lost. */
+void unsynced_note(struct unsynced *unsynced, uint64_t site)
+{
+	if (!site || unsynced_has(unsynced, site))
+		return;
+	for (size_t i = 0; i < UNSYNCED_SITES; i++)
+		if (atomic_compare_exchange_strong(&unsynced->sites[i], &(uint64_t){0}, site) ||
+		    unsynced->sites[i] == site)
+			return;
+	unsynced->sites[0] = UINT64_MAX;
+}
+
+bool unsynced_take(struct unsynced *unsynced, uint64_t site)
+{
+	bool found = false;
+
+	for (size_t i = 0; site && i < UNSYNCED_SITES; i++)
+		found |= atomic_compare_exchange_strong(&unsynced->sites[i], &(uint64_t){site}, 0);
+	return found;
+}
+
+int unsynced_check(struct unsynced *unsynced, const struct servers *servers, uint64_t site)
+{
+	for (size_t i = 0; i < UNSYNCED_SITES; i++) {
+		uint64_t each = unsynced->sites[i];
+		unsigned server = site_server(servers, each);
+
+		if (!each)
+			continue;
+		if (server == NO_SERVER || site_has_rebooted(servers, each))
+			return -EIO;
+		if (each != site && servers->views[server].state == SERVER_UP)
+			unsynced_take(unsynced, each);
+		else if (servers->views[server].state == SERVER_AWAY && servers->distrusts_away)
+			return -EIO;
+	}
+	return 0;
+}
