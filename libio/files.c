@@ -147,6 +147,9 @@ static void start_epoch(struct file *file, struct mount *mount, const struct cla
 		file->shunned_until = 0;
 	}
 	file->token = claim->token;
+	file->site = claim->site;
+	if (claim->home < mount->board->servers.count)
+		mount->client.home = claim->home;
 }
 
 /* Takes over `*stage` if the mount attached it. Returns the descriptor's entry, or 0. */

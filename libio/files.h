@@ -23,6 +23,7 @@ struct file {
 	uint32_t rights;
 	uint64_t epoch;
 	uint64_t token;
+	uint64_t site;
 	bool asked_to_write;
 	atomic_bool appends;
 	uint64_t small_writes; /* in this epoch */

@@ -137,11 +137,14 @@ static void meet_lender(struct mount *mount)
 static void note_connection(struct client *client, int error)
 {
 	struct mount *mount = container_of(client, struct mount, client);
+	unsigned server = client_pick(client);
 
-	/* A server that drops packets is dear to try. */
+	/* A server that drops only our packets is dear to try. */
+	bool is_dear = error == -ETIMEDOUT && server != NO_SERVER &&
+		       mount->board->servers.views[server].state == SERVER_UP;
+
 	if (error)
-		mount->unreachable_until =
-			clock_now() + UNREACHABLE_PAUSE * (error == -ETIMEDOUT ? 60 : 1);
+		mount->unreachable_until = clock_now() + UNREACHABLE_PAUSE * (is_dear ? 60 : 1);
 }
 
 bool mount_reaches_server(struct mount *mount)
@@ -200,13 +203,14 @@ static int greet(struct mount *mount, dev_t device, struct waiter *waiter)
 	mount->lookaheads = pages_alloc(LOOKAHEADS_SIZE);
 	mount->shares_our_users = welcome->user_namespace == own_user_namespace();
 	mount->settings = (struct client_settings){
-		.address = welcome->server,
+		.servers = mount->board ? (struct servers *)&mount->board->servers : NULL,
 		.export = welcome->export,
 		.guest = true,
 		.get_ticket = fetch_ticket,
 		.on_connect = note_connection,
 	};
 	client_init(&mount->client, &mount->settings, job);
+	mount->client.home = welcome->home;
 	meet_lender(mount);
 	spin_set_limit(welcome->spin_ns);
 	return mount->board && mount->lookaheads ? 0 : -ENOMEM;

@@ -44,6 +44,7 @@ static void start_reading_ahead(struct file *file, uint64_t offset, bool by_loan
 		file->lookahead = lookahead;
 		reader_start(&lookahead->reader, &mount->client, file->token, offset,
 			     mount->welcome.read_ahead);
+		lookahead->reader.site = file->site;
 		lookahead->reader.fetch = by_loan ? fetch_by_loan : NULL;
 	}
 }
@@ -71,6 +72,7 @@ static struct reader *choose_reader(struct file *file, uint64_t offset, size_t s
 struct source {
 	struct client *client;
 	uint64_t token;
+	uint64_t site;
 	struct reader *reader;
 };
 
@@ -87,6 +89,7 @@ static ssize_t read_part(struct call *call, const struct source *source, char *p
 		struct request request = {
 			.op = OP_READ,
 			.token = source->token,
+			.site = source->site,
 			.offset = offset + done,
 			.length = min(length - done, IO_MAX),
 		};
@@ -162,7 +165,7 @@ ssize_t transfer_read(const struct transfer *transfer)
 	bool may_borrow =
 		(size >= UNBUFFERED_MIN || offset >= SMALL_FILE || loan_is_held(&file->loan)) &&
 		file_may_borrow(file, size);
-	struct source source = {&file->mount->client, file->token,
+	struct source source = {&file->mount->client, file->token, file->site,
 				choose_reader(file, (uint64_t)offset, size, may_borrow)};
 	struct loan_use use;
 

@@ -94,6 +94,7 @@ void stage_give(struct stage *stage, bool is_known)
 void stage_assign(struct stage *stage, struct file *file, uint64_t base)
 {
 	stager_start(&stage->stager, stage->ring, &file->mount->client, file->token, base);
+	stage->stager.site = file->site;
 	stage->owner = file;
 	file->stage = stage;
 }

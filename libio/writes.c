@@ -13,6 +13,7 @@ struct sink {
 	int fd;
 	struct client *client;
 	uint64_t token;
+	uint64_t site;
 	uint64_t epoch;
 	struct stager *stager;
 	bool has_failed; /* the rest goes through the kernel */
@@ -30,6 +31,7 @@ static ssize_t write_around(struct call *call, struct sink *sink, const char *da
 	struct request request = {
 		.op = OP_WRITE,
 		.token = sink->token,
+		.site = sink->site,
 		.epoch = sink->epoch,
 		.offset = (uint64_t)offset,
 		.data = data,
@@ -88,6 +90,7 @@ static ssize_t append_whole(struct call *call, struct sink *sink, const char *da
 		struct request request = {
 			.op = OP_APPEND,
 			.token = sink->token,
+		.site = sink->site,
 			.epoch = sink->epoch,
 			.data = data + done,
 			.data_length = (uint32_t)min(size - done, IO_MAX),
@@ -210,6 +213,7 @@ ssize_t transfer_write(const struct transfer *transfer)
 	struct sink sink = {.fd = transfer->fd,
 			    .client = &file->mount->client,
 			    .token = file->token,
+			    .site = file->site,
 			    .epoch = file->epoch};
 
 	lookahead_release(file);

@@ -9,6 +9,7 @@
 #include <sys/ioctl.h>
 
 #include "core/ticket.h"
+#include "lwfs/client/servers.h"
 #include "lwfs/protocol.h"
 
 #define BYPASS_VERSION 1
@@ -44,6 +45,8 @@ struct board {
 
 	/* The tick at which writes were last staged; UINT64_MAX while they are. */
 	_Atomic uint64_t staged[BOARD_STAGE_BUCKETS];
+
+	struct servers servers;
 };
 
 static inline size_t board_bucket(uint64_t ino, size_t buckets)
@@ -89,6 +92,8 @@ struct claim {
 	uint64_t mount;
 	uint64_t epoch;
 	uint64_t token;
+	uint64_t site;
+	uint32_t home; /* the server for the opener's other requests */
 	uint64_t base; /* see stager_start() */
 	uint32_t slot;
 	uint32_t attached;
@@ -119,7 +124,7 @@ struct welcome {
 	uint64_t read_ahead;
 	uint64_t spin_ns;
 	uint64_t user_namespace;
-	struct address server;
+	uint32_t home;
 	struct address lender; /* empty unless the server lends descriptors */
 	char export[PATH_MAX];
 };

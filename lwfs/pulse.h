@@ -27,6 +27,7 @@ enum {
 	ECHO_DRAINING = 1 << 0,
 	ECHO_RUNNING = 1 << 1,	 /* a call of that tenancy is under way */
 	ECHO_LINGERING = 1 << 2, /* it still has sessions */
+	ECHO_ENDED = 1 << 3,	 /* nothing more will run for it */
 };
 
 /* The answer to a pulse. */

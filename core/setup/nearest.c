@@ -40,6 +40,11 @@ size_t server_by_number(size_t count, long node)
 	return (node < 0 ? number_of_this_host() : (size_t)node) % count;
 }
 
+unsigned server_spread(size_t count, long node)
+{
+	return (unsigned)(server_by_number(count * count, node) / count);
+}
+
 static bool spells(const char *name, const struct sockaddr *address)
 {
 	const struct sockaddr_in *four = (const struct sockaddr_in *)address;

@@ -16,3 +16,6 @@ size_t server_by_number(size_t count, long node);
  * address; among them all if none is. Returns a place in `servers`.
  */
 size_t server_nearest(const struct hostlist *servers, long node);
+
+/* Below `count`, and different for the nodes that server_by_number() gives the same server. */
+unsigned server_spread(size_t count, long node);

@@ -1,10 +1,8 @@
 #include "lwfs/client/servers.h"
 
-unsigned servers_choice(const struct servers *servers, unsigned home, unsigned step)
+unsigned choice_among(unsigned count, unsigned spread, unsigned home, unsigned step)
 {
-	if (!step)
-		return home;
-	return (home + 1 + (servers->spread + step - 1) % (servers->count - 1)) % servers->count;
+	return step ? (home + 1 + (spread + step - 1) % (count - 1)) % count : home;
 }
 
 unsigned servers_pick(const struct servers *servers, unsigned home)

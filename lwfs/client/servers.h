@@ -59,7 +59,12 @@ static inline bool server_takes_work(const struct servers *servers, unsigned ser
 }
 
 /* The `step`th choice of one whose first is `home`. Each server comes once in `count` steps. */
-unsigned servers_choice(const struct servers *servers, unsigned home, unsigned step);
+unsigned choice_among(unsigned count, unsigned spread, unsigned home, unsigned step);
+
+static inline unsigned servers_choice(const struct servers *servers, unsigned home, unsigned step)
+{
+	return choice_among(servers->count, servers->spread, home, step);
+}
 
 /* The first choice that takes work, else one that is draining, else NO_SERVER. */
 unsigned servers_pick(const struct servers *servers, unsigned home);

@@ -187,6 +187,14 @@ static struct pulse promise(struct tender *tender, struct tie *tie)
 			      .until = tie->clock + (tie->promised - tie->heard_at)};
 }
 
+/* A successor has ended the tenancy for us, and then the server answered after all. */
+static int start_over(struct tender *tender, unsigned server, const struct echo *echo)
+{
+	if (!(echo->flags & (ECHO_RUNNING | ECHO_LINGERING)))
+		tender->servers->views[server].tenancy = 0;
+	return tender->ties[server].error = -ECONNRESET;
+}
+
 /* A server that is silent gets no promise, or it could never be left. */
 static int beat(const struct look *look)
 {
@@ -204,6 +212,8 @@ static int beat(const struct look *look)
 		pulse.key = tie->key;
 		pulse.flags = tender->settings.is_steady ? PULSE_STEADY : 0;
 		error = send_pulse(look, pulse, &echo);
+		if (!error && (echo.flags & ECHO_ENDED))
+			return start_over(tender, look->server, &echo);
 		if (!error && (!is_bound || pulse.run == echo.run))
 			break;
 	}

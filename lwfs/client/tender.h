@@ -19,6 +19,7 @@ struct tender_settings {
 	bool guest;	   /* see core/guest.h */
 	bool is_steady;	   /* tender_watch() is called for as long as the process lives */
 
+	/* Leaves `address` alone if it fails. */
 	int (*resolve)(struct tender *tender, unsigned server, struct address *address);
 
 	/* Hears of each change of a server's state, or of its draining. May be NULL. */

@@ -13,7 +13,7 @@ bool unsynced_has(const struct unsynced *unsynced, uint64_t site)
 /* With no room, it keeps a site that belongs to no server, and so counts as lost. */
 void unsynced_note(struct unsynced *unsynced, uint64_t site)
 {
-	if (!site || unsynced_has(unsynced, site))
+	if (!site || unsynced->is_needless || unsynced_has(unsynced, site))
 		return;
 	for (size_t i = 0; i < UNSYNCED_SITES; i++)
 		if (atomic_compare_exchange_strong(&unsynced->sites[i], &(uint64_t){0}, site) ||
@@ -29,6 +29,22 @@ bool unsynced_take(struct unsynced *unsynced, uint64_t site)
 	for (size_t i = 0; site && i < UNSYNCED_SITES; i++)
 		found |= atomic_compare_exchange_strong(&unsynced->sites[i], &(uint64_t){site}, 0);
 	return found;
+}
+
+bool unsynced_before(struct unsynced *unsynced, const struct request *request)
+{
+	return request->op == OP_FSYNC && unsynced_take(unsynced, request->site);
+}
+
+static bool changes_content(const struct request *request)
+{
+	return request->data_length || request->op == OP_TRUNCATE || request->op == OP_FALLOCATE;
+}
+
+void unsynced_after(struct unsynced *unsynced, const struct request *request, bool took, int error)
+{
+	if (error ? took : changes_content(request))
+		unsynced_note(unsynced, request->site);
 }
 
 int unsynced_check(struct unsynced *unsynced, const struct servers *servers, uint64_t site)

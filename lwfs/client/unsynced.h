@@ -5,11 +5,13 @@
 #pragma once
 
 #include "lwfs/client/servers.h"
+#include "lwfs/protocol.h"
 
 #define UNSYNCED_SITES 4
 
 struct unsynced {
 	_Atomic uint64_t sites[UNSYNCED_SITES];
+	bool is_needless; /* the server syncs each write */
 };
 
 /* A server has confirmed a write, or may do so unseen. */
@@ -17,11 +19,15 @@ void unsynced_note(struct unsynced *unsynced, uint64_t site);
 
 bool unsynced_has(const struct unsynced *unsynced, uint64_t site);
 
-/*
- * Comes before a sync at `site`, so that no write meanwhile is forgotten. If it returns true and
- * the sync then fails, or runs elsewhere, the caller notes the site again.
- */
+/* Forgets the site, and returns whether it had it. */
 bool unsynced_take(struct unsynced *unsynced, uint64_t site);
+
+/*
+ * These come before and after each request on the open's token, and the second is given what the
+ * first returned. A sync forgets its site beforehand, so that no write meanwhile is forgotten too.
+ */
+bool unsynced_before(struct unsynced *unsynced, const struct request *request);
+void unsynced_after(struct unsynced *unsynced, const struct request *request, bool took, int error);
 
 /*
  * Gives -EIO if writes may be lost. It forgets the other servers than that of `site` which are

@@ -98,6 +98,7 @@ int caller_ask(struct caller *caller, const struct node *node, struct request *r
 	if (!caller->user && !identify(caller, lookup))
 		return -ENOMEM;
 	request->file = node_ref(caller->mount, node, path);
+	request->site = node->type == S_IFREG ? node->site : 0;
 
 	int error = client_call(&caller->user->client, request, reply, &caller->waiter);
 

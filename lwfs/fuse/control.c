@@ -44,7 +44,7 @@ static int send_welcome(const struct visitor *visitor)
 		.read_ahead = mount->settings.read_ahead,
 		.spin_ns = spin_limit(),
 		.user_namespace = own_user_namespace(),
-		.server = mount->settings.address,
+		.home = mount->settings.home,
 		.lender = mount->settings.lender,
 	};
 

@@ -175,7 +175,10 @@ void on_fsync(fuse_req_t fuse, UNUSED fuse_ino_t number, int data_only, struct f
 	int error = caller_lock(&caller, node);
 
 	if (!error) {
-		error = stage_settle_pending(&caller, node);
+		/* LIBIO must ask again before it writes, so that the mount knows what is unsynced. */
+		if (open->grant.rights & MAY_WRITE)
+			grant_revoke(caller.mount, open);
+		error = stage_settle_open(&caller, open) ?: stage_settle_pending(&caller, node);
 		node_unlock(node);
 	}
 	error = error ?: open_call(&caller, open, &request, &reply);
@@ -183,7 +186,7 @@ void on_fsync(fuse_req_t fuse, UNUSED fuse_ino_t number, int data_only, struct f
 	if (!error) {
 		if (node->type == S_IFREG)
 			cache_forget(caller.mount, node);
-		error = open->late_error;
+		error = open_late_error(caller.mount, open);
 		node_unlock(node);
 	}
 	fuse_reply_err(fuse, -error);
@@ -191,14 +194,14 @@ void on_fsync(fuse_req_t fuse, UNUSED fuse_ino_t number, int data_only, struct f
 
 /* Makes a request that changes the content. */
 static int change_content(struct caller *caller, struct open *open, struct request *request,
-			  struct reply *reply, struct open *by)
+			  struct reply *reply)
 {
 	int error = caller_lock(caller, open->node);
 
 	if (error)
 		return error;
 	open->is_dirty = true;
-	error = grants_exclude(caller, open->node) ?: open_call(caller, by, request, reply);
+	error = grants_exclude(caller, open->node) ?: open_call(caller, open, request, reply);
 	node_unlock(open->node);
 	return error;
 }
@@ -219,7 +222,7 @@ void on_fallocate(fuse_req_t fuse, UNUSED fuse_ino_t number, int mode, off_t off
 	if (mode & ~(FALLOC_FL_KEEP_SIZE | FALLOC_FL_PUNCH_HOLE | FALLOC_FL_ZERO_RANGE))
 		fuse_reply_err(fuse, EOPNOTSUPP);
 	else
-		fuse_reply_err(fuse, -change_content(&caller, open, &request, &reply, open));
+		fuse_reply_err(fuse, -change_content(&caller, open, &request, &reply));
 }
 
 void on_lseek(fuse_req_t fuse, UNUSED fuse_ino_t number, off_t offset, int whence,
@@ -249,6 +252,31 @@ void on_lseek(fuse_req_t fuse, UNUSED fuse_ino_t number, off_t offset, int whenc
 		fuse_reply_lseek(fuse, (off_t)reply.offset);
 }
 
+/* After EXDEV the kernel reads and writes. */
+static int copy_within_server(struct caller *caller, struct open *source, struct open *destination,
+			      struct request *request, struct reply *reply)
+{
+	struct node *node = destination->node;
+	int error = caller_lock(caller, node);
+
+	if (error)
+		return error;
+	destination->is_dirty = true;
+	error = grants_exclude(caller, node);
+	request->token = source->token;
+	request->site = source->site;
+	request->other_token = destination->token;
+	if (!error && (source->lost_lock || destination->lost_lock))
+		error = -EIO;
+	if (!error && request->site != destination->site)
+		error = -EXDEV;
+	error = error ?: client_call(&source->user->client, request, reply, &caller->waiter);
+	if (!error)
+		unsynced_note(&destination->unsynced, request->site);
+	node_unlock(node);
+	return error == -ENOTOKEN ? -EXDEV : error;
+}
+
 void on_copy_file_range(fuse_req_t fuse, UNUSED fuse_ino_t from, off_t from_offset,
 			struct fuse_file_info *from_info, UNUSED fuse_ino_t to, off_t to_offset,
 			struct fuse_file_info *to_info, size_t length, UNUSED int flags)
@@ -265,12 +293,7 @@ void on_copy_file_range(fuse_req_t fuse, UNUSED fuse_ino_t from, off_t from_offs
 	};
 	int error = prepare_to_read(&caller, source->node, &request);
 
-	/* This renews the destination's token if need be; the copy itself renews the source's. */
-	error = error ?: open_call(&caller, destination, &(struct request){.op = OP_FSTAT}, &reply);
-	request.other_token = destination->token;
-	if (!error && destination->lost_lock)
-		error = -EIO;
-	error = error ?: change_content(&caller, destination, &request, &reply, source);
+	error = error ?: copy_within_server(&caller, source, destination, &request, &reply);
 	if (error)
 		fuse_reply_err(fuse, -error);
 	else

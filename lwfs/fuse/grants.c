@@ -6,6 +6,7 @@
 #include "lwfs/fuse/board.h"
 #include "lwfs/fuse/control.h"
 #include "lwfs/fuse/operations.h"
+#include "lwfs/fuse/routing.h"
 #include "lwfs/fuse/stages.h"
 
 #define SEVERAL_PROCESSES UINT64_MAX
@@ -25,6 +26,8 @@ static void set_rights(struct mount *mount, struct open *open, uint32_t rights)
 	open->node->grants += (unsigned)((rights != 0) - (old != 0));
 	open->is_dirty |= rights & MAY_WRITE;
 	open->grant.needs_fence |= rights & MAY_WRITE;
+	if (rights & MAY_WRITE)
+		unsynced_note(&open->unsynced, open->site);
 	if ((rights ^ old) & MAY_WRITE)
 		node_count_bypassing_writer(mount, open->node, rights & MAY_WRITE);
 }
@@ -305,6 +308,11 @@ static int grant_claim(struct caller *caller, struct open *open, struct claim *c
 		mount->board->epochs[open->slot]; /* before the token, which a new one follows */
 
 	uint32_t plain = plain_rights(open, wanted | rights_wanted(open, 0));
+
+	/* What LIBIO may write counts as unsynced, which would be a false alarm after a reboot. */
+	if (!routing_reaches(mount, open->site))
+		plain &= ~MAY_WRITE;
+
 	uint32_t rights = with_sole_rights(open, plain);
 
 	displace_rivals(mount, open, rights);
@@ -314,6 +322,8 @@ static int grant_claim(struct caller *caller, struct open *open, struct claim *c
 	claim->mount = control_name(mount);
 	claim->epoch = grant->epoch;
 	claim->token = open->token;
+	claim->site = open->site;
+	claim->home = routing_pick(mount, open->user);
 	claim->slot = open->slot;
 	claim->attached = false;
 	attach_ring(mount, open, claim);

@@ -10,6 +10,7 @@
 #include <utlist.h>
 
 #include "lwfs/fuse/grants.h"
+#include "lwfs/fuse/moves.h"
 #include "lwfs/fuse/operations.h"
 #include "lwfs/fuse/stages.h"
 
@@ -145,6 +146,7 @@ static int try_lock(struct caller *caller, const struct hold *wanted)
 
 	if (unlocks && !had_some)
 		return 0;
+	moves_prepare_lock(caller, open);
 
 	struct hold *change = copy_hold(wanted);
 	int error = !change ? -ENOLCK : had_some ? publish(caller, open->node) : 0;

@@ -8,7 +8,9 @@
 #include "lwfs/fuse/board.h"
 #include "lwfs/fuse/control.h"
 #include "lwfs/fuse/loop.h"
+#include "lwfs/fuse/moves.h"
 #include "lwfs/fuse/operations.h"
+#include "lwfs/fuse/routing.h"
 #include "lwfs/fuse/stages.h"
 
 #define TIDY_PERIOD (250 * NS_PER_MS)
@@ -214,7 +216,8 @@ int mount_start(struct mount *mount, struct problem *problem)
 
 	int error = board_create(mount) ?: nodes_create(mount) ?: stages_create(mount);
 
-	error = error ?: users_create(mount) ?: control_start(mount);
+	error = error ?: routing_create(mount) ?: moves_start(mount) ?: users_create(mount);
+	error = error ?: control_start(mount);
 	if (error)
 		return problem_set(problem, error, "can't start: %s", strerror(-error));
 	fuse_set_log_func(hear_fuse);

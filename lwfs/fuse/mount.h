@@ -1,4 +1,4 @@
-/* The FUSE front end: one mount, which forwards to one server. */
+/* The FUSE front end: one mount, which forwards to the servers of one export. */
 #pragma once
 
 #define FUSE_USE_VERSION 312
@@ -14,8 +14,15 @@ struct mount_settings {
 	const char *source; /* as /proc/mounts shows it */
 	const char *point;  /* absolute */
 	const char *kernel_options;
-	struct host server;
-	struct address address;
+	const struct hostlist *servers;
+	unsigned home;		/* the one that this node uses when all is well */
+	unsigned spread;	/* see struct servers */
+	unsigned answered;	/* the one that the probe found... */
+	struct host server;	/* ...its name... */
+	struct address address; /* ...and its address */
+	unsigned failover;	/* seconds */
+	unsigned patience;	/* seconds until a soft mount gives up; 0 for a hard one */
+	bool trusts_unsynced;
 	struct address lender; /* the server's Unix socket, if it may lend descriptors there */
 	const char *export;
 	struct key key;
@@ -40,7 +47,9 @@ struct mount {
 	struct board_keeper *board_keeper;
 	struct control *control;
 	struct loop *loop;
+	struct moves *moves;
 	struct nodes *nodes;
+	struct routing *routing;
 	struct stages *stages;
 	struct users *users;
 

@@ -29,6 +29,8 @@ struct node {
 	struct attr attr;
 	UT_hash_handle hh;
 
+	_Atomic uint64_t site; /* of its opens, while it has any */
+
 	/* This orders what is done to the content, and may be held while the server is away. */
 	pthread_mutex_t mutex;
 	struct open *opens;

@@ -8,35 +8,53 @@
 #include "lwfs/fuse/grants.h"
 #include "lwfs/fuse/locks.h"
 #include "lwfs/fuse/mend.h"
+#include "lwfs/fuse/moves.h"
 #include "lwfs/fuse/operations.h"
+#include "lwfs/fuse/routing.h"
 #include "lwfs/fuse/stages.h"
 
 /* The kernel's mark on the open of a program to be run. */
 #define OPENED_FOR_EXEC 040
 
+struct request open_again(struct mount *mount, const struct open *open, char path[PATH_MAX])
+{
+	return (struct request){
+		.op = OP_OPEN,
+		.flags = (open->flags & ~(OPEN_TRUNCATE | OPEN_EXCLUSIVE)) | OPEN_AGAIN,
+		.file = node_ref(mount, open->node, path),
+		.site = open->node->site,
+	};
+}
+
+void open_take_token(struct open *open, uint64_t token, uint64_t site)
+{
+	open->node->site = site;
+	open->site = site;
+	open->token = token;
+	open->is_stale = false;
+}
+
 static int reopen(struct caller *caller, struct open *open, uint64_t lost_token)
 {
 	char path[PATH_MAX];
 	struct reply reply = {0};
-	struct request request = {
-		.op = OP_OPEN,
-		.flags = (open->flags & ~(OPEN_TRUNCATE | OPEN_EXCLUSIVE)) | OPEN_AGAIN,
-		.file = node_ref(caller->mount, open->node, path),
-	};
+	struct request request = open_again(caller->mount, open, path);
 	int error = wait_for_mutex(&open->reopening, &caller->waiter);
 
 	if (error)
 		return error;
 	if (open->token == lost_token) {
-		error = client_call(&open->user->client, &request, &reply, &caller->waiter);
 		if (open->lock_count)
 			open->lost_lock = true;
+		error = client_call(&open->user->client, &request, &reply, &caller->waiter);
+		error = error == -EACCES ? -ESTALE : error;
+		open->is_stale = error == -ESTALE;
 		if (!error)
-			open->token = reply.token;
+			open_take_token(open, reply.token, reply.site);
 		board_end_epoch(caller->mount, open->slot);
 	}
 	pthread_mutex_unlock(&open->reopening);
-	return error == -EACCES ? -ESTALE : error;
+	return error;
 }
 
 static bool relies_on_locks(const struct request *request)
@@ -51,11 +69,14 @@ int open_call(struct caller *caller, struct open *open, struct request *request,
 {
 	for (;;) {
 		request->token = open->token;
+		request->site = open->site;
 		if (open->lost_lock && relies_on_locks(request))
 			return -EIO;
 
+		bool took = unsynced_before(&open->unsynced, request);
 		int error = client_call(&open->user->client, request, reply, &caller->waiter);
 
+		unsynced_after(&open->unsynced, request, took, error);
 		if (error != -ENOTOKEN)
 			return error;
 		error = reopen(caller, open, request->token);
@@ -72,10 +93,23 @@ int open_take_late_error(struct open *open)
 	return open->late_error;
 }
 
-/* Unless `surely`, it doesn't wait to hear that the server is done. */
-static void close_token(struct user *user, uint64_t token, bool surely, struct waiter *waiter)
+int open_late_error(struct mount *mount, struct open *open)
 {
-	struct request request = {.op = OP_CLOSE, .token = token};
+	char path[PATH_MAX];
+
+	if (!open->late_error && unsynced_check(&open->unsynced, &mount->board->servers, open->site)) {
+		log_error("writes to %s may be lost: their server went down before they were synced",
+			  node_ref(mount, open->node, path).path ?: "a deleted file");
+		open->late_error = -EIO;
+	}
+	return open->late_error;
+}
+
+/* Unless `surely`, it doesn't wait to hear that the server is done. */
+static void close_token(struct user *user, uint64_t token, uint64_t site, bool surely,
+			struct waiter *waiter)
+{
+	struct request request = {.op = OP_CLOSE, .token = token, .site = site};
 	struct reply reply = {0};
 
 	if (surely || client_tell(&user->client, &request, waiter))
@@ -90,11 +124,13 @@ static void release(struct mount *mount, struct open *open)
 	caller_lock(&caller, node);
 	grant_revoke(mount, open);
 	stage_settle_open(&caller, open);
-	close_token(open->user, open->token, open->lock_count, &caller.waiter);
+	close_token(open->user, open->token, open->site, open->lock_count, &caller.waiter);
 	locks_forget(mount, open);
 	DL_DELETE(node->opens, open);
-	if (!node->opens)
+	if (!node->opens) {
 		mend_forget(node);
+		node->site = 0;
+	}
 	grants_review(mount, node);
 	node_unlock(node);
 	board_give_slot(mount, open->slot);
@@ -118,7 +154,7 @@ void opens_close_all(struct caller *caller)
 				  "away",
 				  (uintmax_t)nodes[i]->id.ino);
 		DL_FOREACH(nodes[i]->opens, open)
-			close_token(open->user, open->token, false, &caller->waiter);
+			close_token(open->user, open->token, open->site, false, &caller->waiter);
 		/* It stays locked, so that nothing more is accepted. */
 	}
 }
@@ -145,6 +181,7 @@ static void join(struct caller *caller, struct open *open, const struct attr *at
 
 	LOCKED(&node->mutex);
 	DL_APPEND(node->opens, open);
+	moves_admit(caller->mount, open);
 	if (node->type == S_IFDIR)
 		return;
 	grants_admit(caller->mount, open);
@@ -167,7 +204,7 @@ static struct open *adopt(struct caller *caller, struct node *node, uint32_t fla
 	struct open *open = node ? malloc(sizeof(*open)) : NULL;
 
 	if (!open) {
-		close_token(caller->user, reply->token, false, &caller->waiter);
+		close_token(caller->user, reply->token, reply->site, false, &caller->waiter);
 		return NULL;
 	}
 	*open = (struct open){
@@ -180,6 +217,8 @@ static struct open *adopt(struct caller *caller, struct node *node, uint32_t fla
 		.needs_flush = reply->flags & OPENED_NEEDS_FLUSH,
 		.reopening = PTHREAD_MUTEX_INITIALIZER,
 		.token = reply->token,
+		.site = reply->site,
+		.unsynced.is_needless = flags & (OPEN_SYNC | OPEN_DATA_SYNC),
 		.is_dirty = flags & OPEN_TRUNCATE,
 	};
 	node_get(mount, node);
@@ -323,11 +362,23 @@ int open_fence(struct caller *caller, struct open *open)
 
 	if (!open->grant.needs_fence)
 		return 0;
+	request.site = open->site;
 
 	int error = client_call(&open->user->client, &request, &reply, &caller->waiter);
 
 	open->grant.needs_fence = error == -EINTR;
 	return error == -EINTR ? error : 0; /* a server that has lost the token takes no write */
+}
+
+/* Only a server that answers can tell whether it has lost power. */
+static int await_server(struct caller *caller, struct open *open)
+{
+	if (!unsynced_has(&open->unsynced, open->site) || routing_reaches(caller->mount, open->site))
+		return 0;
+
+	int error = open_call(caller, open, &(struct request){.op = OP_FLUSH}, &(struct reply){0});
+
+	return error == -ESTALE ? 0 : error;
 }
 
 /* Comes at every close, so a new epoch also tells LIBIO of descriptors closed behind its back. */
@@ -345,7 +396,7 @@ void on_flush(fuse_req_t fuse, UNUSED fuse_ino_t number, struct fuse_file_info *
 		open->grant.claimers[0] = open->grant.claimers[1] = 0;
 		error = stage_settle_open(&caller, open) ?: open_fence(&caller, open) ?: open_flush(&caller, open);
 		error = error ?: locks_drop_owner(&caller, open, info->lock_owner);
-		error = error ?: open->late_error;
+		error = error ?: await_server(&caller, open) ?: open_late_error(caller.mount, open);
 		node_unlock(open->node);
 	}
 	fuse_reply_err(fuse, -error);

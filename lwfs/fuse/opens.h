@@ -1,6 +1,7 @@
 /* An open file or directory, and its token, which is renewed when a server has lost it. */
 #pragma once
 
+#include "lwfs/client/unsynced.h"
 #include "lwfs/fuse/caller.h"
 
 /* What LIBIO may do with an open; see grants.h. */
@@ -30,6 +31,9 @@ struct open {
 
 	pthread_mutex_t reopening;
 	_Atomic uint64_t token;
+	_Atomic uint64_t site; /* written before the token, and so read after it */
+	atomic_bool is_stale;  /* it could not be opened again */
+	struct unsynced unsynced;
 	atomic_uint lock_count;
 	atomic_bool lost_lock;
 
@@ -57,6 +61,18 @@ static inline bool open_may_stage(const struct open *open)
 /* Makes a request on the open's token. */
 int open_call(struct caller *caller, struct open *open, struct request *request,
 	      struct reply *reply);
+
+/* The request that opens it once more. */
+struct request open_again(struct mount *mount, const struct open *open, char path[PATH_MAX]);
+
+/* The caller holds `reopening`. */
+void open_take_token(struct open *open, uint64_t token, uint64_t site);
+
+/*
+ * Gives the error that an fsync or a close owes for writes that had returned. The caller holds the
+ * node's mutex.
+ */
+int open_late_error(struct mount *mount, struct open *open);
 
 /* Makes writes visible to other servers. The caller holds the node's mutex, and has settled it. */
 int open_flush(struct caller *caller, struct open *open);

@@ -1,12 +1,18 @@
 #include "lwfs/fuse/options.h"
 
+#include <ctype.h>
 #include <fnmatch.h>
 #include <string.h>
 #include <strings.h>
 
 #include "core/setup/command.h"
+#include "core/setup/config.h"
 #include "core/setup/text.h"
 #include "lwfs/fuse/mount.h"
+
+/* For how many seconds a soft mount waits. */
+#define SOFT_USUAL "30"
+#define SOFT_MAX 86400
 
 static const char *const for_the_kernel[] = {
 	"ro",	   "rw",	"suid",	       "nosuid",       "dev",		"nodev",
@@ -41,6 +47,37 @@ static char *unquote(char *value)
 	return value + 1;
 }
 
+static int read_seconds(const char *command, const char *name, const char *value, unsigned most,
+			unsigned *seconds)
+{
+	char *end = NULL;
+	unsigned long number = value && isdigit((unsigned char)*value) ? strtoul(value, &end, 10) : 0;
+
+	if (!number || number > most || (*end && strcasecmp(end, "s") != 0))
+		return command_bad_usage(command, "%s= needs a number of seconds, from 1 to %u",
+					 name, most);
+	*seconds = (unsigned)number;
+	return -1;
+}
+
+/* Returns 0 if it is none of these. */
+static int read_waiting(const char *command, struct text_guess *guess, const char *value,
+			struct mount_options *options)
+{
+	text_guess_offer(guess, "failover");
+	text_guess_offer(guess, "hard");
+	text_guess_offer(guess, "soft");
+	if (strcasecmp(guess->typed, "failover") == 0)
+		return read_seconds(command, "failover", value, FAILOVER_MAX, &options->failover);
+	if (strcasecmp(guess->typed, "soft") == 0)
+		return read_seconds(command, "soft", value ?: SOFT_USUAL, SOFT_MAX,
+				    &options->patience);
+	if (strcasecmp(guess->typed, "hard") != 0)
+		return 0;
+	options->patience = 0;
+	return value ? command_bad_usage(command, "hard takes no value") : -1;
+}
+
 static int read_option(const char *command, char *option, struct mount_options *options)
 {
 	const struct {
@@ -58,7 +95,10 @@ static int read_option(const char *command, char *option, struct mount_options *
 		return -1;
 
 	struct text_guess guess = {.typed = strsep(&option, "=")};
+	int status = read_waiting(command, &guess, option, options);
 
+	if (status)
+		return status;
 	for (size_t i = 0; i < ARRAY_SIZE(own); i++) {
 		text_guess_offer(&guess, own[i].name);
 		if (strcasecmp(guess.typed, own[i].name) != 0)

@@ -13,6 +13,8 @@ struct mount_options {
 	const char *pid_file;
 	const char *log_file;
 	char *kernel; /* the options that are the kernel's business, as a list for libfuse */
+	unsigned failover; /* seconds; 0 for the config's */
+	unsigned patience; /* seconds; 0 for a hard mount */
 	bool foreground;
 	bool fake;
 	bool sloppy;

@@ -66,14 +66,15 @@ static int probe(const char *key_path, struct mount_settings *settings, struct p
 	return error ? explain_dial_failure(&settings->server, error, hello.version, problem) : 0;
 }
 
-int probe_servers(const struct hostlist *servers, size_t first, const char *key_path,
-		  struct mount_settings *settings, struct problem *problem)
+int probe_servers(const char *key_path, struct mount_settings *settings, struct problem *problem)
 {
 	uint64_t deadline = clock_now() + ALL_SERVERS_LIMIT;
+	unsigned count = (unsigned)settings->servers->count;
 	int first_error = 0;
 
-	for (size_t i = 0; i < servers->count && clock_now() < deadline; i++) {
-		settings->server = servers->hosts[(first + i) % servers->count];
+	for (unsigned i = 0; i < count && clock_now() < deadline; i++) {
+		settings->answered = choice_among(count, settings->spread, settings->home, i);
+		settings->server = settings->servers->hosts[settings->answered];
 
 		int error = probe(key_path, settings, i ? NULL : problem);
 

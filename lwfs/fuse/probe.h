@@ -6,5 +6,4 @@
  * Takes the `first` of `servers`, or the next that answers, and proves that the key and the export
  * are right. Fills in the settings' server, address and root. `key_path` is for the message.
  */
-int probe_servers(const struct hostlist *servers, size_t first, const char *key_path,
-		  struct mount_settings *settings, struct problem *problem);
+int probe_servers(const char *key_path, struct mount_settings *settings, struct problem *problem);

@@ -8,6 +8,7 @@
 #include "core/setup/command.h"
 #include "core/setup/daemon.h"
 #include "core/setup/keyfile.h"
+#include "core/setup/nearest.h"
 #include "lwfs/fuse/options.h"
 #include "lwfs/fuse/probe.h"
 
@@ -36,6 +37,7 @@ static struct help help_for(const struct mount_program *program)
 		 "\n"
 		 "  -c, --config FILE    the config; else $SPILLWAY_CONF, else /etc/spillway.conf\n"
 		 "  -o, --options LIST   consistency=close|strict%s, key=FILE, config=FILE,\n"
+		 "                       hard, soft[=SECONDS], failover=SECONDS,\n"
 		 "                       log_file=FILE, pid_file=FILE, and fstab's usual ro, "
 		 "nosuid...\n"
 		 "      --pid-file FILE  write the mount's process id there\n"
@@ -134,6 +136,24 @@ static void find_lender(struct mounter *self, const struct mount_source *source)
 	}
 }
 
+static int choose_servers(struct mounter *self, const struct mount_source *source)
+{
+	struct mount_settings *settings = &self->mount.settings;
+	const struct config *config = &self->config;
+
+	if (source->servers->count > SERVERS_MAX)
+		return problem_set(&self->problem, -E2BIG,
+				   "a mount can have at most %d servers, not %zu; list fewer",
+				   SERVERS_MAX, source->servers->count);
+	settings->servers = source->servers;
+	settings->home = (unsigned)source->first;
+	settings->spread = server_spread(source->servers->count, config->cluster.node);
+	settings->failover = self->options.failover ?: config->cluster.failover;
+	settings->patience = self->options.patience;
+	settings->trusts_unsynced = self->program->service(config)->trust_unsynced;
+	return 0;
+}
+
 static int prepare(struct mounter *self)
 {
 	struct mount_settings *settings = &self->mount.settings;
@@ -148,7 +168,8 @@ static int prepare(struct mounter *self)
 				    config->path);
 	settings->export = source.export;
 	error = error ?: keyfile_load(key, &settings->key, &self->problem);
-	error = error ?: probe_servers(source.servers, source.first, key, settings, &self->problem);
+	error = error ?: choose_servers(self, &source);
+	error = error ?: probe_servers(key, settings, &self->problem);
 	if (error)
 		return error;
 	find_lender(self, &source);

@@ -172,6 +172,7 @@ static bool attach_own(struct mount *mount, struct open *open)
 		return false;
 	attach(mount, stage, open);
 	stager_start(stage->stager, stage->ring, &open->user->client, open->token, open->staged);
+	stage->stager->site = open->site;
 	return true;
 }
 
@@ -189,7 +190,7 @@ int stage_write(struct caller *caller, struct open *open, const void *data, size
 	struct node *node = open->node;
 	struct stage *stage = node->stage;
 
-	if (stage && stage->stager && stage->open == open &&
+	if (stage && stage->stager && stage->open == open && !open->lost_lock &&
 	    stager_write(stage->stager, data, length, offset, &caller->waiter) == 0)
 		return 0;
 
@@ -266,6 +267,8 @@ int stage_settle(struct caller *caller, struct node *node)
 	else
 		grant_revoke(caller->mount, open);
 	ring_seal(stage->ring);
+	if (stage->stager && stage->ring->tail)
+		unsynced_note(&open->unsynced, stage->stager->site);
 
 	int error = ring_unconfirmed(stage->ring, &cursor);
 

@@ -6,6 +6,7 @@
 #include "core/setup/log.h"
 #include "lwfs/client/status.h"
 #include "lwfs/fuse/process.h"
+#include "lwfs/fuse/routing.h"
 
 #define THREAD_SLOTS 1024
 #define THREAD_MEMORY NS_PER_SECOND
@@ -20,7 +21,7 @@ struct known_thread {
 };
 
 struct users {
-	const struct mount_settings *mount;
+	const struct mount *mount;
 	struct client_settings settings;
 	atomic_int last_outcome; /* of connecting */
 
@@ -33,46 +34,29 @@ static int issue_ticket(struct client *client, struct ticket *ticket, UNUSED str
 {
 	struct user *user = container_of(client, struct user, client);
 
-	ticket_issue(&user->users->mount->key, &user->credential, time(NULL), ticket);
+	ticket_issue(&user->users->mount->settings.key, &user->credential, time(NULL), ticket);
 	return 0;
 }
 
-static void log_change(struct client *client, int error)
+static unsigned pick(struct client *client)
+{
+	const struct user *user = container_of(client, struct user, client);
+
+	return routing_pick(user->users->mount, user);
+}
+
+/* That a server does not answer at all is for routing.c to say. */
+static void log_refusal(struct client *client, int error)
 {
 	struct users *users = container_of(client, struct user, client)->users;
-	const struct host *server = &users->mount->server;
 	struct problem problem;
 
-	if (atomic_exchange(&users->last_outcome, error) == error)
+	if (error == -ECONNREFUSED || error == -ECONNRESET || error == -ETIMEDOUT ||
+	    error == -ENOTCONN || error == -EBUSY ||
+	    atomic_exchange(&users->last_outcome, error) == error || !error)
 		return;
-	if (!error) {
-		log_info("%s answers again", host_label(server).text);
-		return;
-	}
-	if (error == -ECONNRESET) { /* it has spoken the protocol before */
-		log_warning("%s hung up; it may be restarting", host_label(server).text);
-		return;
-	}
-	explain_dial_failure(server, error, 0, &problem);
+	explain_dial_failure(routing_host(users->mount), error, 0, &problem);
 	log_warning("%s", problem.text);
-}
-
-int users_create(struct mount *mount)
-{
-	struct users *users = mount->users = calloc(1, sizeof(*users));
-
-	if (!users)
-		return -ENOMEM;
-	users->mount = &mount->settings;
-	users->settings = (struct client_settings){
-		.address = mount->settings.address,
-		.export = mount->settings.export,
-		.patient = true,
-		.get_ticket = issue_ticket,
-		.on_connect = log_change,
-	};
-	pthread_mutex_init(&users->mutex, NULL);
-	return 0;
 }
 
 /* The caller holds the mutex. */
@@ -113,6 +97,34 @@ static struct user *find_or_add(struct users *users, const struct credential *cr
 	user->users = users;
 	LL_PREPEND(users->all, user);
 	return user;
+}
+
+int users_create(struct mount *mount)
+{
+	struct users *users = mount->users = calloc(1, sizeof(*users));
+	struct credential self;
+
+	if (!users)
+		return -ENOMEM;
+	users->mount = mount;
+	users->settings = (struct client_settings){
+		.servers = &mount->board->servers,
+		.tender = routing_tender(mount),
+		.export = mount->settings.export,
+		.patient = true,
+		.get_ticket = issue_ticket,
+		.pick = pick,
+		.on_connect = log_refusal,
+	};
+	pthread_mutex_init(&users->mutex, NULL);
+
+	int error = credential_of_self(&self);
+	struct user *own = error ? NULL : find_or_add(users, &self, "");
+
+	if (!own)
+		return error ?: -ENOMEM;
+	own->references++;
+	return routing_start(mount, &own->client);
 }
 
 struct user *users_find(struct users *users, fuse_req_t request, enum user_lookup lookup)

@@ -1,5 +1,5 @@
 /*
- * The mount has a session with the server for each credential and job that uses it. FUSE names only
+ * The mount has a session with a server for each credential and job that uses it. FUSE names only
  * a thread, its uid and its gid; the groups and the job come from /proc, and are kept for a second.
  */
 #pragma once

@@ -6,6 +6,7 @@
 #include "lwfs.h"
 #include "lwfs/fuse/control.h"
 #include "lwfs/fuse/operations.h"
+#include "lwfs/fuse/routing.h"
 
 /* The kernel asks for it before writes, and would honour it on behalf of whoever wrote the file. */
 #define CAPABILITY_XATTR "security.capability"
@@ -26,7 +27,7 @@ static void reply_status(const struct mount *mount, fuse_req_t fuse, size_t room
 {
 	const struct counters *counters = &mount->counters;
 	json_t *status =
-		json_pack("{ss ss ss sI sI sI}", "server", host_label(&mount->settings.server).text,
+		json_pack("{ss ss ss sI sI sI}", "server", host_label(routing_host(mount)).text,
 			  "transport", "tcp", "consistency", mount->settings.consistency,
 			  "requests", (json_int_t)counter_total(counters, COUNT_REQUESTS),
 			  "read_bytes", (json_int_t)counter_total(counters, COUNT_READ_BYTES),

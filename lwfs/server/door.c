@@ -64,8 +64,9 @@ static int hear(struct server *server, struct connection *connection, const stru
 		tenancy->has_ended = true;
 	if (pulse->run == echo->run && pulse->until > tenancy->until)
 		tenancy->until = pulse->until;
-	echo->flags |=
-		(tenancy->running ? ECHO_RUNNING : 0) | (tenancy->sessions ? ECHO_LINGERING : 0);
+	echo->flags |= (tenancy->has_ended ? ECHO_ENDED : 0) |
+		       (tenancy->running ? ECHO_RUNNING : 0) |
+		       (tenancy->sessions ? ECHO_LINGERING : 0);
 	return 0;
 }
 
