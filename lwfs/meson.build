@@ -35,6 +35,7 @@ lwfs_server = declare_dependency(
   link_with: static_library('lwfs-server',
     files(
       'server/door.c',
+      'server/accounts.c',
       'server/greeting.c',
       'server/peers.c',
       'server/posix/attrs.c',

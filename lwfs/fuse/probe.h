@@ -3,7 +3,7 @@
 #include "lwfs/fuse/mount.h"
 
 /*
- * Takes the `first` of `servers`, or the next that answers, and proves that the key and the export
- * are right. Fills in the settings' server, address and root. `key_path` is for the message.
+ * Takes the node's own server, or the next that answers, and proves that the key and the export are
+ * right. Fills in the settings' answered, server, address and root. `key_path` is for the message.
  */
 int probe_servers(const char *key_path, struct mount_settings *settings, struct problem *problem);

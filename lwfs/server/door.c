@@ -15,6 +15,7 @@
 #define TICK_MS 250
 #define EVENTS_PER_TURN 64
 #define ACCEPTS_PER_TURN 64
+#define PULSES_PER_TURN 8
 
 /* A connection for pulses is closed when it has brought none for so long. */
 #define PULSE_GAP_MAX (10 * NS_PER_SECOND)
@@ -124,19 +125,24 @@ static int show_in(struct server *server, struct connection *connection, const s
 	return server_watch(server, EPOLL_CTL_ADD, link->fd, EPOLLOUT, &connection->watched);
 }
 
-/* A client awaits each echo before its next pulse, so one frame a turn leaves none behind. */
 static int attend(struct server *server, struct connection *connection)
 {
 	struct link *link = connection->link;
-	struct frame frame;
-	int error = link->ops->receive(link, &frame, NULL);
 
-	if (!error && frame.type != OP_PULSE)
-		return show_in(server, connection, &frame);
-	error = error ?: answer_pulse(server, connection, &frame);
-	if (error && error != -EAGAIN)
-		return error;
-	return server_watch(server, EPOLL_CTL_MOD, link->fd, EPOLLIN, &connection->watched);
+	for (int i = 0; i < PULSES_PER_TURN; i++) {
+		struct frame frame;
+		int error = link->ops->receive(link, &frame, NULL);
+
+		if (error == -EAGAIN)
+			return server_watch(server, EPOLL_CTL_MOD, link->fd, EPOLLIN,
+					    &connection->watched);
+		if (!error && frame.type != OP_PULSE)
+			return show_in(server, connection, &frame);
+		error = error ?: answer_pulse(server, connection, &frame);
+		if (error)
+			return error;
+	}
+	return -ECONNRESET; /* no client sends so many in a row */
 }
 
 static void serve_event(struct server *server, struct watched *watched)

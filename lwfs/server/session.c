@@ -31,6 +31,7 @@ void sessions_init(struct sessions *sessions, struct backend *backend)
 		.tenancies.mutex = PTHREAD_MUTEX_INITIALIZER,
 		.backend = backend,
 	};
+	accounts_init(&sessions->accounts);
 }
 
 void sessions_count(struct sessions *sessions, struct server_status *status)
@@ -49,6 +50,7 @@ static void session_put(struct session *session)
 		next = channel->next;
 		free(channel);
 	}
+	account_put(session->accounts, session->account);
 	free(session);
 }
 
@@ -63,6 +65,12 @@ static struct session *find_session(struct sessions *sessions, const struct logi
 	session = calloc(1, sizeof(*session));
 	if (!session)
 		return NULL;
+	session->accounts = &sessions->accounts;
+	session->account = account_get(session->accounts, credential->uid, login->job);
+	if (!session->account) {
+		free(session);
+		return NULL;
+	}
 	session->id = login->session;
 	session->credential = session->squashed = *credential;
 	credential_squash_root(&session->squashed);
