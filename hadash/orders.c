@@ -23,10 +23,10 @@ int order_ask(struct bridge *bridge, enum order order, struct wire given, struct
 	return error;
 }
 
-static int read_stream(struct bridge *bridge, uint64_t token, void *room, report_taker *take,
+static int read_stream(struct bridge *bridge, const struct reply *started, void *room, report_taker *take,
 		       void *context)
 {
-	struct request request = {.op = OP_NEXT, .token = token, .length = IO_MAX};
+	struct request request = {.op = OP_NEXT, .token = started->token, .site = started->site, .length = IO_MAX};
 
 	for (;;) {
 		struct reply reply = {.data = room};
@@ -56,12 +56,12 @@ int order_stream(struct bridge *bridge, enum order order, struct wire given, rep
 
 	void *room = must_have(malloc(IO_MAX));
 
-	error = read_stream(bridge, reply.token, room, take, context);
+	error = read_stream(bridge, &reply, room, take, context);
 	free(room);
 
 	struct waiter brief = waiter_for(NS_PER_SECOND);
 
-	client_tell(&bridge->client, &(struct request){.op = OP_CLOSE, .token = reply.token},
+	client_tell(&bridge->client, &(struct request){.op = OP_CLOSE, .token = reply.token, .site = reply.site},
 		    &brief);
 	return error;
 }

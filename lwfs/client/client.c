@@ -143,11 +143,9 @@ static int check_ready(struct channel *channel, struct waiter *waiter)
 	if (!view)
 		return 0;
 	tend(channel, waiter);
-	if (settings->servers->is_bound ? view->state == SERVER_UP : view->tenancy != 0)
-		return 0;
-	if (settings->tender && settings->on_connect && view->state == SERVER_SILENT)
-		settings->on_connect(channel->client, -ETIMEDOUT);
-	return -ENOTCONN;
+	return (settings->servers->is_bound ? view->state == SERVER_UP : view->tenancy != 0)
+		       ? 0
+		       : -ENOTCONN;
 }
 
 static int check_waiting(struct waiter *waiter)

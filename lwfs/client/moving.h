@@ -4,6 +4,9 @@
 #include "lwfs/client/client.h"
 #include "lwfs/client/unsynced.h"
 
+/* How long an open that could not be moved is left alone. */
+#define MOVE_RETRY_PAUSE NS_PER_SECOND
+
 struct move {
 	struct request reopen; /* the OPEN that finds the file again */
 	uint64_t token;	       /* these two are replaced */

@@ -2,6 +2,8 @@
 
 #include <errno.h>
 
+#define QUICKEST_REBOOT (100 * NS_PER_MS)
+
 bool unsynced_has(const struct unsynced *unsynced, uint64_t site)
 {
 	for (size_t i = 0; site && i < UNSYNCED_SITES; i++)
@@ -13,6 +15,7 @@ bool unsynced_has(const struct unsynced *unsynced, uint64_t site)
 /* With no room, it keeps a site that belongs to no server, and so counts as lost. */
 void unsynced_note(struct unsynced *unsynced, uint64_t site)
 {
+	atomic_store_explicit(&unsynced->noted_at, clock_now(), memory_order_relaxed);
 	if (!site || unsynced->is_needless || unsynced_has(unsynced, site))
 		return;
 	for (size_t i = 0; i < UNSYNCED_SITES; i++)
@@ -20,6 +23,11 @@ void unsynced_note(struct unsynced *unsynced, uint64_t site)
 		    unsynced->sites[i] == site)
 			return;
 	unsynced->sites[0] = UINT64_MAX;
+}
+
+bool unsynced_is_old(const struct unsynced *unsynced, uint64_t site)
+{
+	return unsynced_has(unsynced, site) && clock_now() - unsynced->noted_at > QUICKEST_REBOOT;
 }
 
 bool unsynced_take(struct unsynced *unsynced, uint64_t site)
@@ -49,7 +57,7 @@ void unsynced_after(struct unsynced *unsynced, const struct request *request, bo
 
 int unsynced_check(struct unsynced *unsynced, const struct servers *servers, uint64_t site)
 {
-	for (size_t i = 0; i < UNSYNCED_SITES; i++) {
+	for (size_t i = 0; servers && i < UNSYNCED_SITES; i++) {
 		uint64_t each = unsynced->sites[i];
 		unsigned server = site_server(servers, each);
 

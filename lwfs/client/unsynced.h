@@ -11,6 +11,7 @@
 
 struct unsynced {
 	_Atomic uint64_t sites[UNSYNCED_SITES];
+	_Atomic uint64_t noted_at;
 	bool is_needless; /* the server syncs each write */
 };
 
@@ -18,6 +19,9 @@ struct unsynced {
 void unsynced_note(struct unsynced *unsynced, uint64_t site);
 
 bool unsynced_has(const struct unsynced *unsynced, uint64_t site);
+
+/* Whether that server has had time to reboot since. A close must then hear from it. */
+bool unsynced_is_old(const struct unsynced *unsynced, uint64_t site);
 
 /* Forgets the site, and returns whether it had it. */
 bool unsynced_take(struct unsynced *unsynced, uint64_t site);

@@ -4,6 +4,6 @@
 
 /*
  * Takes the node's own server, or the next that answers, and proves that the key and the export are
- * right. Fills in the settings' answered, server, address and root. `key_path` is for the message.
+ * right. Fills in the settings' answered, server, address and root.
  */
-int probe_servers(const char *key_path, struct mount_settings *settings, struct problem *problem);
+int probe_servers(struct mount_settings *settings, struct problem *problem);

@@ -7,7 +7,6 @@
 
 #include "core/setup/command.h"
 #include "core/setup/daemon.h"
-#include "core/setup/keyfile.h"
 #include "core/setup/nearest.h"
 #include "lwfs/fuse/options.h"
 #include "lwfs/fuse/probe.h"
@@ -154,11 +153,21 @@ static int choose_servers(struct mounter *self, const struct mount_source *sourc
 	return 0;
 }
 
+/* One ticket is made at once, so that a munged that is missing is named. */
+static int open_issuer(struct mounter *self)
+{
+	struct issuer *issuer = &self->mount.settings.issuer;
+	struct credential anyone = {0};
+	struct ticket ticket;
+
+	return issuer_open(issuer, &self->config.cluster, self->options.key, &self->problem)
+		       ?: issuer_issue(issuer, &anyone, &ticket, &self->problem);
+}
+
 static int prepare(struct mounter *self)
 {
 	struct mount_settings *settings = &self->mount.settings;
 	const struct config *config = &self->config;
-	const char *key = self->options.key ?: config->cluster.key;
 	struct mount_source source = {0};
 	int error = find_source(self, &source) ?: choose_consistency(self) ?: find_point(self);
 
@@ -167,9 +176,8 @@ static int prepare(struct mounter *self)
 				    "%s: this build has no verbs transport; set transport = tcp",
 				    config->path);
 	settings->export = source.export;
-	error = error ?: keyfile_load(key, &settings->key, &self->problem);
-	error = error ?: choose_servers(self, &source);
-	error = error ?: probe_servers(key, settings, &self->problem);
+	error = error ?: open_issuer(self) ?: choose_servers(self, &source);
+	error = error ?: probe_servers(settings, &self->problem);
 	if (error)
 		return error;
 	find_lender(self, &source);

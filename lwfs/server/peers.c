@@ -1,6 +1,7 @@
 #include "lwfs/server/peers.h"
 
 #include <errno.h>
+#include <stdatomic.h>
 #include <sys/wait.h>
 
 #include "core/setup/process.h"

@@ -17,6 +17,7 @@ struct exchange {
 	struct server_open *open;
 	struct waiter waiter;
 	int link_error;
+	bool is_unanswered;
 };
 
 static bool server_is_stopping(struct waiter *waiter)
@@ -39,7 +40,8 @@ static const struct credential *rights_of(const struct server *server,
 
 /*
  * A client whose promise has run out may have gone on at another server, so what it left here must
- * not run. If it is still there, it connects again and repeats the request.
+ * not run. If it is still there, it connects again and repeats the request; a staged write that
+ * wants no reply is found missing by the next.
  */
 static int run_call(struct exchange *exchange, struct call *call)
 {
@@ -50,7 +52,7 @@ static int run_call(struct exchange *exchange, struct call *call)
 	if (!call->bound)
 		return backend->run(backend, call);
 	if (!tenancy_enter(call->bound))
-		return exchange->link_error = -ECONNRESET;
+		return exchange->is_unanswered ? -ECANCELED : (exchange->link_error = -ECONNRESET);
 
 	int error = backend->run(backend, call);
 
@@ -228,7 +230,7 @@ static int run_drain(struct exchange *exchange)
 {
 	bool drains = !(exchange->request.flags & DRAIN_ENDS);
 
-	if (!exchange->call.is_administrator)
+	if (!server_is_administrator(exchange->server, exchange->session))
 		return -EPERM;
 	if (atomic_exchange(&exchange->server->is_draining, drains) != drains)
 		log_info(drains ? "draining: clients are asked to move" : "no longer draining");
@@ -300,12 +302,13 @@ static int answer(struct worker *worker, struct connection *connection, const st
 		.server = worker->server,
 		.link = connection->link,
 		.session = channel->session,
+		.is_unanswered = frame->flags & FRAME_NO_REPLY,
 		.call = {.request = &exchange.request,
 			 .reply = &exchange.reply,
 			 .credential = rights_of(worker->server, channel->session),
 			 .is_local = connection->link->is_local,
 			 .is_administrator =
-				 channel->session->credential.uid == worker->server->uid,
+				 server_is_administrator(worker->server, channel->session),
 			 .payload = &worker->payload},
 	};
 
