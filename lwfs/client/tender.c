@@ -277,13 +277,21 @@ static bool take_tie(struct tie *tie)
 	return !atomic_exchange(&tie->is_taken, true);
 }
 
+/* A process keeps one connection, so that a server can have very many of them. */
+static void give_tie(const struct tender *tender, struct tie *tie)
+{
+	if (!tender->settings.is_steady)
+		hang_up(tie);
+	tie->is_taken = false;
+}
+
 static bool answers(const struct look *look, unsigned server)
 {
 	struct tender *tender = look->tender;
 
 	if (take_tie(&tender->ties[server])) {
 		examine(&(struct look){tender, server, look->limit, look->waiter});
-		tender->ties[server].is_taken = false;
+		give_tie(tender, &tender->ties[server]);
 	}
 	return tender->servers->views[server].state == SERVER_UP;
 }
@@ -373,7 +381,7 @@ static void tend(struct tender *tender, unsigned server, struct waiter *waiter)
 		return;
 	examine(&look);
 	leave_if_due(&look);
-	tie->is_taken = false;
+	give_tie(tender, tie);
 }
 
 /* With no clock, only this would ever find that the home server takes work again. */
@@ -391,7 +399,7 @@ static void glance_home(struct tender *tender, struct waiter *waiter)
 		send_pulse(&look, (struct pulse){0}, &echo);
 	tie->glance_due =
 		clock_now() + (tie->error ? tender->settings.failover : beat_period(tender));
-	tie->is_taken = false;
+	give_tie(tender, tie);
 }
 
 void tender_tend(struct tender *tender, unsigned server, struct waiter *waiter)
