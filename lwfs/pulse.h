@@ -28,6 +28,7 @@ enum {
 	ECHO_RUNNING = 1 << 1,	 /* a call of that tenancy is under way */
 	ECHO_LINGERING = 1 << 2, /* it still has sessions */
 	ECHO_ENDED = 1 << 3,	 /* nothing more will run for it */
+	ECHO_DRAINED = 1 << 4,	 /* it has no open file left, so its silence needs no fence */
 };
 
 /* The answer to a pulse. */

@@ -13,6 +13,7 @@ static const struct command {
 	{"up", command_up, "start a whole cluster on this machine, or whatever has died in it"},
 	{"down", command_down, "unmount and stop such a cluster, keeping its data"},
 	{"status", command_status, "show every server and mount"},
+	{"drain", command_drain, "move the clients off a forwarding server, to stop it"},
 	{"run", command_run, "run a program with LIBIO"},
 	{"env", command_env, "print what run would set, for eval"},
 };

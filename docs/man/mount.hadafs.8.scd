@@ -14,11 +14,11 @@ mount.hadafs - mount a HADAFS group
 returns when the mount is usable. The servers come from [hadafs] in the config, and it
 takes one that serves _GROUP_. With no operands, it mounts *group* on *mount*.
 
-A mount keeps to one server, its _bridge_. It prefers one on its own host: one that
+A mount uses one server, its _bridge_. It prefers one on its own host: one that
 *servers* lists by this host's name, by one of its addresses, or as localhost. Among
 several of those, or among all if there is none, it picks by *node* in [cluster], or
-else by the number in this host's name. It tries the next if that one fails at the
-start.
+else by the number in this host's name. While that one is away, it uses another of
+the group.
 
 Root's mount serves every user, each with their own rights. Another user's mount serves
 only that user. End it with *umount*(8), or *fusermount3 -u*. Its type is fuse.hadafs,
@@ -60,6 +60,10 @@ and *libio*(7) works on it.
 	In place of the config's. close and strict are as in *mount.lwfs*(8). async allows
 	the other bridges to see a file up to a second late; this version treats it as
 	close.
+
+*hard*, *soft*, *soft*=_SECONDS_, *failover*=_SECONDS_
+	As in *mount.lwfs*(8). They concern the bridge. For the servers behind it, see
+	*patience* in *spillway.conf*(5).
 
 *config*=_FILE_, *log_file*=_FILE_, *pid_file*=_FILE_
 	As the options above, for _/etc/fstab_.

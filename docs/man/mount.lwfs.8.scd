@@ -14,8 +14,9 @@ mount.lwfs - mount an LWFS export
 usable. With no operands, it takes *servers*, *export* and *mount* from [lwfs] in the
 config. _SERVERS_ is a host list, as in *spillway.conf*(5).
 
-A mount keeps to one server. It picks it by *node* in [cluster], or else by the number
-in this host's name, and tries the next if that one fails at the start.
+A mount has a home server, which it picks by *node* in [cluster], or else by the number
+in this host's name. While that one is away or draining, it uses another. It can have
+up to 1,024.
 
 Root's mount serves every user, each with their own rights. Another user's mount serves
 only that user. End it with *umount*(8), or *fusermount3 -u*.
@@ -57,6 +58,14 @@ only that user. End it with *umount*(8), or *fusermount3 -u*.
 *consistency*=close|strict, *key*=_FILE_
 	In place of the config's.
 
+*hard*, *soft*, *soft*=_SECONDS_
+	While no server answers, calls on a *hard* mount wait, which is the default. A
+	*soft* mount gives up after 30 seconds or _SECONDS_: calls then give EIO until a
+	server answers, and its locks and unconfirmed writes are lost.
+
+*failover*=_SECONDS_
+	In place of the config's.
+
 *config*=_FILE_, *log_file*=_FILE_, *pid_file*=_FILE_
 	As the options above, for _/etc/fstab_.
 
@@ -82,17 +91,20 @@ Access times follow the server's own mount of the export.
 With *close*, a write may return before the server has it. Its error then comes back
 from a later write, fsync or close, and is logged.
 
-# WHEN THE SERVER IS AWAY
+# WHEN A SERVER IS AWAY
 
-Calls wait, and carry on when it returns. After a second, SIGHUP, SIGINT, SIGQUIT,
-SIGALRM, SIGTERM or any fatal signal ends the wait.
+Calls wait, and carry on at another server after about *failover* seconds, or when it
+returns. After a second, SIGHUP, SIGINT, SIGQUIT, SIGALRM, SIGTERM or any fatal signal
+ends the wait.
 
-A restart of the server has these effects:
+A failover or a restart has these effects; *spillway drain* has none:
 
 - A create, rename, append or the like whose reply was lost gives EIO.
 - Locks are lost. I/O on a descriptor that held one gives EIO until it is unlocked or
   closed.
 - An open file that was deleted, or renamed by another node, gives ESTALE.
+- If the server is back from a reboot, and had writes that were not synced, the next
+  fsync or close of that open gives EIO.
 
 # LIMITS
 

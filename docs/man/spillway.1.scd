@@ -9,6 +9,7 @@ spillway - run and watch a Spillway cluster
 *spillway up* _DIR_ [_OPTION_...]++
 *spillway down* _DIR_++
 *spillway status* [*-c* _FILE_] [*--json*]++
+*spillway drain* [*-c* _FILE_] [_OPTION_...] _SERVERS_++
 *spillway run* [*-c* _FILE_] [*--plugins*] [*--*] _PROGRAM_ [_ARGUMENT_...]++
 *spillway env* [*-c* _FILE_] [*--plugins*] [*--json*]
 
@@ -155,6 +156,29 @@ that takes over 3 seconds is down. It needs no key.
 :  what it is using
 
 A mount's totals leave out what LIBIO sends straight to the server.
+
+# SPILLWAY DRAIN
+
+Moves all clients off forwarding servers, and returns when those can be stopped. Programs
+see no error. _SERVERS_ is a host list of names, as lwfsd-[0-3], or of hosts. Only the
+user who runs the servers may do this.
+
+A file stays while it is locked, or if it was deleted or renamed where its client can't
+find it. A process with no mount moves each file at its next call on it. *drain* waits for
+all of these.
+
+*--timeout* _SECONDS_
+	Stop waiting then, and exit 1. The drain goes on.
+
+*--force*
+	Drain even if no other server takes work. Clients then stay until one does.
+
+*--undo*
+	Take work again, as a server also does after a restart.
+
+*--json*
+	Print *servers*: a list with *name*, *open_files*, and a *state* of serving, draining
+	or drained.
 
 # SPILLWAY RUN AND ENV
 

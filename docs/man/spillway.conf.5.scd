@@ -86,7 +86,11 @@ yes|no
 
 *lease* = _SECONDS_
 	How long a client's session, with its open files and locks, outlives its last
-	connection: 1 to 86,400. The default is 60.
+	sign of life: 1 to 86,400. The default is 60.
+
+*failover* = _SECONDS_
+	About how long a client waits for a server that does not answer, before it goes to
+	another: 1 to 3,600. The default is 5. A server that is only slow is never left.
 
 *fuse* = yes|no
 	Whether this node mounts the file systems. With no, *libio*(7) serves the mount
@@ -122,6 +126,17 @@ yes|no
 *read_ahead* = _SIZE_
 	How far ahead of a sequential reader data is fetched, up to 1G. The default is
 	4M.
+
+*fence_command* = _COMMAND_
+	Clients leave a silent server only once this has succeeded. Another server runs it
+	by _/bin/sh_, with the silent one's host as $1 and its port as $2, if it can't reach
+	that server either. It must stop that server for sure, as by cutting its power,
+	within 120 seconds. By default there is none.
+
+*trust_unsynced* = yes|no
+	Whether fsync and close succeed after a failover, if the server that was left has
+	writes that it has not synced and is still away. They are lost only if it lost power,
+	which is known only when it is back. The default is yes.
 
 # [lwfsd-N]
 

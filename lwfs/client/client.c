@@ -408,6 +408,16 @@ struct attempt {
 	int status;
 };
 
+/* A process that was idle hears only now that the server is draining. */
+static int check_welcome(struct channel *channel, const struct attempt *attempt)
+{
+	const struct server_view *view = view_of(channel);
+
+	if (!view || !view->is_draining || attempt->request->site || attempt->sent_to)
+		return 0;
+	return client_pick(channel->client) == channel->server ? 0 : -ENOTCONN;
+}
+
 static int try_once(struct channel *channel, struct attempt *attempt, struct waiter *waiter)
 {
 	const struct request *request = attempt->request;
@@ -418,8 +428,9 @@ static int try_once(struct channel *channel, struct attempt *attempt, struct wai
 	if (once_only && channel->link && !channel->link->ops->is_quiet(channel->link))
 		drop_dead(channel);
 
-	int error = check_ready(channel, waiter) ?: connect_channel(channel, waiter);
+	int error = check_ready(channel, waiter) ?: check_welcome(channel, attempt);
 
+	error = error ?: connect_channel(channel, waiter);
 	if (error)
 		return error;
 	if (attempt->sent_to && attempt->sent_to != channel->incarnation)

@@ -169,6 +169,7 @@ static int send_pulse(const struct look *look, struct pulse pulse, struct echo *
 	tie->heard_at = clock_now();
 	tie->clock = echo->clock;
 	tie->number = echo->number;
+	tie->is_drained = echo->flags & ECHO_DRAINED;
 	view->boot = echo->boot;
 	tie->run = echo->run;
 
@@ -361,7 +362,7 @@ static void leave_if_due(const struct look *look)
 		return;
 
 	bool may_leave = find_successor(look, &successor) == 0
-				 ? !tie->promised || ask_to_shun(look, successor) == 0
+				 ? !tie->promised || tie->is_drained || ask_to_shun(look, successor) == 0
 				 : patience && now - tie->since >= patience;
 
 	if (may_leave) {

@@ -71,6 +71,16 @@ static int hear(struct server *server, struct connection *connection, const stru
 	return 0;
 }
 
+static uint32_t drain_flags(struct server *server)
+{
+	struct server_status status;
+
+	if (!server->is_draining)
+		return 0;
+	sessions_count(&server->sessions, &status);
+	return ECHO_DRAINING | (status.open_files ? 0 : ECHO_DRAINED);
+}
+
 static int answer_pulse(struct server *server, struct connection *connection,
 			const struct frame *frame)
 {
@@ -83,7 +93,7 @@ static int answer_pulse(struct server *server, struct connection *connection,
 		.clock = clock_now(),
 		.boot = door->boot,
 		.number = door->number,
-		.flags = server->is_draining ? ECHO_DRAINING : 0,
+		.flags = drain_flags(server),
 	};
 	int error = pulse_get(frame, &pulse);
 
