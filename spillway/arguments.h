@@ -19,6 +19,7 @@
 enum operands {
 	OPERANDS_NONE,
 	OPERANDS_DIRECTORY, /* exactly one, anywhere among the options */
+	OPERANDS_ONE,	    /* the same, of any kind */
 	OPERANDS_COMMAND,   /* a program and its arguments, which end the options */
 };
 
