@@ -78,7 +78,6 @@ static const struct syntax syntax = {
 					   {"json", no_argument, NULL, OPTION_JSON},
 					   COMMON_OPTIONS},
 	.operands = OPERANDS_ONE,
-	.operand = "SERVERS",
 	.take = take_option,
 };
 

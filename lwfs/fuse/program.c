@@ -36,7 +36,7 @@ static struct help help_for(const struct mount_program *program)
 		 "\n"
 		 "  -c, --config FILE    the config; else $SPILLWAY_CONF, else /etc/spillway.conf\n"
 		 "  -o, --options LIST   consistency=close|strict%s, key=FILE, config=FILE,\n"
-		 "                       hard, soft[=SECONDS], failover=SECONDS,\n"
+		 "                       hard, soft, soft=SECONDS, failover=SECONDS,\n"
 		 "                       log_file=FILE, pid_file=FILE, and fstab's usual ro, "
 		 "nosuid...\n"
 		 "      --pid-file FILE  write the mount's process id there\n"

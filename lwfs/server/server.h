@@ -16,6 +16,7 @@ struct server_settings {
 	unsigned threads;
 	unsigned number;     /* its place among... */
 	struct peers *peers; /* ...the export's servers; may be NULL */
+	struct sharing *sharing; /* may be NULL */
 };
 
 struct server;
