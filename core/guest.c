@@ -50,42 +50,42 @@ bool guest_still_owns(int fd, uint64_t cookie)
 	return cookie && cookie_of(fd) == cookie;
 }
 
-#define TENANCY_MARK 59 /* a real-time signal */
+#define LODGING_MARK 59 /* a real-time signal */
 
 static _Atomic uint32_t serials[1 << 16]; /* by descriptor */
 
-int tenancy_begin(struct tenancy *tenancy, int *fd, bool guest)
+int lodging_begin(struct lodging *lodging, int *fd, bool guest)
 {
 	static _Atomic uint32_t last_serial;
 
-	*tenancy = (struct tenancy){.fd = *fd};
+	*lodging = (struct lodging){.fd = *fd};
 	if (!guest)
 		return 0;
 
 	long high = syscall(SYS_fcntl, *fd, F_DUPFD_CLOEXEC, first_number());
 
-	if (high < 0 || syscall(SYS_fcntl, high, F_SETSIG, TENANCY_MARK) < 0)
+	if (high < 0 || syscall(SYS_fcntl, high, F_SETSIG, LODGING_MARK) < 0)
 		return -errno;
 	syscall(SYS_close, *fd);
 	*fd = (int)high;
-	*tenancy = (struct tenancy){*fd, ++last_serial ?: ++last_serial};
-	serials[(size_t)*fd % ARRAY_SIZE(serials)] = tenancy->serial;
+	*lodging = (struct lodging){*fd, ++last_serial ?: ++last_serial};
+	serials[(size_t)*fd % ARRAY_SIZE(serials)] = lodging->serial;
 	return 0;
 }
 
-bool tenancy_holds(const struct tenancy *tenancy)
+bool lodging_holds(const struct lodging *lodging)
 {
-	if (tenancy->fd < 0 || !tenancy->serial)
-		return tenancy->fd >= 0;
-	return serials[(size_t)tenancy->fd % ARRAY_SIZE(serials)] == tenancy->serial &&
-	       syscall(SYS_fcntl, tenancy->fd, F_GETSIG) == TENANCY_MARK;
+	if (lodging->fd < 0 || !lodging->serial)
+		return lodging->fd >= 0;
+	return serials[(size_t)lodging->fd % ARRAY_SIZE(serials)] == lodging->serial &&
+	       syscall(SYS_fcntl, lodging->fd, F_GETSIG) == LODGING_MARK;
 }
 
-void tenancy_end(struct tenancy *tenancy)
+void lodging_end(struct lodging *lodging)
 {
-	if (tenancy_holds(tenancy))
-		syscall(SYS_close, tenancy->fd);
-	tenancy->fd = -1;
+	if (lodging_holds(lodging))
+		syscall(SYS_close, lodging->fd);
+	lodging->fd = -1;
 }
 
 static atomic_bool is_early;

@@ -39,7 +39,7 @@ static struct ibv_context *open_context(struct device_name name)
 
 bool adapter_is_whole(struct adapter *adapter)
 {
-	if (tenancy_holds(&adapter->commands))
+	if (lodging_holds(&adapter->commands))
 		return true;
 	adapter->context->cmd_fd = -1;
 	return false;
@@ -48,7 +48,7 @@ bool adapter_is_whole(struct adapter *adapter)
 static void close_adapter(struct adapter *adapter)
 {
 	adapter_is_whole(adapter);
-	if (!tenancy_holds(&adapter->events))
+	if (!lodging_holds(&adapter->events))
 		adapter->context->async_fd = -1;
 	ibv.close_device(adapter->context);
 	free(adapter);
@@ -70,9 +70,9 @@ static int open_adapter(struct device_name name, bool guest, struct adapter **re
 	*adapter = (struct adapter){
 		.context = context, .name = name, .opener = getpid(), .guest = guest};
 
-	int error = tenancy_begin(&adapter->commands, &context->cmd_fd, guest);
+	int error = lodging_begin(&adapter->commands, &context->cmd_fd, guest);
 
-	error = tenancy_begin(&adapter->events, &context->async_fd, guest) ?: error;
+	error = lodging_begin(&adapter->events, &context->async_fd, guest) ?: error;
 	error = error ?: -ibv.query_device(context, &adapter->limits);
 	if (error)
 		close_adapter(adapter);
@@ -131,8 +131,8 @@ void adapter_put(struct adapter *adapter)
 
 void adapter_disown(struct adapter *adapter)
 {
-	tenancy_end(&adapter->commands);
-	tenancy_end(&adapter->events);
+	lodging_end(&adapter->commands);
+	lodging_end(&adapter->events);
 }
 
 size_t adapter_transfer_limit(struct adapter *adapter, uint8_t port)

@@ -17,7 +17,7 @@ struct adapter {
 	struct ibv_context *context;
 	struct ibv_device_attr limits;
 	struct device_name name;
-	struct tenancy commands, events; /* the context's two descriptors */
+	struct lodging commands, events; /* the context's two descriptors */
 	pid_t opener;
 	bool guest;
 	unsigned users;

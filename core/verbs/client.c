@@ -23,7 +23,7 @@ struct client_link {
 	bool guest;
 	struct ibv_pd *domain;
 	struct ibv_comp_channel *channel;
-	struct tenancy channel_tenancy;
+	struct lodging channel_lodging;
 	struct ibv_cq *completions;
 	bool is_armed;
 	struct pool pool;
@@ -92,7 +92,7 @@ static void check_route(struct client_link *self)
 {
 	struct pollfd ended = {.fd = self->route.channel.fd, .events = POLLIN};
 
-	if (!tenancy_holds(&self->route.channel) || !adapter_is_whole(self->pair.adapter))
+	if (!lodging_holds(&self->route.channel) || !adapter_is_whole(self->pair.adapter))
 		pair_fail(&self->pair, -ECONNABORTED);
 	else if (poll(&ended, 1, 0) > 0)
 		pair_fail(&self->pair, -ECONNRESET);
@@ -100,7 +100,7 @@ static void check_route(struct client_link *self)
 
 static bool has_descriptors(struct client_link *self)
 {
-	return tenancy_holds(&self->route.channel) && tenancy_holds(&self->channel_tenancy) &&
+	return lodging_holds(&self->route.channel) && lodging_holds(&self->channel_lodging) &&
 	       adapter_is_whole(self->pair.adapter);
 }
 
@@ -184,7 +184,7 @@ static int client_send(struct link *link, const struct frame *frames, size_t cou
 	struct pair *pair = pair_of(link);
 	struct client_link *self = client_of(pair);
 	struct waiter own = waiter_for(DEVICE_PATIENCE);
-	int error = tenancy_holds(&self->route.channel) ? pair->error : -ECONNABORTED;
+	int error = lodging_holds(&self->route.channel) ? pair->error : -ECONNABORTED;
 
 	for (size_t i = 0; !error && i < count; i++)
 		error = send_frame(self, &frames[i], waiter);
@@ -276,10 +276,10 @@ static void destroy_queues(struct client_link *self)
 		ibv.dereg_mr(self->offered);
 	if (self->completions)
 		ibv.destroy_cq(self->completions);
-	if (self->channel && !tenancy_holds(&self->channel_tenancy))
+	if (self->channel && !lodging_holds(&self->channel_lodging))
 		self->channel->fd = -1;
 	if (self->channel && ibv.destroy_comp_channel(self->channel) == 0)
-		self->channel_tenancy.fd = -1;
+		self->channel_lodging.fd = -1;
 }
 
 /* A forked child only closes its copies of the descriptors: any verb would act on the parent's. */
@@ -299,7 +299,7 @@ static void client_close(struct link *link)
 	pool_end(&self->pool, is_whole);
 	if (is_whole && self->domain)
 		ibv.dealloc_pd(self->domain);
-	tenancy_end(&self->channel_tenancy);
+	lodging_end(&self->channel_lodging);
 	route_close(&self->route);
 	if (may_end)
 		adapter_put(adapter);
@@ -342,7 +342,7 @@ static int create_queues(struct client_link *self)
 		return library_failure();
 	fcntl(self->channel->fd, F_SETFL, O_NONBLOCK);
 
-	int error = tenancy_begin(&self->channel_tenancy, &self->channel->fd, self->guest);
+	int error = lodging_begin(&self->channel_lodging, &self->channel->fd, self->guest);
 
 	if (error)
 		return error;
@@ -383,7 +383,7 @@ int verbs_connect(const struct address *address, bool guest, struct waiter *wait
 
 	self->maker = getpid();
 	self->guest = guest;
-	self->channel_tenancy.fd = -1;
+	self->channel_lodging.fd = -1;
 	pair->link = (struct link){.ops = &client_link_ops, .fd = -1, .is_verbs = true};
 	pair->ops = &client_pair_ops;
 	pair->origin = address->socket;

@@ -18,7 +18,7 @@
 
 static int submit(struct route *route, const void *command, size_t size)
 {
-	if (!tenancy_holds(&route->channel))
+	if (!lodging_holds(&route->channel))
 		return -ECONNABORTED;
 	return syscall(SYS_write, route->channel.fd, command, size) < 0 ? -errno : 0;
 }
@@ -54,7 +54,7 @@ static int open_channel(struct route *route, bool guest)
 	if (fd < 0)
 		return errno == EACCES || errno == EPERM ? VERBS_NO_DRIVER : -errno;
 
-	int error = tenancy_begin(&route->channel, &fd, guest)
+	int error = lodging_begin(&route->channel, &fd, guest)
 			    ?: submit(route, &command, sizeof(command));
 
 	route->id = answer.id;
@@ -163,5 +163,5 @@ void route_disconnect(struct route *route)
 
 void route_close(struct route *route)
 {
-	tenancy_end(&route->channel);
+	lodging_end(&route->channel);
 }

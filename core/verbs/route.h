@@ -8,7 +8,7 @@
 #include "core/verbs/pair.h"
 
 struct route {
-	struct tenancy channel; /* once connected, it is readable only when the connection ends */
+	struct lodging channel; /* once connected, it is readable only when the connection ends */
 	uint32_t id;
 	struct device_name device;
 	uint8_t port;

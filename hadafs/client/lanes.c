@@ -147,15 +147,18 @@ static bool start_reader(struct lane *lane, struct hadafs_file *file, uint64_t o
 	if (file->is_synchronous || file->lost_lock || !window)
 		return false;
 	lane->reader = lane->reader ?: malloc(sizeof(*lane->reader));
-	if (lane->reader)
-		reader_start(lane->reader, &file->fs->bridge.client, token, offset, window);
-	return lane->reader;
+	if (!lane->reader)
+		return false;
+	reader_start(lane->reader, &file->fs->bridge.client, token, offset, window);
+	lane->reader->site = file->site;
+	return true;
 }
 
 static bool continues_reading(const struct lane *lane, const struct hadafs_file *file,
 			      uint64_t offset, uint64_t changes)
 {
-	if (lane->file != file || !lane->reads_in_order || lane->changes != changes)
+	if (lane->file != file || !lane->reads_in_order || lane->changes != changes ||
+	    file_is_misplaced(file))
 		return false;
 	return lane->is_reading ? reader_covers(lane->reader, offset) : offset == lane->next_read;
 }

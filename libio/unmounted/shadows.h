@@ -10,6 +10,7 @@
 
 #include "libio/unmounted/volumes.h"
 #include "lwfs/client/loan.h"
+#include "lwfs/client/unsynced.h"
 
 /* How a shadow's link in /proc starts. */
 #define SHADOW_NAME "spillway-shadow"
@@ -24,6 +25,7 @@ struct span {
 /* A process's byte-range locks have an open of their own at the server, which ends with it. */
 struct claimed {
 	_Atomic uint64_t token;
+	_Atomic uint64_t site;
 	struct span span;
 };
 
@@ -36,9 +38,17 @@ struct record {
 	_Atomic uint64_t offset;
 
 	_Atomic uint64_t token;	 /* 0 for O_PATH */
+	_Atomic uint64_t site;	 /* written before the token, and so read after it */
 	_Atomic uint64_t opener; /* the process_id() whose session made the token */
 	bool needs_flush;
 	atomic_bool is_dirty;
+	struct unsynced unsynced;
+	atomic_int late_error;
+
+	/* An open is never moved to another server while a lock is being tried; see moves.h. */
+	_Atomic uint64_t moving_until;
+	_Atomic uint64_t stays_until;
+	atomic_uint lockers;
 
 	uint64_t lock_owner; /* of its own locks, as against a process's */
 	struct span span;

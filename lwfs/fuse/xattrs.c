@@ -7,6 +7,7 @@
 #include "lwfs/client/dial.h"
 #include "lwfs/fuse/control.h"
 #include "lwfs/fuse/operations.h"
+#include "lwfs/fuse/routing.h"
 
 /* The kernel asks for it before writes, and would honour it on behalf of whoever wrote the file. */
 #define CAPABILITY_XATTR "security.capability"
@@ -28,7 +29,7 @@ static void reply_status(const struct mount *mount, fuse_req_t fuse, size_t room
 	const struct counters *counters = &mount->counters;
 	struct transport_report transport = transport_of(NULL);
 	json_t *status = json_pack(
-		"{ss ss ss* ss sI sI sI}", "server", host_label(&mount->settings.server).text,
+		"{ss ss ss* ss sI sI sI}", "server", host_label(routing_host(mount)).text,
 		"transport", transport.name, "why_not_verbs", transport.why_not_verbs,
 		"consistency", mount->settings.consistency, "requests",
 		(json_int_t)counter_total(counters, COUNT_REQUESTS), "read_bytes",
