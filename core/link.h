@@ -105,7 +105,7 @@ bool address_is_loopback(const struct address *address);
 
 /*
  * It takes verbs only for TRANSPORT_VERBS, as a listener does. With `guest`, the link protects
- * itself as core/guest.h describes.
+ * itself as core/guest.h describes, and is a socket after all while the guest may not allocate.
  */
 int link_connect(const struct address *address, bool guest, struct waiter *waiter,
 		 struct link **link);

@@ -84,12 +84,9 @@ static int finish_connecting(int fd, struct waiter *waiter)
 	return getsockopt(fd, SOL_SOCKET, SO_ERROR, &error, &size) < 0 ? -errno : -error;
 }
 
-int link_connect(const struct address *address, bool guest, struct waiter *waiter,
+static int connect_socket(const struct address *address, bool guest, struct waiter *waiter,
 		 struct link **link)
 {
-	if (address->transport == TRANSPORT_VERBS)
-		return verbs_connect(address, guest, waiter, link);
-
 	uint64_t cookie = 0;
 	AUTO_CLOSE int fd = new_socket(address);
 
@@ -105,6 +102,22 @@ int link_connect(const struct address *address, bool guest, struct waiter *waite
 	}
 	widen_window(fd);
 	return stream_link_new(take_fd(&fd), cookie, link);
+}
+
+int link_connect(const struct address *address, bool guest, struct waiter *waiter,
+		 struct link **link)
+{
+	if (address->transport != TRANSPORT_VERBS)
+		return connect_socket(address, guest, waiter, link);
+
+	int error = verbs_connect(address, guest, waiter, link);
+
+	if (error != VERBS_NOT_NOW)
+		return error;
+	error = connect_socket(address, guest, waiter, link);
+	if (!error)
+		(*link)->verbs_error = VERBS_NOT_NOW;
+	return error;
 }
 
 static int accept_stream(struct listener *listener, struct link **link)

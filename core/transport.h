@@ -11,3 +11,9 @@ static inline const char *transport_name(enum transport transport)
 {
 	return transport == TRANSPORT_AUTO ? "auto" : transport == TRANSPORT_TCP ? "tcp" : "verbs";
 }
+
+/* What a connection turned out to use. */
+struct transport_report {
+	const char *name;
+	const char *why_not_verbs; /* NULL unless the server offers them in vain */
+};

@@ -185,7 +185,7 @@ static int check_free(struct change *change, const struct map *map, unsigned ser
 			      other->name);
 	if (!own->count || own->id == map->id || change->is_forced)
 		return 0;
-	server_status_fetch(host, STATUS_LIMIT, &status, NULL, NULL);
+	server_status_fetch(host, STATUS_LIMIT, &status, NULL);
 
 	/* That question took one connection, and the census may have another. */
 	if (status.connections > 1U + (census->server == server))

@@ -56,6 +56,7 @@ struct server_status {
 	uint64_t open_files;
 	uint64_t delayed;  /* requests that the throttle has held back */
 	uint64_t ailments; /* see health.h */
+	struct transport_report transport; /* not on the wire: how the asker came */
 };
 
 void status_put(struct wire *wire, const struct server_status *status);

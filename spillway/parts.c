@@ -22,8 +22,7 @@ static int ask_file_server(const struct host *host, uint64_t timeout_ns, json_t 
 			   struct problem *problem)
 {
 	struct server_status status;
-	struct transport_report transport;
-	int error = server_status_fetch(host, timeout_ns, &status, &transport, problem);
+	int error = server_status_fetch(host, timeout_ns, &status, problem);
 
 	if (error)
 		return error;
@@ -37,8 +36,8 @@ static int ask_file_server(const struct host *host, uint64_t timeout_ns, json_t 
 		{"delayed", status.delayed},
 	};
 
-	*report = json_pack("{ss ss*}", "transport", transport.name, "why_not_verbs",
-			    transport.why_not_verbs);
+	*report = json_pack("{ss ss*}", "transport", status.transport.name, "why_not_verbs",
+			    status.transport.why_not_verbs);
 	error = json_object_set_new(*report, "ailments", list_ailments(status.ailments));
 	for (size_t i = 0; !error && i < ARRAY_SIZE(totals); i++)
 		error = json_object_set_new(*report, totals[i].name,

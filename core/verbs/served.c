@@ -93,6 +93,19 @@ static int served_receive(struct link *link, struct frame *frame, struct waiter 
 	return 0;
 }
 
+/* Between requests, the descriptor is readable whenever a socket's would be. */
+static void settle(struct served *self)
+{
+	struct pair *pair = &self->pair;
+
+	LOCKED(&pair->mutex);
+	self->awaited = NEWS_MESSAGE;
+	if (pair->first_arrival || pair->error)
+		served_wake(pair, NEWS_MESSAGE);
+	else if (self->signal == SIGNAL_NOT_WRITABLE)
+		set_signal(self, SIGNAL_WRITABLE);
+}
+
 static int served_send(struct link *link, const struct frame *frames, size_t count,
 		       struct waiter *waiter)
 {
@@ -100,6 +113,7 @@ static int served_send(struct link *link, const struct frame *frames, size_t cou
 
 	for (size_t i = 0; !error && i < count; i++)
 		error = pair_deliver(pair_of(link), &(struct head){.frame = frames[i]}, waiter);
+	settle(served_of(pair_of(link)));
 	return error;
 }
 
@@ -128,19 +142,6 @@ static int place(struct served *self, struct payload *payload, struct waiter *wa
 		part.address += part.length;
 	}
 	return error;
-}
-
-/* Between requests, the descriptor is readable whenever a socket's would be. */
-static void settle(struct served *self)
-{
-	struct pair *pair = &self->pair;
-
-	LOCKED(&pair->mutex);
-	self->awaited = NEWS_MESSAGE;
-	if (pair->first_arrival || pair->error)
-		served_wake(pair, NEWS_MESSAGE);
-	else if (self->signal == SIGNAL_NOT_WRITABLE)
-		set_signal(self, SIGNAL_WRITABLE);
 }
 
 static int served_flush(struct link *link)

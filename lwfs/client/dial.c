@@ -107,14 +107,6 @@ int dial(const struct address *address, bool guest, struct waiter *waiter, struc
 {
 	int error = greet(address, guest, waiter, link, hello);
 
-	if (error == VERBS_NOT_NOW) {
-		struct address socket = *address;
-
-		socket.transport = TRANSPORT_TCP;
-		error = greet(&socket, guest, waiter, link, hello);
-		if (!error)
-			(*link)->verbs_error = VERBS_NOT_NOW;
-	}
 	if (error || address->transport != TRANSPORT_AUTO || !(hello->features & FEATURE_VERBS) ||
 	    address->socket.ss_family == AF_UNIX || address_is_loopback(address))
 		return error;

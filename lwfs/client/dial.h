@@ -16,11 +16,6 @@ int dial(const struct address *address, bool guest, struct waiter *waiter, struc
 /* Whether a guest took a socket at a moment when it could not set up verbs, and now can. */
 bool link_is_stopgap(const struct link *link);
 
-struct transport_report {
-	const char *name;
-	const char *why_not_verbs; /* NULL unless the server offers them in vain */
-};
-
 /* With no link, of this process's latest login. */
 struct transport_report transport_of(const struct link *link);
 

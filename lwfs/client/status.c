@@ -57,7 +57,7 @@ int explain_dial_failure(const struct host *host, int error, uint32_t version,
 }
 
 int server_status_fetch(const struct host *host, uint64_t timeout_ns, struct server_status *status,
-			struct transport_report *transport, struct problem *problem)
+			struct problem *problem)
 {
 	struct waiter waiter = waiter_for(timeout_ns);
 	struct frame frame = {.type = OP_STATUS};
@@ -77,8 +77,7 @@ int server_status_fetch(const struct host *host, uint64_t timeout_ns, struct ser
 
 		error = status_get(&wire, status);
 	}
-	if (transport)
-		*transport = transport_of(link);
+	status->transport = transport_of(link);
 	link->ops->close(link);
 	return error ? explain_dial_failure(host, error, hello.version, problem) : 0;
 }
