@@ -85,7 +85,7 @@ static int finish_connecting(int fd, struct waiter *waiter)
 }
 
 static int connect_socket(const struct address *address, bool guest, struct waiter *waiter,
-		 struct link **link)
+			  struct link **link)
 {
 	uint64_t cookie = 0;
 	AUTO_CLOSE int fd = new_socket(address);

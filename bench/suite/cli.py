@@ -1,5 +1,6 @@
 """The command line of bench/compare, and the order in which a run does things."""
 import argparse
+import ipaddress
 import os
 import subprocess
 import sys
@@ -7,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 from . import plot, report
-from .comparisons import COMPARISONS
+from .comparisons import COMPARISONS, rdma
 from .isolation import run_isolated
 from .model import Case, Figures
 from .systems import SYSTEMS
@@ -25,6 +26,9 @@ def make_parser() -> argparse.ArgumentParser:
     def names(text: str) -> list[str]:
         return text.split(",")
 
+    def address(text: str) -> str:
+        return str(ipaddress.ip_address(text))
+
     def directory(text: str) -> Path:
         return Path(text).resolve()
 
@@ -35,6 +39,8 @@ def make_parser() -> argparse.ArgumentParser:
     add("--only", type=names, metavar="NAME,...",
         help="run only these cases; 'data' and 'data-4k' stand for all that start so")
     add("--systems", type=names, metavar="NAME,...", help="measure only these systems")
+    add("--rdma", type=address, metavar="ADDRESS",
+        help="run the case rdma, and no other, on this machine's RDMA device of that address")
     add("--rounds", type=int, default=5, metavar="N", help="rounds after the warm-up (5)")
     add("--build", type=directory, metavar="DIR",
         help="measure this build as it is, instead of building into build/")
@@ -58,9 +64,11 @@ def make_plan(options: argparse.Namespace) -> Plan:
     for name in options.systems or ():
         if name not in SYSTEMS:
             raise ValueError(f"--systems {name}: no such system")
+    if rdma.CASE.name in (options.only or ()) and not options.rdma:
+        raise ValueError("--only rdma: needs --rdma ADDRESS")
     if options.rounds < 1:
         raise ValueError("--rounds: must be 1 or more")
-    plan = [(case, systems) for case in CASES
+    plan = [(case, systems) for case in CASES if (case is rdma.CASE) == bool(options.rdma)
             if any(is_named(case, name) for name in options.only or [case.name])
             if (systems := [name for name in case.systems if name in (options.systems or SYSTEMS)])]
     if not plan:
@@ -154,7 +162,8 @@ def main() -> int:
         build = prepare(plan, options.build)
         output = options.output or build / "compare"
         with tempfile.TemporaryDirectory(prefix="compare-", dir=options.scratch) as scratch:
-            return run_isolated(lambda: run(Testbed(build, Path(scratch)), plan, output, options))
+            testbed = Testbed(build, Path(scratch), options.rdma)
+            return run_isolated(lambda: run(testbed, plan, output, options), not options.rdma)
     except (Failure, OSError) as failure:
         print(f"compare: {failure}", file=sys.stderr)
         return 1

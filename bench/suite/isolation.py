@@ -29,13 +29,16 @@ HOSTNAME = "testbed"
 libc = ctypes.CDLL(None, use_errno=True)
 
 
-def run_isolated(work: Callable[[], int]) -> int:
-    """Returns the exit status of `work`, or 128 + the signal that stopped it, once all is gone."""
+def run_isolated(work: Callable[[], int], own_network: bool = True) -> int:
+    """
+    Returns the exit status of `work`, or 128 + the signal that stopped it, once all is gone. An
+    RDMA device's address is only in the machine's network.
+    """
     awaited = {*STOP_SIGNALS, signal.SIGCHLD}
     _unshare(CLONE_NEWPID)
     # They stay blocked, so that a second Ctrl-C can't interrupt the caller's own cleaning up.
     signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
-    init = _fork(lambda: _be_init(work))
+    init = _fork(lambda: _be_init(work, own_network))
     while (received := signal.sigwait(awaited)) == signal.SIGCHLD:
         ended, status = os.waitpid(init, os.WNOHANG)
         if ended:
@@ -67,11 +70,11 @@ def _exit_after(work: Callable[[], int]) -> NoReturn:
         os._exit(status)
 
 
-def _be_init(work: Callable[[], int]) -> int:
+def _be_init(work: Callable[[], int], own_network: bool) -> int:
     libc.prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
     os.setsid()  # Ctrl-C is for the parent alone
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
-    _unshare(CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWUTS)
+    _unshare(CLONE_NEWNS | CLONE_NEWUTS | (CLONE_NEWNET if own_network else 0))
     _furnish()
     worker = _fork(work)
     while True:

@@ -33,12 +33,12 @@ def draw_table(axes: Any, comparison: Comparison, figures: Figures) -> None:
 
 def draw(figures: Figures, path: Path, comparisons: Sequence[Comparison]) -> None:
     """Leaves no file if nothing that is plotted was measured."""
-    from matplotlib.figure import Figure  # late, since the run may have had to install it
-
     shown = [each for each in comparisons if each.is_plotted and each.measured_rows(figures)]
     path.unlink(missing_ok=True)
     if not shown:
         return
+    from matplotlib.figure import Figure  # late, since the run may have had to install it
+
     heights = [len(each.measured_rows(figures)) + 1 for each in shown]
     picture = Figure(figsize=(10, 0.5 * sum(heights) + 1), layout="constrained")
     panels = picture.subplots(len(shown), squeeze=False, height_ratios=heights)

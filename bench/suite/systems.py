@@ -11,6 +11,7 @@ from pathlib import Path
 
 from .burst_systems import BURST_SYSTEMS
 from .image_systems import IMAGE_SYSTEMS
+from .rdma_systems import RDMA_SYSTEMS
 from .stage_systems import STAGE_SYSTEMS
 from .system import System as System
 from .testbed import Testbed, Word, is_listening, wait_until
@@ -173,3 +174,4 @@ SYSTEMS[PreloadedUnmounted.name] = PreloadedUnmounted
 SYSTEMS.update((system.name, system) for system in BURST_SYSTEMS)
 SYSTEMS.update((system.name, system) for system in STAGE_SYSTEMS)
 SYSTEMS.update((system.name, system) for system in IMAGE_SYSTEMS)
+SYSTEMS.update((system.name, system) for system in RDMA_SYSTEMS)

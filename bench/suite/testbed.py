@@ -36,8 +36,9 @@ class Failure(Exception):
 class Testbed:
     """Only child processes touch a mount, so that a mount that hangs can't hang the run."""
 
-    def __init__(self, build: Path, scratch: Path) -> None:
+    def __init__(self, build: Path, scratch: Path, rdma_address: str | None = None) -> None:
         self.build = build
+        self.rdma_address = rdma_address
         self.spillway = build / "spillway/spillway"
         self.bench = build / "bench/spillway-bench"
         self.scratch = scratch

@@ -114,7 +114,8 @@ static void login_is_read_exactly_or_refused(void **state UNUSED)
 
 static void status_may_grow_but_not_shrink(void **state UNUSED)
 {
-	const struct server_status sent = {1, 2, 3, 4, 5, 6, 7, 8};
+	const struct server_status sent = {1, 2, 3, 4, 5, 6, 7, 8, {0}};
+	const size_t size = offsetof(struct server_status, transport);
 	struct server_status status;
 	uint8_t body[sizeof(sent) + 8] = {0};
 	struct wire wire = wire_over(body, sizeof(body));
@@ -122,8 +123,8 @@ static void status_may_grow_but_not_shrink(void **state UNUSED)
 	status_put(&wire, &sent);
 	wire = wire_over(body, sizeof(body));
 	assert_int_equal(status_get(&wire, &status), 0);
-	assert_memory_equal(&status, &sent, sizeof(sent));
-	wire = wire_over(body, sizeof(sent) - 1);
+	assert_memory_equal(&status, &sent, size);
+	wire = wire_over(body, size - 1);
 	assert_int_equal(status_get(&wire, &status), -EPROTO);
 }
 

@@ -1,4 +1,5 @@
 """Every comparison, in the order of the report. To add one, write its module and list it here."""
+from . import rdma
 from . import bandwidth, burst_buffer, formats, images, metadata, overhead, queries, staging
 
 COMPARISONS = (
@@ -10,4 +11,5 @@ COMPARISONS = (
     staging.COMPARISON,
     formats.COMPARISON,
     *images.COMPARISONS,
+    rdma.COMPARISON,
 )
