@@ -97,7 +97,7 @@ step_unit_in_full() {
 step_up() {
 	spillway up "$CLUSTER" --servers 2 --nodes 2 --transport verbs --address "$GUEST_ADDRESS"
 	chmod 777 "$CLUSTER"/{lwfs,hadafs}
-	hadash layout "$CLUSTER/hadafs" striped
+	python3 -S -c "import os; os.setxattr('$CLUSTER/hadafs', 'system.hadafs.layout', b'striped')"
 	spillway status | tee "$TMPDIR/status"
 	[[ $(grep -c ' by verbs$' "$TMPDIR/status") == 8 ]]
 }
