@@ -56,7 +56,8 @@ count() {
 }
 
 # by_rdma COMMAND...: the bytes that it says it moved went by RDMA READ or WRITE. The device had
-# packets enough for them, of 4 KiB at most, but not messages enough, of 8 KiB; and TCP had none.
+# packets enough for them, of 4 KiB at most, but not messages enough, of 8 KiB. TCP had only the
+# chatter of ROFS.
 by_rdma() {
 	local packets messages by_tcp size before
 	count
@@ -65,7 +66,7 @@ by_rdma() {
 	count
 	((packets -= before[0], messages -= before[1], by_tcp -= before[2], 1))
 	echo "$size bytes in $packets packets and $messages messages; $by_tcp by TCP"
-	((size > 0 && packets * 4096 >= size && messages * 8192 < size / 2 && by_tcp == 0))
+	((size > 0 && packets * 4096 >= size && messages * 8192 < size / 2 && by_tcp < size / 100))
 }
 
 # bypassed FIELD COMMAND...: LIBIO's report shows that it did not leave all the work to the mount.
