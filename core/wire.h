@@ -16,7 +16,12 @@ struct wire {
 	bool failed;
 };
 
-static inline struct wire wire_over(const void *buffer, size_t size)
+/* Unoptimized, gcc would take the const to mean that a buffer yet to be filled is read here. */
+#if __GNUC__ >= 11
+__attribute__((access(none, 1)))
+#endif
+static inline struct wire
+wire_over(const void *buffer, size_t size)
 {
 	uint8_t *start = (uint8_t *)buffer;
 
