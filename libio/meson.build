@@ -60,6 +60,7 @@ libio = shared_library('io',
   link_with: [lwfs_wire, core_setup],
   dependencies: [dependency('libsodium', static: true), dependency('inih', static: true),
                  dependency('dl'), threads],
+  version: '1.0.0',
   install: true,
 )
 

@@ -47,7 +47,7 @@ These go before or after the command.
 *--json*
 	Print JSON; see below.
 
-*--help*, *--version*
+*--help*, *-V*, *--version*
 	Show the options, or the version.
 
 # QUERIES
@@ -64,16 +64,17 @@ These go before or after the command.
 	Show each file's layout, the servers with its content, and the one with its record.
 
 *du*
-	As *du*(1), with *-s*, *-d*, *-a*, *-b*, *-k*, *-m*, *-h*, *--apparent-size* and
-	*--total*. *-c* is the config here.
+	As *du*(1), with *-s* or *--summarize*, *-d* or *--max-depth*, *-a* or *--all*, *-b* or
+	*--bytes*, *-k*, *-m*, *-h* or *--human-readable*, *--apparent-size* and *--total*.
+	*-c* is the config here.
 
 *df*
 	Show each server's state and room. *-k* and *-b* give KiB and bytes. Servers that
 	share a disk each count it.
 
 *rm*
-	Remove files, and with *-r* trees. With *-f*, a missing _PATH_ is no error. It
-	never asks, and follows no link at the end of a _PATH_.
+	Remove files, and with *-r* or *--recursive* trees. With *-f* or *--force*, a missing
+	_PATH_ is no error. It never asks, and follows no link at the end of a _PATH_.
 
 ## find
 

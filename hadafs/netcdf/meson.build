@@ -8,6 +8,9 @@ endif
 # It does not link NetCDF, so that it can be preloaded into any program.
 shared_library('hadafs_netcdf', 'plugin.c',
   dependencies: [netcdf.partial_dependency(compile_args: true, includes: true), plugin_support],
+  link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'plugin.map',
+  link_depends: 'plugin.map',
+  version: '1.0.0',
   install: true,
 )
 

@@ -28,7 +28,7 @@ def defined_names(library):
 def test_library_exports_only_wrappers_and_its_header_and_needs_only_libc(product):
     need_programs("nm", "objdump", "gcc")
     libc = commands.run(["gcc", "-print-file-name=libc.so.6"]).stdout.strip()
-    assert defined_names(product.libio) - defined_names(libc) == {"libio_counter"}
+    assert defined_names(product.libio) - defined_names(libc) == {"libio_counter", "LIBIO_1"}
     headers = commands.run(["objdump", "-p", product.libio]).stdout.splitlines()
     needed = [line.split()[1] for line in headers if "NEEDED" in line]
     assert [name for name in needed if not name.startswith("ld-")] == ["libc.so.6"]

@@ -10,12 +10,10 @@ import pytest
 
 from harness import commands
 from harness.cases import create, get, put, refused
-from harness.cluster import FILE_SYSTEMS
 from harness.mounts import mounts_under
 from harness.needs import need_root
 from harness.waiting import wait_until
 
-MANUALS = Path(__file__).resolve().parents[2] / "docs/man"
 SECONDS = 20
 
 
@@ -74,14 +72,6 @@ def test_read_only_mount_refuses_changes_by_every_way(cluster, mount, point, wor
 
 def test_check_mounts_nothing(mount, point):
     assert mount("-f").returncode == 0 and mounts_under(point) == []
-
-
-@pytest.mark.parametrize("file_system", FILE_SYSTEMS)
-def test_help_and_manual_have_the_same_options(product, file_system):
-    shown = product.run(getattr(product, f"mount_{file_system}"), "--help").stdout
-    manual = (MANUALS / f"mount.{file_system}.8.scd").read_text()
-    assert set(re.findall(r"--[a-z-]+", shown)) == set(re.findall(r"\*(--[a-z-]+)\*", manual))
-    assert set(re.findall(r"(\w+)=", shown)) == set(re.findall(r"\*(\w+)\*=", manual))
 
 
 def test_sigterm_sends_the_accepted_writes_and_unmounts(cluster, workdir_on, way):

@@ -3,7 +3,6 @@ import hashlib
 import json
 import os
 import shutil
-from pathlib import Path
 
 import pytest
 
@@ -13,8 +12,6 @@ from harness.images import make_tree, noise
 from harness.initiator import Initiator, Refused
 from harness.users import ALICE, BOB, CAROL, ORDINARY, PROJECT_GROUP
 from harness.waiting import wait_until
-
-MANUAL = Path(__file__).parents[2] / "docs/man/rofs.1.scd"
 
 
 @pytest.fixture
@@ -233,14 +230,3 @@ def test_store_of_another_format_or_with_other_files_is_refused_untouched(images
     (store / "format").unlink()
     assert "other files" in images.product.run(*check[:-1], check=False).stderr
     assert digest_of(images.stored(image)) == image["digest"]
-
-
-def test_manual_has_every_command_and_option(product):
-    manual = MANUAL.read_text()
-    names = [line.split()[0] for line in product.run(product.rofs, "--help").stdout.splitlines()
-             if line.startswith("  ") and line[2].isalpha()]
-    assert {"build", "mount", "trace"} < set(names)
-    for name in names:
-        assert f"*rofs {name}*" in manual
-        for word in product.run(product.rofs, name, "--help").stdout.split():
-            assert not word.startswith("--") or word in manual

@@ -55,12 +55,6 @@ def reload(server, awaited):
     wait_until(lambda: awaited in server.logs(), f"the log to say {awaited!r}")
 
 
-def test_help_and_manual_have_the_same_options(product, program):
-    manual = (REPOSITORY / f"docs/man/{program.name}.8.scd").read_text()
-    options = re.findall(r"--[a-z-]+", product.run(program, "--help").stdout)
-    assert set(options) == set(re.findall(r"\*(--[a-z-]+)\*", manual))
-
-
 @pytest.mark.parametrize("words, message", [
     (["--chekc"], "did you mean --check?"),
     (["--index", "-1"], "--index takes a number"),

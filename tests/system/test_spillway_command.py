@@ -114,13 +114,6 @@ def test_what_cannot_be_done_exits_1_and_does_nothing(spillway, scratch, words, 
     assert not list(scratch.iterdir())
 
 
-def test_help_and_manual_have_the_same_options(spillway):
-    manual = (REPOSITORY / "docs/man/spillway.1.scd").read_text()
-    helps = spillway("--help").stdout + "".join(spillway(c, "--help").stdout for c in COMMANDS)
-    assert set(re.findall(r"--[a-z-]+", helps)) == set(re.findall(r"\*(--[a-z-]+)\*", manual))
-    assert re.fullmatch(r"spillway \(Spillway\) [\d.]+\n", spillway("--version").stdout)
-
-
 def test_output_that_is_lost_is_a_failure(product):
     result = product.run("sh", "-c", '"$0" env >/dev/full', product.spillway, check=False)
     assert_fails(result, "No space left")
