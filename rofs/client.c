@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "core/random.h"
-#include "core/setup/keyfile.h"
+#include "core/setup/issuer.h"
 #include "core/setup/path.h"
 #include "core/setup/resolve.h"
 
@@ -39,7 +39,7 @@ int client_await(struct client *client, json_t **reply, struct problem *problem)
 {
 	for (;;) {
 		AUTO_JSON json_t *message = NULL;
-		int error = channel_receive(&client->channel, &message);
+		int error = message_receive(&client->channel, &message);
 		json_int_t number = json_get_number(message, "errno");
 
 		if (error)
@@ -58,9 +58,9 @@ int client_await(struct client *client, json_t **reply, struct problem *problem)
 	}
 }
 
-int client_call(struct client *client, json_t *request, json_t **reply, struct problem *problem)
+int rofs_call(struct client *client, json_t *request, json_t **reply, struct problem *problem)
 {
-	int error = channel_send(&client->channel, request);
+	int error = message_send(&client->channel, request);
 
 	return error ? client_explain(client, error, problem)
 		     : client_await(client, reply, problem);
@@ -78,9 +78,9 @@ static int greet(struct client *client, const struct address *address, uint64_t 
 
 	if (error)
 		return client_explain(client, error, problem);
-	error = client_call(client,
-			    json_pack("{s:s, s:i}", "op", "hello", "version", CONTROL_VERSION),
-			    &reply, problem);
+	error = rofs_call(client,
+			  json_pack("{s:s, s:i}", "op", "hello", "version", CONTROL_VERSION),
+			  &reply, problem);
 	if (!error && json_get_hex(reply, "challenge", challenge, CHALLENGE_SIZE) != CHALLENGE_SIZE)
 		return client_explain(client, -EPROTO, problem);
 	return error;
@@ -107,13 +107,13 @@ static int log_in(struct client *client, const struct identity *identity,
 	random_fill(nonce, sizeof(nonce));
 	ticket_prove(&ticket->secret, PROVER_CLIENT, challenge, nonce, sizeof(nonce), proof);
 
-	int error = client_call(client,
-				json_pack("{s:s, s:b, s:o, s:o, s:o}", "op", "login", "peer",
-					  identity->kind == IDENTITY_PEER, "claim",
-					  json_hex(ticket->claim, ticket->claim_size), "nonce",
-					  json_hex(nonce, sizeof(nonce)), "proof",
-					  json_hex(proof, sizeof(proof))),
-				&reply, problem);
+	int error = rofs_call(client,
+			      json_pack("{s:s, s:b, s:o, s:o, s:o}", "op", "login", "peer",
+					identity->kind == IDENTITY_PEER, "claim",
+					json_hex(ticket->claim, ticket->claim_size), "nonce",
+					json_hex(nonce, sizeof(nonce)), "proof",
+					json_hex(proof, sizeof(proof))),
+			      &reply, problem);
 
 	ticket_prove(&ticket->secret, PROVER_SERVER, challenge, nonce, sizeof(nonce), proof);
 	if (!error && (json_get_hex(reply, "proof", theirs, sizeof(theirs)) != sizeof(theirs) ||
@@ -166,7 +166,7 @@ int client_ask(const struct host *host, json_t *request, uint64_t timeout_ns, js
 	int error = dial(&client, host, timeout_ns, challenge, problem);
 
 	if (!error)
-		return client_call(&client, request, reply, problem);
+		return rofs_call(&client, request, reply, problem);
 	json_decref(request);
 	return error;
 }
@@ -186,7 +186,7 @@ static bool fetch_ticket(const char *socket, struct ticket *ticket)
 
 	if (address_of_path(socket, &address) ||
 	    greet(&client, &address, CLIENT_PATIENCE, challenge, NULL) ||
-	    client_call(&client, json_pack("{s:s}", "op", "ticket"), &reply, NULL))
+	    rofs_call(&client, json_pack("{s:s}", "op", "ticket"), &reply, NULL))
 		return false;
 	ssize_t size = json_get_hex(reply, "claim", ticket->claim, sizeof(ticket->claim));
 
@@ -197,21 +197,17 @@ static bool fetch_ticket(const char *socket, struct ticket *ticket)
 int identity_of_self(const struct config *config, struct identity *identity,
 		     struct problem *problem)
 {
-	struct credential self;
-	struct key key;
-	int error = keyfile_load(config->cluster.key, &key, problem);
+	bool has_key = geteuid() == 0 || euidaccess(config->cluster.key, R_OK) == 0;
 
 	identity->kind = IDENTITY_USER;
-	if (!error && (error = credential_of_self(&self)))
-		return problem_set(problem, error, "cannot list your groups: %s", strerror(-error));
-	if (!error)
-		ticket_issue(&key, &self, time(NULL), &identity->ticket);
-	if (!error || geteuid() == 0)
-		return error;
+	if (has_key)
+		return ticket_of_self(&config->cluster, &identity->ticket, problem);
 	for (size_t i = 0; i < config->rofs.service.servers.count; i++)
 		if (fetch_ticket(path_format("%s/rofsd-%zu.sock", config->cluster.run_dir, i).text,
 				 &identity->ticket))
 			return 0;
+	if (config->cluster.munge)
+		return ticket_of_self(&config->cluster, &identity->ticket, problem);
 	identity->kind = IDENTITY_NONE;
 	return 0;
 }

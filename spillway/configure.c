@@ -24,10 +24,15 @@ static const char model[] =
 	"[cluster]\n"
 	"# The same secret on every node, in a file that only its owner can read.\n"
 	"key = /etc/spillway/key\n"
+	"# With yes, only servers need that key: MUNGE vouches for users on the other nodes.\n"
+	"#munge = no\n"
+	"#munge_socket = /run/munge/munge.socket.2\n"
 	"# Pid files and the servers' Unix sockets.\n"
 	"run_dir = /run/spillway\n"
 	"# Without this, daemons log to stderr and mounts to syslog.\n"
 	"log_dir = /var/log/spillway\n"
+	"# What servers keep over a restart, such as the records of jobs.\n"
+	"state_dir = /var/lib/spillway\n"
 	"# error, warning, info or debug.\n"
 	"#log_level = info\n"
 	"transport = tcp\n"
@@ -39,12 +44,16 @@ static const char model[] =
 	"#lease = 60\n"
 	"# Microseconds that a thread polls for the next message before it sleeps.\n"
 	"#spin_us = 100\n"
+	"# Whether new work keeps off servers that are slow, failing or nearly full.\n"
+	"#avoid_unhealthy = yes\n"
 	"\n"
 	"[lwfs]\n"
 	"# The forwarding servers, from lwfsd-0 on. A real cluster might have fwd[01-16].\n"
 	"servers = " DEFAULT_ADDRESS "\n"
 	"# The directory that they serve: the global file system.\n"
 	"export = /lustre\n"
+	"# What one forwarder can carry a second, for 'spillway assign --auto'.\n"
+	"#forwarder_bandwidth = 1G\n"
 	"# Where this node mounts it.\n"
 	"mount = /lwfs\n"
 	"# close: other nodes see a write after close, fsync or unlock. strict: at once.\n"
@@ -130,6 +139,7 @@ static void start_from_model(struct draft *draft)
 	set_path(draft, "cluster", "key", "key");
 	set_path(draft, "cluster", "run_dir", "run");
 	set_path(draft, "cluster", "log_dir", "log");
+	set_path(draft, "cluster", "state_dir", "state");
 	set_path(draft, "lwfs", "export", "global");
 	for (const struct part *part = parts; part->name; part++) {
 		set_path(draft, part->name, "mount", part->name);

@@ -7,6 +7,7 @@
 #include "lwfs/client/status.h"
 #include "lwfs/fuse/process.h"
 
+#define PAGING_PER_USER 64
 #define THREAD_SLOTS 1024
 #define THREAD_MEMORY NS_PER_SECOND
 #define IDLE_LIMIT (30 * NS_PER_SECOND)
@@ -33,8 +34,7 @@ static int issue_ticket(struct client *client, struct ticket *ticket, UNUSED str
 {
 	struct user *user = container_of(client, struct user, client);
 
-	ticket_issue(&user->users->mount->key, &user->credential, time(NULL), ticket);
-	return 0;
+	return issuer_issue(&user->users->mount->issuer, &user->credential, ticket, NULL);
 }
 
 static void log_change(struct client *client, int error)
@@ -111,6 +111,7 @@ static struct user *find_or_add(struct users *users, const struct credential *cr
 	client_init(&user->client, &users->settings, job);
 	user->credential = *credential;
 	user->users = users;
+	sem_init(&user->paging, 0, PAGING_PER_USER);
 	LL_PREPEND(users->all, user);
 	return user;
 }
