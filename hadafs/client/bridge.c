@@ -3,24 +3,72 @@
 #include <errno.h>
 #include <sodium.h>
 
+#include "core/pages.h"
 #include "core/setup/nearest.h"
 #include "core/setup/resolve.h"
 #include "lwfs/client/identity.h"
 #include "lwfs/client/status.h"
+#include "lwfs/client/tender.h"
 
 #define ONE_SERVER_LIMIT (4 * NS_PER_SECOND)
 #define ALL_SERVERS_LIMIT (12 * NS_PER_SECOND)
 
+/* A server that is asked for a ticket in the place of another may be paused too. */
+#define STAND_IN_LIMIT NS_PER_SECOND
+
+struct roaming {
+	struct tender tender;
+	struct servers servers;
+};
+
+static bool is_hadafs(const struct bridge *bridge)
+{
+	return bridge->service == hadafs_service(bridge->config);
+}
+
+static const char *daemon_of(const struct bridge *bridge)
+{
+	return is_hadafs(bridge) ? "hadafsd" : "lwfsd";
+}
+
+static bool seems_well(const struct bridge *bridge, size_t server)
+{
+	const struct servers *servers = bridge->settings.servers;
+
+	return !servers || (servers->views[server].state <= SERVER_UP &&
+			    !servers->views[server].is_draining);
+}
+
+static bool ask_stand_ins(const struct bridge *bridge, bool well, struct ticket *ticket)
+{
+	for (size_t i = 0; i < bridge->service->servers.count; i++) {
+		struct waiter waiter = waiter_for(STAND_IN_LIMIT);
+		struct address address;
+
+		if (seems_well(bridge, i) == well &&
+		    !address_of_path(server_socket_path(bridge->config, daemon_of(bridge), i).text,
+				     &address) &&
+		    !ticket_from_server(&address, ticket, &waiter))
+			return true;
+	}
+	return false;
+}
+
+/* The issuer, if there is one, is the home server. */
 static int get_ticket(struct client *client, struct ticket *ticket, struct waiter *waiter)
 {
 	struct bridge *bridge = container_of(client, struct bridge, client);
-	int error = ticket_from_server(&bridge->issuer, ticket, waiter);
+	int error = seems_well(bridge, client->home)
+			    ? ticket_from_server(&bridge->issuer, ticket, waiter)
+			    : -ECONNREFUSED;
 
 	if (!error || error == -EINTR)
 		return error;
-	return ticket_of_self(&bridge->config->cluster, ticket, NULL) == 0 ? 0
-	       : bridge->issuer.length					   ? error
-									   : -ENOKEY;
+	if (ticket_of_self(&bridge->config->cluster, ticket, NULL) == 0)
+		return 0;
+	if (!bridge->issuer.length)
+		return -ENOKEY;
+	return ask_stand_ins(bridge, true, ticket) || ask_stand_ins(bridge, false, ticket) ? 0 : error;
 }
 
 static void note_outcome(struct client *client, int error)
@@ -29,6 +77,16 @@ static void note_outcome(struct client *client, int error)
 
 	bridge->last_outcome = error;
 	bridge->away_since = error ? bridge->away_since ?: clock_now() : 0;
+}
+
+/* A request does not even try to connect while its server is silent. */
+static void hear_change(struct tender *tender, unsigned server, UNUSED enum server_state former,
+			int error)
+{
+	enum server_state state = tender->servers->views[server].state;
+
+	if (state != SERVER_UNHEARD)
+		note_outcome(tender->client, state == SERVER_SILENT ? error : 0);
 }
 
 static bool is_out_of_patience(struct waiter *waiter)
@@ -61,14 +119,34 @@ int bridge_call(struct bridge *bridge, const struct request *request, struct rep
 	return error == -EINTR && !wait.waiter.signalled ? -EIO : error;
 }
 
-static bool is_hadafs(const struct bridge *bridge)
+int bridge_call_open(struct bridge *bridge, struct unsynced *unsynced,
+		     const struct request *request, struct reply *reply)
 {
-	return bridge->service == hadafs_service(bridge->config);
+	bool took = unsynced_before(unsynced, request);
+	int error = bridge_call(bridge, request, reply);
+
+	unsynced_after(unsynced, request, took, error);
+	return error;
 }
 
-static const char *daemon_of(const struct bridge *bridge)
+unsigned bridge_destination(const struct bridge *bridge, uint64_t site)
 {
-	return is_hadafs(bridge) ? "hadafsd" : "lwfsd";
+	const struct servers *servers = bridge->settings.servers;
+	unsigned from = servers ? site_server(servers, site) : NO_SERVER;
+	unsigned to = from == NO_SERVER ? from : servers_pick(servers, bridge->client.home);
+
+	if (to == from || to == NO_SERVER || servers->views[from].state != SERVER_UP ||
+	    servers->views[to].state == SERVER_SILENT)
+		return NO_SERVER;
+	return to;
+}
+
+bool bridge_is_local(const struct bridge *bridge, uint64_t site)
+{
+	const struct servers *servers = bridge->settings.servers;
+	unsigned server = servers ? site_server(servers, site) : NO_SERVER;
+
+	return server != NO_SERVER && servers->views[server].address.socket.ss_family == AF_UNIX;
 }
 
 /* Whether server `index` gives tickets on this machine. If so, `address` is its socket's. */
@@ -130,20 +208,21 @@ static int explain(const struct bridge *bridge, const struct host *host, int err
 	return explain_dial_failure(host, error, 0, problem);
 }
 
-static int try_server(struct bridge *bridge, const struct host *host, bool by_socket,
-		      struct problem *problem)
+static int try_server(struct bridge *bridge, size_t server, struct problem *problem)
 {
+	const struct host *host = &bridge->service->servers.hosts[server];
+	struct roaming *roaming = bridge->roaming;
+	struct address *address =
+		roaming ? &roaming->servers.views[server].address : &bridge->settings.address;
 	struct waiter waiter = waiter_for(ONE_SERVER_LIMIT);
-	int error = by_socket ? 0 : host_resolve(host, &bridge->settings.address, problem);
+	int error = address->length ? 0 : host_resolve(host, address, problem);
 
 	if (error)
 		return error;
-	if (by_socket)
-		bridge->settings.address = bridge->issuer;
-	bridge->may_borrow =
-		by_socket && is_hadafs(bridge) && bridge->config->hadafs.pass_descriptors;
+	if (roaming)
+		tender_meet(&roaming->tender, (unsigned)server);
 	bridge->last_outcome = 0;
-	error = client_keep_alive(&bridge->client, &waiter);
+	error = client_connect(&bridge->client, roaming ? (unsigned)server : 0, &waiter);
 	if (error && bridge->last_outcome == -ENOENT)
 		snprintf(bridge->their_group, sizeof(bridge->their_group), "%.*s", CONFIG_GROUP_MAX,
 			 bridge->client.channels[0]->scratch);
@@ -160,6 +239,43 @@ static int choose_transport(bool *by_socket, struct problem *problem)
 	return problem_set(problem, -EINVAL, "HADAFS_TRANSPORT is \"%s\"; use auto or tcp", name);
 }
 
+static int resolve(struct tender *tender, unsigned server, struct address *address)
+{
+	const struct bridge *bridge = container_of(tender->client, struct bridge, client);
+
+	return host_resolve(&bridge->service->servers.hosts[server], address, NULL);
+}
+
+static int start_roaming(struct bridge *bridge, unsigned home, struct problem *problem)
+{
+	const struct cluster_config *cluster = &bridge->config->cluster;
+	size_t count = bridge->service->servers.count;
+	const struct tender_settings settings = {
+		.export = bridge->settings.export,
+		.failover = cluster->failover * NS_PER_SECOND,
+		.guest = true,
+		.resolve = resolve,
+		.on_change = hear_change,
+	};
+
+	if (count > SERVERS_MAX)
+		return problem_set(problem, -E2BIG, "%s lists %zu servers; it may have at most %d",
+				   bridge->config->path, count, SERVERS_MAX);
+
+	struct roaming *roaming = bridge->roaming = pages_alloc(sizeof(*roaming));
+
+	if (!roaming)
+		return problem_set(problem, -ENOMEM, "out of memory");
+	roaming->servers.count = (uint32_t)count;
+	roaming->servers.spread = server_spread(count, cluster->node);
+	roaming->servers.distrusts_away = !bridge->service->trust_unsynced;
+	tender_start(&roaming->tender, &settings, &roaming->servers, &bridge->client, home);
+	bridge->settings.servers = &roaming->servers;
+	bridge->settings.tender = &roaming->tender;
+	bridge->client.home = home;
+	return 0;
+}
+
 static int connect_nearest(struct bridge *bridge, struct problem *problem)
 {
 	const struct hostlist *servers = &bridge->service->servers;
@@ -168,13 +284,22 @@ static int connect_nearest(struct bridge *bridge, struct problem *problem)
 	bool by_socket;
 	int error = choose_transport(&by_socket, problem) ?: find_issuer(bridge, &first, problem);
 
+	error = error ?: start_roaming(bridge, (unsigned)first, problem);
 	if (error)
 		return error;
-	error = try_server(bridge, &servers->hosts[first], by_socket && bridge->issuer.length,
-			   problem);
-	for (size_t i = 1; error && i < servers->count && clock_now() < deadline; i++)
-		if (!try_server(bridge, &servers->hosts[(first + i) % servers->count], false, NULL))
+	if (by_socket)
+		bridge->roaming->servers.views[first].address = bridge->issuer;
+	bridge->may_borrow = by_socket && bridge->issuer.length && is_hadafs(bridge) &&
+			     bridge->config->hadafs.pass_descriptors;
+	for (unsigned step = 0; step < servers->count && clock_now() < deadline; step++) {
+		unsigned server = servers_choice(&bridge->roaming->servers, (unsigned)first, step);
+		int outcome = try_server(bridge, server, step ? NULL : problem);
+
+		if (!outcome)
 			return 0;
+		tender_pass_over(&bridge->roaming->tender, server, outcome);
+		error = error ?: outcome;
+	}
 	return error;
 }
 
@@ -195,6 +320,7 @@ static int prepare(struct bridge *bridge, const struct config *config, const cha
 	if (sodium_init() < 0)
 		return problem_set(problem, -EIO, "libsodium cannot start; check /dev/urandom");
 	bridge->config = config;
+	bridge->roaming = NULL;
 	bridge->settings = (struct client_settings){
 		.export = export,
 		.guest = true,
@@ -250,7 +376,7 @@ int bridge_open_server(struct bridge *bridge, const struct config *config,
 			    : prepare(bridge, config, config->lwfs.export, problem);
 
 	error = error ?: find_issuer(bridge, &issuer, problem);
-	if (!error && (error = try_server(bridge, &servers->hosts[index], false, problem)))
+	if (!error && (error = try_server(bridge, index, problem)))
 		bridge_close(bridge);
 	return error;
 }
@@ -266,6 +392,10 @@ int bridge_open_lwfs(struct bridge *bridge, const struct config *config, struct 
 void bridge_close(struct bridge *bridge)
 {
 	client_destroy(&bridge->client);
+	if (bridge->roaming)
+		tender_stop(&bridge->roaming->tender);
+	pages_free(bridge->roaming, sizeof(*bridge->roaming));
+	bridge->roaming = NULL;
 }
 
 void bridge_renew(struct bridge *bridge)
@@ -275,4 +405,9 @@ void bridge_renew(struct bridge *bridge)
 	memcpy(job, bridge->client.job, sizeof(job));
 	client_destroy(&bridge->client);
 	client_init(&bridge->client, &bridge->settings, job);
+	if (!bridge->roaming)
+		return;
+	tender_stop(&bridge->roaming->tender);
+	tender_renew(&bridge->roaming->tender);
+	bridge->client.home = bridge->roaming->tender.home;
 }

@@ -89,7 +89,7 @@ static void change_view(struct visit *visit, struct view *view, uint64_t inode,
 	struct volume *volume = token ? volume_marked(view->record->volume) : NULL;
 
 	if (volume) /* its descriptor was closed where no wrapper saw it */
-		visit_tell(visit, volume, &(struct request){.op = OP_CLOSE, .token = token}, true);
+		visit_tell(visit, volume, &(struct request){.op = OP_CLOSE, .token = token, .site = view->claimed.site}, true);
 	loan_end(&view->loan, NULL, NULL);
 	pages_free(view->record, sizeof(*view->record));
 	view->record = record;
@@ -259,7 +259,7 @@ int shadow_create(struct visit *visit, struct volume *volume, const char *path, 
 		pages_free(record, sizeof(*record));
 		if (opened->token)
 			visit_tell(visit, volume,
-				   &(struct request){.op = OP_CLOSE, .token = opened->token},
+				   &(struct request){.op = OP_CLOSE, .token = opened->token, .site = opened->site},
 				   false);
 		return error;
 	}
@@ -268,7 +268,9 @@ int shadow_create(struct visit *visit, struct volume *volume, const char *path, 
 	record->id = opened->attr.id;
 	record->type = opened->attr.mode & S_IFMT;
 	record->flags = flags & LASTING_FLAGS;
+	record->site = opened->site;
 	record->token = opened->token;
+	record->unsynced.is_needless = flags & O_DSYNC;
 	record->opener = visit->passing[volume->number] ? 0 : process_id();
 	record->needs_flush = opened->flags & OPENED_NEEDS_FLUSH;
 	record->is_dirty = flags & O_TRUNC;
