@@ -83,6 +83,7 @@ lwfs_fuse = declare_dependency(
       'fuse/caller.c',
       'fuse/control.c',
       'fuse/data.c',
+      'fuse/fstab.c',
       'fuse/grants.c',
       'fuse/listing.c',
       'fuse/locks.c',

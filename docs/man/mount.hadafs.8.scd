@@ -65,6 +65,9 @@ and *libio*(7) works on it.
 	As in *mount.lwfs*(8). They concern the bridge. For the servers behind it, see
 	*patience* in *spillway.conf*(5).
 
+*retry*=_MINUTES_
+	As in *mount.lwfs*(8).
+
 *config*=_FILE_, *log_file*=_FILE_, *pid_file*=_FILE_
 	As the options above, for _/etc/fstab_.
 

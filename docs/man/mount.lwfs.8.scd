@@ -66,12 +66,21 @@ only that user. End it with *umount*(8), or *fusermount3 -u*.
 *failover*=_SECONDS_
 	In place of the config's.
 
+*retry*=_MINUTES_
+	Keep trying for so long while no server can be reached, as when a whole cluster
+	starts at once. The default is 0. Under systemd, also raise its
+	*x-systemd.mount-timeout* from 90 seconds.
+
 *config*=_FILE_, *log_file*=_FILE_, *pid_file*=_FILE_
 	As the options above, for _/etc/fstab_.
 
 *ro*, *rw*, *suid*, *nosuid*, *dev*, *nodev*, *exec*, *noexec*, *sync*, *async*, *dirsync*, *atime*, *noatime*
 	Go to the kernel, as do SELinux's *context*, *fscontext*, *defcontext* and
 	*rootcontext*. The defaults are *nosuid* and *nodev*.
+
+*remount*
+	Change the kernel's options of a mount that _/etc/fstab_ lists. For any other, use
+	*mount -i -o remount*.
 
 Options meant for *mount*(8) or systemd, such as *\_netdev* and *nofail*, are accepted.
 Access times follow the server's own mount of the export.

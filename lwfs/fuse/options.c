@@ -7,12 +7,14 @@
 
 #include "core/setup/command.h"
 #include "core/setup/config.h"
+#include "core/setup/size.h"
 #include "core/setup/text.h"
 #include "lwfs/fuse/mount.h"
 
 /* For how many seconds a soft mount waits. */
 #define SOFT_USUAL "30"
 #define SOFT_MAX 86400
+#define RETRY_MAX 10000
 
 static const char *const for_the_kernel[] = {
 	"ro",	   "rw",	"suid",	       "nosuid",       "dev",		"nodev",
@@ -22,11 +24,12 @@ static const char *const for_the_kernel[] = {
 
 /* These speak to mount(8) or systemd, or name what the mount does anyway. */
 static const char *const for_others[] = {
-	"defaults",    "auto",	     "noauto",	    "nofail",	"_netdev",
-	"user",	       "user=*",     "users",	    "nouser",	"owner",
-	"group",       "comment=*",  "x-*",	    "relatime", "norelatime",
-	"strictatime", "nodiratime", "allow_other", "lazytime", "default_permissions",
-	NULL,
+	"defaults",    "auto",		"noauto",      "nofail",   "_netdev",
+	"user",	       "user=*",	"users",       "nouser",   "owner",
+	"group",       "comment=*",	"x-*",	       "relatime", "norelatime",
+	"strictatime", "nodiratime",	"allow_other", "lazytime", "default_permissions",
+	"diratime",    "nostrictatime", "nolazytime",  "X-*",	   "fg",
+	"intr",	       "nointr",	"silent",      "loud",	   NULL,
 };
 
 static bool is_among(const char *const *patterns, const char *option)
@@ -51,7 +54,8 @@ static int read_seconds(const char *command, const char *name, const char *value
 			unsigned *seconds)
 {
 	char *end = NULL;
-	unsigned long number = value && isdigit((unsigned char)*value) ? strtoul(value, &end, 10) : 0;
+	unsigned long number =
+		value && isdigit((unsigned char)*value) ? strtoul(value, &end, 10) : 0;
 
 	if (!number || number > most || (*end && strcasecmp(end, "s") != 0))
 		return command_bad_usage(command, "%s= needs a number of seconds, from 1 to %u",
@@ -93,8 +97,24 @@ static int read_option(const char *command, char *option, struct mount_options *
 		return fuse_opt_add_opt_escaped(&options->kernel, option) ? EXIT_FAILURE : -1;
 	if (is_among(for_others, option))
 		return -1;
+	if (strcmp(option, "remount") == 0) {
+		options->remount = true;
+		return -1;
+	}
+	if (strcmp(option, "bg") == 0 && !options->sloppy)
+		return command_bad_usage(command, "there is no bg; use nofail,retry=MINUTES");
 
 	struct text_guess guess = {.typed = strsep(&option, "=")};
+
+	text_guess_offer(&guess, "retry");
+	if (strcasecmp(guess.typed, "retry") == 0)
+		return option && !number_parse(unquote(option), 0, RETRY_MAX,
+					       &options->retry_minutes)
+			       ? -1
+			       : command_bad_usage(command, "retry= takes minutes, from 0 to %d",
+						   RETRY_MAX);
+	options->has_own = true;
+
 	int status = read_waiting(command, &guess, option, options);
 
 	if (status)

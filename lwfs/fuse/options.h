@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 
 /* The strings point into the arguments, but for `kernel`, which the caller frees. */
 struct mount_options {
@@ -12,9 +13,12 @@ struct mount_options {
 	const char *key;
 	const char *pid_file;
 	const char *log_file;
-	char *kernel; /* the options that are the kernel's business, as a list for libfuse */
+	char *kernel;	   /* the options that are the kernel's business, as a list for libfuse */
 	unsigned failover; /* seconds; 0 for the config's */
 	unsigned patience; /* seconds; 0 for a hard mount */
+	uint64_t retry_minutes;
+	bool has_own; /* some option sets how the mount's process behaves */
+	bool remount;
 	bool foreground;
 	bool fake;
 	bool sloppy;

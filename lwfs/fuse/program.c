@@ -8,8 +8,8 @@
 #include "core/setup/command.h"
 #include "core/setup/daemon.h"
 #include "core/setup/nearest.h"
+#include "lwfs/fuse/fstab.h"
 #include "lwfs/fuse/options.h"
-#include "lwfs/fuse/probe.h"
 
 struct mounter {
 	const struct mount_program *program;
@@ -36,7 +36,8 @@ static struct help help_for(const struct mount_program *program)
 		 "\n"
 		 "  -c, --config FILE    the config; else $SPILLWAY_CONF, else /etc/spillway.conf\n"
 		 "  -o, --options LIST   consistency=close|strict%s, key=FILE, config=FILE,\n"
-		 "                       hard, soft, soft=SECONDS, failover=SECONDS,\n"
+		 "                       hard, soft, soft=SECONDS, failover=SECONDS, "
+		 "retry=MINUTES,\n"
 		 "                       log_file=FILE, pid_file=FILE, and fstab's usual ro, "
 		 "nosuid...\n"
 		 "      --pid-file FILE  write the mount's process id there\n"
@@ -177,7 +178,7 @@ static int prepare(struct mounter *self)
 				    config->path);
 	settings->export = source.export;
 	error = error ?: open_issuer(self) ?: choose_servers(self, &source);
-	error = error ?: probe_servers(settings, &self->problem);
+	error = error ?: fstab_await_servers(settings, self->options.retry_minutes, &self->problem);
 	if (error)
 		return error;
 	find_lender(self, &source);
@@ -234,7 +235,6 @@ static int go_to_background(int *ready)
 	close(ends[!!child]);
 	if (child)
 		_exit(read(ends[0], &word, 1) == 1 ? EXIT_SUCCESS : EXIT_FAILURE);
-	setsid();
 	*ready = ends[1];
 	return -1;
 }
@@ -245,6 +245,7 @@ static void detach(const struct mounter *self, int ready)
 	AUTO_CLOSE int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
 	AUTO_CLOSE int log = open(self->log_file, O_WRONLY | O_APPEND | O_CLOEXEC);
 
+	setsid(); /* not sooner: autofs keeps all but its own process group off the directory */
 	dup2(nothing, STDIN_FILENO);
 	dup2(nothing, STDOUT_FILENO);
 	dup2(log >= 0 ? log : nothing, STDERR_FILENO);
@@ -296,6 +297,10 @@ int mount_program_run(const struct mount_program *program, int argc, char **argv
 
 	if (status >= 0)
 		return status;
+	if (self.options.remount)
+		return fstab_remount(program->type, &self.options, &self.problem)
+			       ? command_fail(&self.problem)
+			       : EXIT_SUCCESS;
 	if (sodium_init() < 0 ||
 	    config_load(self.options.config, self.options.source, &self.config, &self.problem) ||
 	    prepare(&self))

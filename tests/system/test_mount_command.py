@@ -145,3 +145,38 @@ def test_node_prefers_the_server_on_its_own_host(cluster, mount_group, point, wo
     cluster.configure("hadafs", servers=f"{own.replace('127.0.0.1', '127.1')}, {own}")
     assert mount_group("default").returncode == 0
     assert status_of(workdir_on(cluster).process(), point)["server"] == own
+
+
+def test_remount_makes_a_mount_read_only_and_writable_again(mount, point, cluster, workdir_on, way):
+    need_root()
+    assert "is no lwfs mount" in complaint(mount("-o", "remount,ro"), point)
+    assert mount().returncode == 0
+    process = workdir_on(cluster, way=way).process()
+    descriptor = process.call(create, point / "f")
+    assert "open for writing" in mount("-o", "remount,ro").stderr
+    process.os.close(descriptor)
+    process.os.mkdir(point / "d")
+    assert mount("-o", "remount,ro").returncode == 0
+    refused(errno.EROFS, "unlink", process.os.unlink, point / "f")
+    refused(errno.EROFS, "mkdir", process.os.mkdir, point / "e")
+    assert "only the kernel's" in mount("-o", "remount,rw,consistency=strict").stderr
+    process.os.unlink(point / "f")
+
+
+def test_retry_waits_for_a_server_but_not_for_a_wrong_export(product, cluster, mount, point):
+    assert "export" in complaint(mount("-o", "retry=5", export="/elsewhere"), point)
+    source = f"{cluster.server_status()['address']}:{cluster.export}"
+    cluster.kill("lwfsd-0")
+    with product.start(product.mount_lwfs, source, point, "-o",
+                       f"retry=5,config={cluster.config()}") as waiting:
+        wait_until(lambda: "trying for 5 min" in waiting.output()[1], "the first try")
+        with product.start(product.lwfsd, "-c", cluster.config()):
+            assert waiting.wait().returncode == 0
+            commands.run(["ls", point])
+            commands.run(["fusermount3", "-u", point])
+
+
+@pytest.mark.parametrize("option", ["retry", "retry=soon", "retry=10001", "bg"])
+def test_bad_way_to_wait_is_refused(mount, option):
+    ended = mount("-o", option)
+    assert ended.returncode == 2 and "retry=" in ended.stderr
