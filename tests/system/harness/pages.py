@@ -1,0 +1,15 @@
+"""The manual's pages, and the commands in them."""
+import re
+from pathlib import Path
+
+SOURCE = Path(__file__).resolve().parents[3]
+
+
+def shell_blocks(page):
+    return re.findall(r"(?ms)^```sh\n(.*?)^```", (SOURCE / page).read_text())
+
+
+def assert_prints(script, output):
+    """A command that ends in "# prints TEXT" has printed that."""
+    for text in re.findall(r"# prints (.*)", script):
+        assert text in output, output
