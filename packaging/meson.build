@@ -35,5 +35,5 @@ foreach command : completed
 endforeach
 
 manual = get_option('datadir') / 'doc/spillway'
-install_data('../README.md', install_dir: manual)
+install_data('../README.md', '../CONTRIBUTING.md', install_dir: manual)
 install_subdir('../docs', exclude_files: 'man/meson.build', install_dir: manual)

@@ -10,7 +10,7 @@ class SquashfsToolsNg(AutotoolsPackage):
 
     license("LGPL-3.0-or-later")
 
-    version("1.2.0", tag="v1.2.0")
+    version("1.2.0", tag="v1.2.0", commit="f2a3ad56e40c9711b23371238f9fa07dd24245f1")
 
     depends_on("c", type="build")
     for tool in ("autoconf", "automake", "libtool", "m4", "pkgconfig"):
