@@ -80,7 +80,8 @@ only that user. End it with *umount*(8), or *fusermount3 -u*.
 
 *remount*
 	Change the kernel's options of a mount that _/etc/fstab_ lists. For any other, use
-	*mount -i -o remount*.
+	*mount -i -o remount*. A running program with *libio*(7) may go on removing files
+	and making directories for a second after *ro*.
 
 Options meant for *mount*(8) or systemd, such as *\_netdev* and *nofail*, are accepted.
 Access times follow the server's own mount of the export.

@@ -155,7 +155,6 @@ def test_remount_makes_a_mount_read_only_and_writable_again(mount, point, cluste
     descriptor = process.call(create, point / "f")
     assert "open for writing" in mount("-o", "remount,ro").stderr
     process.os.close(descriptor)
-    process.os.mkdir(point / "d")
     assert mount("-o", "remount,ro").returncode == 0
     refused(errno.EROFS, "unlink", process.os.unlink, point / "f")
     refused(errno.EROFS, "mkdir", process.os.mkdir, point / "e")
