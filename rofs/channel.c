@@ -97,6 +97,17 @@ int channel_receive_bytes(struct channel *channel, char **bytes, size_t *size)
 	return error;
 }
 
+int channel_skip_bytes(struct channel *channel)
+{
+	struct frame frame = {0};
+	int error = 0;
+
+	while (!error && !(frame.flags & FRAME_IS_LAST))
+		error = receive_frame(channel, &frame)
+				?: receive_bulk(channel, NULL, frame.bulk_length);
+	return error;
+}
+
 int message_send(struct channel *channel, json_t *message)
 {
 	AUTO_FREE char *text = json_dumps(message, JSON_COMPACT);

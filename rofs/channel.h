@@ -43,6 +43,9 @@ ssize_t channel_receive_piece(struct channel *channel, void *buffer);
 int channel_send_bytes(struct channel *channel, const void *bytes, size_t size);
 int channel_receive_bytes(struct channel *channel, char **bytes, size_t *size);
 
+/* Drops a run. */
+int channel_skip_bytes(struct channel *channel);
+
 /* Bytes of any kind in a message, as hexadecimal text. */
 json_t *json_hex(const void *bytes, size_t size);
 

@@ -34,6 +34,7 @@ rofs_store = declare_dependency(
 
 executable('rofsd',
   files(
+    'server/allowance.c',
     'server/bytes.c',
     'server/catalog.c',
     'server/extents.c',
@@ -42,6 +43,7 @@ executable('rofsd',
     'server/pack.c',
     'server/peers.c',
     'server/server.c',
+    'server/source.c',
     'server/targets.c',
     'server/tree.c',
     'server/visit.c',

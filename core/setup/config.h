@@ -6,7 +6,6 @@
 
 #include "core/setup/hostlist.h"
 #include "core/setup/log.h"
-#include "core/setup/networks.h"
 #include "core/setup/path.h"
 
 #define CONFIG_DEFAULT_PATH "/etc/spillway.conf"
@@ -58,12 +57,18 @@ struct service_config {
 	bool root_squash;    /* yes */
 	unsigned threads;    /* the most requests that a server runs at once; 128 */
 	uint64_t read_ahead; /* bytes; 4 MiB */
+
+	/* See core/setup/usage.h. */
+	char *allow;
+	unsigned connections_per_user;
+	unsigned open_files_per_user;
 };
 
 /* [lwfs] */
 struct lwfs_config {
 	struct service_config service;
 	char *export; /* NULL if not set */
+	bool read_only;
 };
 
 /* [hadafs] */
@@ -87,10 +92,12 @@ struct rofs_config {
 	struct service_config service;
 	char *store;		/* NULL if not set */
 	char *sources;		/* images are built from below here; NULL: [lwfs] export */
-	struct networks allow;	/* empty: every address */
 	char *allow_initiators; /* patterns of iSCSI names; NULL: every name */
 	enum initiator_choice initiator;
 	unsigned patience; /* seconds that a read waits while no server answers; 60 */
+	unsigned builds;
+	unsigned images_per_user;
+	uint64_t space_per_user;
 };
 
 struct config {

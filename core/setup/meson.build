@@ -1,6 +1,7 @@
 # What daemons and commands need to start: the config, the key file and the log.
 core_setup = static_library('core-setup',
   files(
+    'allowlist.c',
     'command.c',
     'config.c',
     'daemon.c',
@@ -22,6 +23,7 @@ core_setup = static_library('core-setup',
     'size.c',
     'text.c',
     'unmount.c',
+    'usage.c',
   ),
   include_directories: top,
   dependencies: [inih, jansson, sodium, threads],

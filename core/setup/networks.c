@@ -67,11 +67,16 @@ static bool holds(const struct network *network, const struct in6_addr *address)
 	       (!rest || !((ours[whole] ^ theirs[whole]) >> (8 - rest)));
 }
 
+struct in6_addr address_as_six(const struct sockaddr *address)
+{
+	return address->sa_family == AF_INET
+		       ? mapped(((const struct sockaddr_in *)address)->sin_addr)
+		       : ((const struct sockaddr_in6 *)address)->sin6_addr;
+}
+
 bool networks_allow(const struct networks *list, const struct sockaddr *address)
 {
-	struct in6_addr six = address->sa_family == AF_INET
-				      ? mapped(((const struct sockaddr_in *)address)->sin_addr)
-				      : ((const struct sockaddr_in6 *)address)->sin6_addr;
+	struct in6_addr six = address_as_six(address);
 
 	for (size_t i = 0; i < list->count; i++)
 		if (holds(&list->networks[i], &six))

@@ -69,13 +69,24 @@ static_assert(!offsetof(struct lwfs_config, service) && !offsetof(struct hadafs_
 		SETTING(service_config, read_ahead, setting_size, .fallback = "4M",                \
 			.most = 1024 * MIB)
 
+#define ADMISSION_SETTINGS                                                                         \
+	SETTING(service_config, allow, setting_allowed),                                           \
+		SETTING(service_config, connections_per_user, setting_unsigned, .least = 1,        \
+			.most = INT_MAX)
+
+#define OPEN_FILES_SETTING                                                                         \
+	SETTING(service_config, open_files_per_user, setting_unsigned, .least = 1, .most = INT_MAX)
+
 static const struct setting lwfs_settings[] = {
 	SETTING(service_config, servers, setting_hosts, .port = LWFS_DEFAULT_PORT),
 	SETTING(lwfs_config, export, setting_path),
+	SETTING(lwfs_config, read_only, setting_switch, .fallback = "no"),
 	SETTING(service_config, mount, setting_path),
 	SETTING(service_config, consistency, read_lwfs_consistency, .fallback = "close",
 		.words = lwfs_consistency_names),
 	TUNING_SETTINGS,
+	ADMISSION_SETTINGS,
+	OPEN_FILES_SETTING,
 };
 
 static const struct setting lwfsd_settings[] = {
@@ -93,6 +104,8 @@ static const struct setting hadafs_settings[] = {
 	SETTING(service_config, consistency, setting_choice, .fallback = "close",
 		.words = consistency_names),
 	TUNING_SETTINGS,
+	ADMISSION_SETTINGS,
+	OPEN_FILES_SETTING,
 	SETTING(hadafs_config, patience, setting_unsigned, .fallback = "30", .least = 1,
 		.most = 86400),
 	SETTING(hadafs_config, pass_descriptors, setting_switch, .fallback = "no"),
@@ -111,7 +124,10 @@ static const struct setting rofs_settings[] = {
 	SETTING(rofs_config, sources, setting_path),
 	SETTING(service_config, mount, setting_path),
 	SETTING(service_config, root_squash, setting_switch, .fallback = "yes"),
-	SETTING(rofs_config, allow, setting_networks),
+	ADMISSION_SETTINGS,
+	SETTING(rofs_config, builds, setting_unsigned, .fallback = "8", .least = 1, .most = 1024),
+	SETTING(rofs_config, images_per_user, setting_unsigned, .fallback = "256", .most = INT_MAX),
+	SETTING(rofs_config, space_per_user, setting_size, .fallback = "256G", .most = INT64_MAX),
 	SETTING(rofs_config, allow_initiators, setting_text),
 	SETTING(rofs_config, initiator, setting_choice, .fallback = "auto",
 		.words = initiator_names),

@@ -7,8 +7,8 @@
 #include <stdbool.h>
 #include <string.h>
 
+#include "core/setup/allowlist.h"
 #include "core/setup/hostlist.h"
-#include "core/setup/networks.h"
 #include "core/setup/path.h"
 #include "core/setup/size.h"
 #include "core/setup/text.h"
@@ -76,10 +76,11 @@ int setting_text(const struct setting *setting UNUSED, const struct setting_inpu
 	return *text ? 0 : problem_set(problem, -ENOMEM, "out of memory");
 }
 
-int setting_networks(const struct setting *setting UNUSED, const struct setting_input *input,
-		     void *field, struct problem *problem)
+int setting_allowed(const struct setting *setting, const struct setting_input *input, void *field,
+		    struct problem *problem)
 {
-	return networks_parse(input->text, field, problem);
+	return allowlist_check(input->text, problem)
+		       ?: setting_text(setting, input, field, problem);
 }
 
 int setting_switch(const struct setting *setting UNUSED, const struct setting_input *input,
@@ -204,7 +205,7 @@ int setting_host(const struct setting *setting UNUSED, const struct setting_inpu
 void setting_release(const struct setting *setting, void *field)
 {
 	if (setting->read == setting_path || setting->read == setting_name ||
-	    setting->read == setting_text)
+	    setting->read == setting_text || setting->read == setting_allowed)
 		free(*(char **)field);
 	else if (setting->read == setting_hosts)
 		hostlist_free(field);

@@ -30,7 +30,7 @@ struct setting {
 setting_reader setting_path;	 /* char *, made absolute */
 setting_reader setting_name;	 /* char *, a word of at most `most` bytes */
 setting_reader setting_text;	 /* char *, as it is */
-setting_reader setting_networks; /* struct networks */
+setting_reader setting_allowed;	 /* char *, which allowlist_load() can read */
 setting_reader setting_switch;	 /* bool */
 setting_reader setting_choice;	 /* an enum */
 setting_reader setting_unsigned; /* unsigned */

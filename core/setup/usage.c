@@ -15,7 +15,11 @@
 #define HABIT_GAP (10 * NS_PER_SECOND)
 
 struct holder {
-	enum { HOLDER_HOST, HOLDER_LOCAL_STRANGER, HOLDER_USER } kind;
+	enum {
+		HOLDER_HOST,
+		HOLDER_LOCAL_STRANGER,
+		HOLDER_USER
+	} kind;
 	uid_t uid;
 	struct in6_addr host;
 };
@@ -30,7 +34,13 @@ struct usage {
 	UT_hash_handle hh;
 };
 
-enum complaint { OF_HOST, OF_STRANGERS, OF_CONNECTIONS, OF_FILES, COMPLAINTS };
+enum complaint {
+	OF_HOST,
+	OF_STRANGERS,
+	OF_CONNECTIONS,
+	OF_FILES,
+	COMPLAINTS
+};
 
 struct limits {
 	atomic_uint files_per_user;
@@ -44,6 +54,14 @@ struct limits {
 	unsigned strangers;
 	struct usage *usages;
 };
+
+int limit_settings_load(const struct service_config *service, struct limit_settings *settings,
+			struct problem *problem)
+{
+	settings->connections_per_user = service->connections_per_user;
+	settings->open_files_per_user = service->open_files_per_user;
+	return allowlist_load(service->allow, &settings->allow, problem);
+}
 
 struct limits *limits_create(void)
 {
@@ -82,9 +100,10 @@ void limits_configure(struct limits *limits, const struct limit_settings *settin
 	allowlist_free(limits->allow);
 	limits->allow = settings->allow;
 	limits->connections_per_user =
-		settings->connections_per_user ?: min(descriptors / 2, (unsigned)CONNECTIONS_PER_USER);
-	limits->files_per_user =
-		settings->open_files_per_user ?: min(descriptors / 5, (unsigned)OPEN_FILES_PER_USER);
+		settings->connections_per_user
+			?: min(descriptors / 2, (unsigned)CONNECTIONS_PER_USER);
+	limits->files_per_user = settings->open_files_per_user
+					 ?: min(descriptors / 5, (unsigned)OPEN_FILES_PER_USER);
 	limits->strangers_per_host = min(descriptors / 4, (unsigned)STRANGERS_PER_HOST);
 	limits->strangers_in_all = descriptors / 2;
 }
@@ -160,7 +179,8 @@ int limits_check_host(struct limits *limits, const struct origin *origin)
 	if (is_listed(limits, origin))
 		return 0;
 	if (may_complain(limits, OF_HOST))
-		log_warning("refused %s, which is not in \"allow\"", label_of(holder_at(origin)).text);
+		log_warning("refused %s, which is not in \"allow\"",
+			    label_of(holder_at(origin)).text);
 	return -ENXIO;
 }
 
@@ -216,7 +236,8 @@ int limits_log_in(struct limits *limits, uid_t uid, struct usage **usage)
 
 	if (!users) {
 		if (may_complain(limits, OF_CONNECTIONS))
-			log_warning("refused user %u another connection; see connections_per_user", uid);
+			log_warning("refused user %u another connection; see connections_per_user",
+				    uid);
 		return -EUSERS;
 	}
 	usage_leave(*usage);
@@ -262,5 +283,6 @@ void usage_note_stall(struct usage *usage)
 
 bool usage_keeps_stalling(const struct usage *usage)
 {
-	return usage && usage->stalls >= HABIT_STALLS && clock_now() < usage->stalled_at + HABIT_GAP;
+	return usage && usage->stalls >= HABIT_STALLS &&
+	       clock_now() < usage->stalled_at + HABIT_GAP;
 }

@@ -6,8 +6,9 @@
 
 #include <stdatomic.h>
 
-#include "core/setup/allowlist.h"
 #include "core/link.h"
+#include "core/setup/allowlist.h"
+#include "core/setup/config.h"
 
 /* Connections that have not logged in, from one host or from one user of the server's own. */
 #define STRANGERS_PER_HOST 1024
@@ -28,6 +29,9 @@ struct limit_settings {
 	unsigned connections_per_user;
 	unsigned open_files_per_user;
 };
+
+int limit_settings_load(const struct service_config *service, struct limit_settings *settings,
+			struct problem *problem);
 
 /* Until it is configured, it refuses nothing. NULL if there is no memory. */
 struct limits *limits_create(void);

@@ -116,6 +116,25 @@ yes|no
 *root_squash* = yes|no
 	Whether root on a node acts as nobody. The default is yes.
 
+*allow* = _HOSTS_
+	Who may log in: hosts, as cn[0001-4096], and up to 64 addresses or networks, as
+	10.1.0.0/16 or fd00::7. A server looks the names up when it starts or reloads.
+	Programs on its own node may always use its Unix socket. The default is all.
+
+*read_only* = yes|no
+	With yes, every change to the export gives EROFS, and so does staging out. The
+	default is no.
+
+*connections_per_user* = _NUMBER_
+	A user's further connections to one server are refused, and the calls that
+	needed them give EUSERS. The default is 16,384, or half of the server's limit on
+	descriptors if that is less.
+
+*open_files_per_user* = _NUMBER_
+	A user's further opens on one server give EMFILE. Each process that has
+	byte-range locks on a file counts as one more. The default is 65,536, or a fifth
+	of the server's limit on descriptors if that is less.
+
 *threads* = _NUMBER_
 	The most requests that a server runs at once: 1 to 4,096. The default is 128.
 
@@ -171,7 +190,8 @@ What differs for server _N_, counted from 0 in *servers*.
 	which is several times faster. A hostile one could then fill the SSD. The default
 	is _no_.
 
-*root_squash*, *threads* and *read_ahead* are as in [lwfs].
+*root_squash*, *allow*, *connections_per_user*, *open_files_per_user*, *threads* and
+*read_ahead* are as in [lwfs].
 
 # [hadafsd-N]
 
@@ -199,9 +219,22 @@ What differs for server _N_, counted from 0 in *servers*.
 *mount* = _PATH_
 	The directory under which this node mounts images.
 
-*allow* = _ADDRESS_[/_BITS_], ...
-	Up to 64 addresses or networks that may connect, IPv4 or IPv6. Include the
-	servers' own. The default is all.
+*allow* = _HOSTS_
+	Who may connect, as in [lwfs]. Include the servers themselves.
+
+*connections_per_user* = _NUMBER_
+	As in [lwfs], for the *rofs* command.
+
+*builds* = _NUMBER_
+	How many builds a server runs at once, each with about 512 MiB of memory. A user
+	may have two of them. Others are refused. The default is 8.
+
+*images_per_user* = _NUMBER_
+	How many versions a user may keep. With 0, only administrators build. The
+	default is 256.
+
+*space_per_user* = _SIZE_
+	How large they may be together. The default is 256G.
 
 *allow_initiators* = _PATTERN_, ...
 	The iSCSI names that may log in, with wildcards as in the shell. The default is

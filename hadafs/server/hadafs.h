@@ -22,6 +22,7 @@ struct hadafs_settings {
 	unsigned threads;
 	const char *global; /* where files are staged to and from, or NULL */
 	bool global_squashes_root;
+	bool global_is_read_only;
 	bool pass_descriptors;
 };
 

@@ -62,6 +62,7 @@ static int describe(const struct server_role *role, struct hadafs_settings *sett
 		.threads = hadafs->service.threads,
 		.global = role->config.lwfs.export,
 		.global_squashes_root = role->config.lwfs.service.root_squash,
+		.global_is_read_only = role->config.lwfs.read_only,
 		.pass_descriptors = hadafs->pass_descriptors,
 	};
 	if (!settings->store)

@@ -114,7 +114,9 @@ static int connect_channel(struct channel *channel, struct waiter *waiter)
 	if (!error)
 		return 0;
 	channel_drop(channel);
-	if (error == -EINTR || error == -EACCES || out_of_time)
+	if (error == -ENXIO) /* this node is not admitted */
+		return -EACCES;
+	if (error == -EINTR || error == -EACCES || error == -EUSERS || out_of_time)
 		return error;
 	return is_refusal(error) && channel->client->settings->patient ? -EIO : -ENOTCONN;
 }

@@ -37,6 +37,16 @@ int explain_dial_failure(const struct host *host, int error, uint32_t version,
 				   "the clock of %s is over %d minutes ahead of this node's; "
 				   "synchronise them",
 				   label.text, TICKET_LIFETIME / 60);
+	case -ENXIO:
+		return problem_set(
+			problem, error,
+			"%s does not admit this node; add it to \"allow\" in that server's config",
+			label.text);
+	case -EUSERS:
+		return problem_set(problem, error,
+				   "%s has as many connections of this user as it allows; end "
+				   "some, or raise connections_per_user",
+				   label.text);
 	case -ENOKEY:
 		return problem_set(problem, error,
 				   "munged does not answer, on this node or on %s; start it",

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "core/setup/usage.h"
 #include "lwfs/protocol.h"
 
 struct call {
@@ -13,6 +14,9 @@ struct call {
 	const struct credential *credential; /* the opener's, if the request has a token */
 	bool is_local;			     /* the reply can carry the payload's descriptor */
 	bool is_administrator; /* the sender is the server's own user, squashed or not */
+
+	/* The sender's, against which a back end counts descriptors beside opens. May be NULL. */
+	struct usage *usage;
 
 	/* The back end's own objects. OPEN and CREATE set `open`; the loop makes the token. */
 	void *open;

@@ -103,7 +103,10 @@ static int on_login(struct server *server, struct connection *connection, const 
 	struct login login;
 	struct key secret;
 	uint8_t proof[PROOF_SIZE];
-	int error = authenticate(server, connection, frame, &login, &credential, &secret);
+	struct origin origin = origin_of_link(connection->link);
+	int error =
+		limits_check_host(server->limits, &origin)
+			?: authenticate(server, connection, frame, &login, &credential, &secret);
 
 	if (error)
 		return error;
@@ -113,8 +116,9 @@ static int on_login(struct server *server, struct connection *connection, const 
 	}
 	if (server->uid != 0 && credential.uid != server->uid)
 		return -EACCES;
-	error = channel_occupy(&server->sessions, &login, &credential, connection->link,
-			       &connection->channel);
+	error = limits_log_in(server->limits, credential.uid, &connection->usage)
+			?: channel_occupy(&server->sessions, &login, &credential, connection->link,
+					  &connection->channel);
 	if (error)
 		return error;
 	connection->login_deadline = 0;

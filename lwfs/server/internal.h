@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/counters.h"
+#include "core/setup/issuer.h"
 #include "lwfs/server/server.h"
 #include "lwfs/server/session.h"
 
@@ -19,6 +20,7 @@ struct watched {
 struct connection {
 	struct watched watched;
 	struct link *link;
+	struct usage *usage;
 	struct server_channel *channel; /* NULL before login */
 	bool greeted;
 	bool flushing;			 /* the link holds the remainder of a reply */
@@ -37,6 +39,7 @@ struct server_listener {
 struct server {
 	struct key key;
 	struct issuer issuer;
+	struct limits *limits;
 	char *export;
 	atomic_bool root_squash;
 	atomic_uint lease;

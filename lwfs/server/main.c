@@ -20,6 +20,11 @@ static int open_export(const struct server_role *role, struct backend **backend,
 	return 0;
 }
 
+static void configure(struct backend *backend, const struct config *config)
+{
+	posix_backend_set_read_only(backend, config->lwfs.read_only);
+}
+
 static int check_export(const struct server_role *role, struct problem *problem)
 {
 	struct backend *backend;
@@ -42,6 +47,7 @@ int main(int argc, char **argv)
 		.export = export_of,
 		.check = check_export,
 		.open = open_export,
+		.configure = configure,
 		.close = posix_backend_close,
 	};
 

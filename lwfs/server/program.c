@@ -12,6 +12,7 @@
 struct daemon {
 	const struct server_program *program;
 	struct server_role role;
+	struct config reloaded; /* for a server that starts anew; it has no path before a reload */
 	struct server_settings settings;
 	struct host listen;
 	struct address address;
@@ -29,6 +30,20 @@ static void apply(struct daemon *self, const struct config *config)
 	self->settings.threads = service->threads;
 	log_set_level(config->cluster.log_level);
 	spin_set_limit(config->cluster.spin_us * NS_PER_US);
+}
+
+/* What needs a server to apply to. */
+static int restrict_by(struct daemon *self, const struct config *config)
+{
+	struct limit_settings limits;
+	int error = limit_settings_load(self->program->service(config), &limits, &self->problem);
+
+	if (error)
+		return error;
+	server_limit(self->server, &limits);
+	if (self->program->configure)
+		self->program->configure(self->backend, config);
+	return 0;
 }
 
 /* What both a check and a start need. It leaves the back end alone. */
@@ -85,6 +100,9 @@ static int start(struct daemon *self)
 	error = server_start(&self->settings, self->backend, &self->server);
 	if (error)
 		return problem_set(&self->problem, error, "can't start: %s", strerror(-error));
+	error = restrict_by(self, self->reloaded.path ? &self->reloaded : &self->role.config);
+	if (error)
+		return error;
 	error = server_listen(self->server, &self->address);
 	if (error)
 		return problem_set(&self->problem, error,
@@ -111,8 +129,13 @@ static void reload(struct daemon *self)
 	}
 	apply(self, &fresh);
 	server_reconfigure(self->server, &self->settings);
-	config_free(&fresh);
-	log_info("reloaded root_squash, lease, log_level and spin_us; other keys need a restart");
+	config_free(&self->reloaded);
+	self->reloaded = fresh;
+	if (restrict_by(self, &fresh))
+		log_error("%s; the rules of access stay as they were", self->problem.text);
+	else
+		log_info("reloaded root_squash, allow, read_only, the limits per user, lease, "
+			 "log_level and spin_us; other keys need a restart");
 }
 
 static void stop(struct daemon *self)
@@ -191,6 +214,7 @@ int server_program_run(const struct server_program *program, int argc, char **ar
 
 	int error = prepare(&self) ?: self.role.check_only ? check(&self) : serve(&self);
 
+	config_free(&self.reloaded);
 	config_free(&self.role.config);
 	return error ? command_fail(&self.problem) : command_finish(EXIT_SUCCESS);
 }

@@ -27,6 +27,9 @@ struct server_program {
 	/* If set, comes before the server loop stops, to end the waits of requests under way. */
 	void (*interrupt)(struct backend *backend);
 	void (*close)(struct backend *backend);
+
+	/* Follows open(), and each reload. May be NULL. */
+	void (*configure)(struct backend *backend, const struct config *config);
 };
 
 /* The whole of main(). */

@@ -6,6 +6,9 @@
 /* A client that stops in the middle of a frame loses its connection, and can make another. */
 #define STALL_LIMIT (30 * NS_PER_SECOND)
 
+/* The same when no other worker is free, for a user whose clients keep doing so. */
+#define HABITUAL_STALL_LIMIT (10 * NS_PER_MS)
+
 struct exchange {
 	struct server *server;
 	struct link *link;
@@ -18,15 +21,24 @@ struct exchange {
 	int link_error;
 };
 
-static bool server_is_stopping(struct waiter *waiter)
+/* It is asked once the wait has lasted WAIT_PATIENCE. */
+static bool worker_is_wanted(struct waiter *waiter)
 {
-	return container_of(waiter, struct exchange, waiter)->server->stopping;
+	struct exchange *exchange = container_of(waiter, struct exchange, waiter);
+
+	if (exchange->server->idle_workers)
+		return exchange->server->stopping;
+	usage_note_stall(exchange->call.usage);
+	return true;
 }
 
 static struct waiter *fresh_waiter(struct exchange *exchange)
 {
-	exchange->waiter = waiter_for(STALL_LIMIT);
-	exchange->waiter.interrupted = server_is_stopping;
+	bool is_hurried =
+		usage_keeps_stalling(exchange->call.usage) && !exchange->server->idle_workers;
+
+	exchange->waiter = waiter_for(is_hurried ? HABITUAL_STALL_LIMIT : STALL_LIMIT);
+	exchange->waiter.interrupted = worker_is_wanted;
 	return &exchange->waiter;
 }
 
@@ -154,12 +166,18 @@ static int run_with_data(struct exchange *exchange)
 
 static int run_open(struct exchange *exchange)
 {
-	int error = exchange->request.op == OP_START ? run_with_data(exchange) : run(exchange);
+	struct usage *usage = exchange->call.usage;
+	int error = usage_take_file(usage);
 
 	if (error)
 		return error;
-	exchange->reply.token =
-		open_register(&exchange->server->sessions, exchange->session, exchange->call.open);
+	error = exchange->request.op == OP_START ? run_with_data(exchange) : run(exchange);
+	if (error) {
+		usage_give_file(usage);
+		return error;
+	}
+	exchange->reply.token = open_register(&exchange->server->sessions, exchange->session,
+					      exchange->call.open, usage);
 	return exchange->reply.token ? 0 : -ENOMEM;
 }
 
@@ -256,6 +274,7 @@ static int answer(struct worker *worker, struct connection *connection, const st
 			 .reply = &exchange.reply,
 			 .credential = rights_of(worker->server, channel->session),
 			 .is_local = connection->link->is_local,
+			 .usage = connection->usage,
 			 .is_administrator =
 				 server_is_administrator(worker->server, channel->session),
 			 .payload = &worker->payload},

@@ -34,6 +34,7 @@ static void server_free(struct server *server)
 		close(server->listeners[i].listener.fd);
 	close_at_exit(&server->epoll);
 	close_at_exit(&server->stop_event);
+	limits_free(server->limits);
 	free(server->export);
 	free(server);
 }
@@ -53,6 +54,7 @@ int server_start(const struct server_settings *settings, struct backend *backend
 					 .has_munge = settings->has_munge,
 					 .munge_socket = settings->munge_socket};
 	server->export = strdup(settings->export);
+	server->limits = limits_create();
 	server->uid = geteuid();
 	server->backend = backend;
 	server->worker_limit = settings->threads;
@@ -66,7 +68,7 @@ int server_start(const struct server_settings *settings, struct backend *backend
 
 	/* Not one-shot: every worker must see it. */
 	struct epoll_event stop = {.events = EPOLLIN, .data.ptr = &server->stop};
-	bool ready = server->export &&
+	bool ready = server->export && server->limits &&
 		     epoll_ctl(server->epoll, EPOLL_CTL_ADD, server->stop_event, &stop) == 0;
 
 	error = ready ? worker_spawn(server) : -errno;
@@ -81,6 +83,11 @@ void server_reconfigure(struct server *server, const struct server_settings *set
 {
 	server->root_squash = settings->root_squash && server->uid == 0;
 	server->lease = settings->lease;
+}
+
+void server_limit(struct server *server, const struct limit_settings *limits)
+{
+	limits_configure(server->limits, limits);
 }
 
 int server_listen(struct server *server, const struct address *address)
@@ -101,8 +108,10 @@ int server_listen(struct server *server, const struct address *address)
 void server_adopt(struct server *server, struct link *link)
 {
 	struct connection *connection = calloc(1, sizeof(*connection));
+	struct origin origin = origin_of_link(link);
 
-	if (!connection) {
+	if (!connection || limits_enter(server->limits, &origin, &connection->usage)) {
+		free(connection);
 		link->ops->close(link);
 		return;
 	}
@@ -120,6 +129,7 @@ void server_adopt(struct server *server, struct link *link)
 
 void connection_close(struct server *server, struct connection *connection)
 {
+	usage_leave(connection->usage);
 	if (connection->channel)
 		channel_vacate(&server->sessions, connection->channel);
 	{
@@ -149,6 +159,7 @@ static void sever_late_logins(struct server *server)
 void server_tidy(struct server *server)
 {
 	sever_late_logins(server);
+	limits_tidy(server->limits);
 	sessions_expire(&server->sessions, server->lease * NS_PER_SECOND);
 	if (server->backend->tidy)
 		server->backend->tidy(server->backend);

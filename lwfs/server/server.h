@@ -1,7 +1,8 @@
 /* The server loop: connections, logins, sessions and open tokens, in front of a back end. */
 #pragma once
 
-#include "core/setup/issuer.h"
+#include "core/key.h"
+#include "core/setup/usage.h"
 #include "lwfs/server/backend.h"
 
 struct server_settings {
@@ -22,6 +23,9 @@ int server_start(const struct server_settings *settings, struct backend *backend
 
 /* Takes a new `root_squash` and `lease`, for sessions old and new. */
 void server_reconfigure(struct server *server, const struct server_settings *settings);
+
+/* Until this is called, it has no limits and admits every host. */
+void server_limit(struct server *server, const struct limit_settings *limits);
 
 int server_listen(struct server *server, const struct address *address);
 

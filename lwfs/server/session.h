@@ -43,6 +43,7 @@ struct server_open {
 	uint64_t token;
 	void *file; /* the back end's */
 	struct session *session;
+	struct usage *usage;
 	unsigned references;
 	struct server_open *prev, *next;
 	UT_hash_handle hh;
@@ -80,8 +81,12 @@ int channel_occupy(struct sessions *sessions, const struct login *login,
 		   struct server_channel **channel);
 void channel_vacate(struct sessions *sessions, struct server_channel *channel);
 
-/* Returns a new token for `file`. With no memory it closes the file and returns 0. */
-uint64_t open_register(struct sessions *sessions, struct session *session, void *file);
+/*
+ * Returns a new token for `file`, which `usage` has counted. With no memory it closes the file and
+ * returns 0.
+ */
+uint64_t open_register(struct sessions *sessions, struct session *session, void *file,
+		       struct usage *usage);
 
 /* Returns NULL, or an open to hand back with open_put(). */
 struct server_open *open_get(struct sessions *sessions, uint64_t token);

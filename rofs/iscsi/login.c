@@ -8,7 +8,7 @@
 #include "rofs/iscsi/chap.h"
 #include "rofs/iscsi/session.h"
 
-#define LOGIN_PATIENCE (30 * NS_PER_SECOND)
+#define LOGIN_PATIENCE (10 * NS_PER_SECOND)
 #define LOGIN_TRANSIT 0x80
 
 enum stage {

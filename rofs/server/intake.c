@@ -6,12 +6,15 @@
 
 #include "core/setup/log.h"
 #include "core/setup/setting.h"
+#include "rofs/server/allowance.h"
 #include "rofs/server/bytes.h"
 #include "rofs/server/extents.h"
 #include "rofs/server/pack.h"
 #include "rofs/server/peers.h"
+#include "rofs/server/source.h"
 
 #define NOBODY 65534
+#define TRACE_PATIENCE (30 * NS_PER_SECOND)
 
 static int describe(struct visit *visit, struct image *image)
 {
@@ -52,13 +55,16 @@ struct build {
 	struct policy policy;
 	struct credential as;
 	char asked[PATH_MAX];
-	char top[PATH_MAX];
+	struct berth berth;
+	uint64_t room;
 	struct tree tree;
 	struct image image;
 };
 
 static void build_end(struct build *build)
 {
+	berth_leave(&build->berth);
+	close_at_exit(&build->tree.directory);
 	order_free(&build->tree.order);
 	if (build->tree.priorities)
 		fclose(build->tree.priorities);
@@ -69,9 +75,13 @@ static int read_request(struct visit *visit, struct build *build)
 {
 	AUTO_FREE char *trace = NULL;
 	struct problem cause;
+	struct channel roomy = {visit->channel.link, TRACE_PATIENCE, ORDER_MAX_SIZE};
 	size_t size;
+	int error = berth_take(visit, &build->berth);
 
-	if (channel_receive_bytes(&visit->channel, &trace, &size) || size > ORDER_MAX_SIZE ||
+	if (error)
+		return channel_skip_bytes(&roomy) ?: error;
+	if (channel_receive_bytes(&roomy, &trace, &size) ||
 	    json_get_hex(visit->request, "directory", build->asked, PATH_MAX - 1) < 0)
 		return visit_malformed(visit);
 	if (order_parse(trace, size, &build->tree.order, &cause))
@@ -98,29 +108,18 @@ static int choose_rights(struct visit *visit, struct build *build)
 
 static int find_top(struct visit *visit, struct build *build)
 {
-	long index = visit->server->role->index;
-	const char *named = build->policy.sources.text;
-	char sources[PATH_MAX];
-
-	if (!*named || !realpath(named, sources))
-		return problem_set(&visit->problem, -ENOENT,
-				   "rofsd-%ld has no directory to build from; check [rofs] sources",
-				   index);
-	if (!realpath(path_format("%s/", build->asked).text, build->top))
-		return problem_set(
-			&visit->problem, -errno,
-			"rofsd-%ld cannot use %s: %m; name a directory on the global file "
-			"system",
-			index, build->asked);
-	if (!path_is_within(build->top, sources))
-		return problem_set(&visit->problem, -EACCES,
-				   "%s is not under %s, which images are built from; copy it there",
-				   build->asked, named);
-	build->tree.top = build->top;
-	return 0;
+	return source_find(visit, build->policy.sources.text, build->asked, &build->tree);
 }
 
-static int survey_as_user(struct visit *visit, struct build *build)
+static int survey(struct visit *visit, struct build *build)
+{
+	int error = tree_survey(visit, &build->tree, &build->image);
+
+	return !error && fflush(build->tree.priorities) ? -ENOMEM : error;
+}
+
+static int as_user(struct visit *visit, struct build *build,
+		   int (*step)(struct visit *visit, struct build *build))
 {
 	bool is_root = visit->server->self.uid == 0;
 	int error = is_root ? credential_assume(&build->as) : 0;
@@ -128,10 +127,10 @@ static int survey_as_user(struct visit *visit, struct build *build)
 	if (error)
 		problem_set(&visit->problem, 0, "rofsd cannot act as user %u: %s", build->as.uid,
 			    strerror(-error));
-	error = error ?: find_top(visit, build) ?: tree_survey(visit, &build->tree, &build->image);
+	error = error ?: step(visit, build);
 	if (is_root && credential_assume(&visit->server->self))
 		abort();
-	return error ?: fflush(build->tree.priorities) ? -ENOMEM : 0;
+	return error;
 }
 
 static int comment(struct visit *visit, const struct tree *tree)
@@ -169,19 +168,26 @@ int on_build(struct visit *visit)
 {
 	__attribute__((cleanup(build_end))) struct build build = {
 		.policy = server_policy(visit->server),
+		.tree.directory = -1,
 	};
 	AUTO_DRAFT struct draft draft = {.file = -1};
 	int error = read_request(visit, &build);
 
 	error = error ?: describe(visit, &build.image);
 	error = error ?: choose_rights(visit, &build);
-	error = error ?: survey_as_user(visit, &build);
+	error = error ?: allowance_left(visit, &build.room);
+	error = error ?: as_user(visit, &build, find_top);
+	error = error ?: source_confine(visit, build.policy.sources.text, &build.tree);
+	error = error ?: as_user(visit, &build, survey);
 	error = error ?: comment(visit, &build.tree);
 	error = error ?: draft_start(visit->server->store, &draft, &visit->problem);
-	error = error ?: pack(visit, &build.tree, &build.as, &draft);
+	error = error ?: pack(visit, &build.tree, &build.as, build.room, &draft);
 	error = error ?: measure(visit, &draft, &build.image);
+	error = error ?: allowance_left(visit, &build.room); /* another build may have ended */
 	if (error)
 		return error;
+	if ((uint64_t)build.image.size > build.room)
+		return allowance_exceeded(visit);
 	extents_find(draft.path.text, build.tree.order, &build.image);
 	return release(visit, &build.image, &draft);
 }

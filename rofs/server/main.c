@@ -31,9 +31,11 @@ static int apply(struct daemon *self, const struct config *config)
 {
 	const struct rofs_config *rofs = &config->rofs;
 	struct policy policy = {
-		.allow = rofs->allow,
 		.sources = path_format("%s", rofs->sources ?: config->lwfs.export ?: ""),
 		.root_squash = rofs->service.root_squash,
+		.builds = rofs->builds,
+		.images_per_user = rofs->images_per_user,
+		.space_per_user = rofs->space_per_user,
 	};
 	size_t room = sizeof(policy.allow_initiators);
 
@@ -48,6 +50,16 @@ static int apply(struct daemon *self, const struct config *config)
 	LOCKED(&self->server.lock);
 	self->server.policy = policy;
 	return 0;
+}
+
+static int restrict_by(struct daemon *self, const struct config *config)
+{
+	struct limit_settings limits;
+	int error = limit_settings_load(rofs_service(config), &limits, &self->problem);
+
+	if (!error)
+		limits_configure(self->server.limits, &limits);
+	return error;
 }
 
 static int prepare(struct daemon *self)
@@ -109,6 +121,11 @@ static int start(struct daemon *self)
 
 	if (error)
 		return error;
+	server->limits = limits_create();
+	if (!server->limits)
+		return problem_set(&self->problem, -ENOMEM, "out of memory");
+	if (restrict_by(self, &self->role.config))
+		return -EINVAL;
 	error = listen_at(&self->address, &self->watches[NETWORK]);
 	if (error)
 		return problem_set(&self->problem, error,
@@ -131,22 +148,26 @@ static void reload(struct daemon *self)
 
 	if (role_open_log(&self->role, &self->problem) ||
 	    config_load(self->role.config.path, false, &fresh, &self->problem) ||
-	    apply(self, &fresh))
+	    apply(self, &fresh) || restrict_by(self, &fresh))
 		log_error("%s; the settings stay as they were", self->problem.text);
 	else
-		log_info("reloaded allow, allow_initiators, sources, root_squash and log_level; "
-			 "other "
-			 "keys need a restart");
+		log_info("reloaded allow, allow_initiators, sources, root_squash, the limits and "
+			 "log_level; other keys need a restart");
 	config_free(&fresh);
 }
 
 static void serve_until_stopped(struct daemon *self)
 {
 	struct signalfd_siginfo got;
+	uint64_t tidied_at = 0;
 
 	for (;;) {
 		if (poll(self->watches, WATCHES, -1) <= 0)
 			continue;
+		if (clock_now() > tidied_at + NS_PER_SECOND) {
+			limits_tidy(self->server.limits);
+			tidied_at = clock_now();
+		}
 		for (int i = NETWORK; i < WATCHES; i++)
 			if (self->watches[i].revents)
 				server_accept(&self->server, self->watches[i].fd);
@@ -191,6 +212,7 @@ static int serve(struct daemon *self)
 		_exit(EXIT_SUCCESS); /* the store is safe against an end at any moment */
 	if (self->server.store)
 		store_close(self->server.store);
+	limits_free(self->server.limits);
 	return error;
 }
 

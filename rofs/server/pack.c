@@ -10,11 +10,13 @@
 #include <poll.h>
 #include <signal.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "core/setup/size.h"
+#include "rofs/server/allowance.h"
 
 #define NOBODY 65534
 #define EXIT_NO_RIGHTS 126
@@ -27,6 +29,7 @@ enum {
 	COMPLAINTS,
 	IMAGE,
 	PRIORITIES,
+	SOURCE,
 	DESCRIPTORS
 };
 
@@ -40,7 +43,7 @@ static bool become(const struct credential *as)
 	       !syscall(SYS_setresuid, real, as->uid, as->uid);
 }
 
-static _Noreturn void run_child(const struct tree *tree, const struct credential *as,
+static _Noreturn void run_child(const struct tree *tree, const struct credential *as, uint64_t room,
 				int descriptors[DESCRIPTORS])
 {
 	const char *argv[20] = {"mksquashfs",
@@ -76,7 +79,9 @@ static _Noreturn void run_child(const struct tree *tree, const struct credential
 	sigemptyset(&none);
 	sigprocmask(SIG_SETMASK, &none, NULL);
 	signal(SIGPIPE, SIG_DFL); /* it ends when we do */
-	if ((geteuid() == 0 && !become(as)) || chdir(tree->top))
+	if (room != UINT64_MAX)
+		setrlimit(RLIMIT_FSIZE, &(struct rlimit){room, room});
+	if ((geteuid() == 0 && !become(as)) || fchdir(SOURCE))
 		_exit(EXIT_NO_RIGHTS);
 	execvpe(argv[0], (char **)argv, (char *[]){"LC_ALL=C", NULL});
 	_exit(EXIT_NO_PROGRAM);
@@ -126,7 +131,7 @@ static int explain(struct visit *visit, const struct tree *tree, int status, int
 					       : words + strspn(words, " "));
 }
 
-int pack(struct visit *visit, const struct tree *tree, const struct credential *as,
+int pack(struct visit *visit, const struct tree *tree, const struct credential *as, uint64_t room,
 	 const struct draft *draft)
 {
 	AUTO_CLOSE int nothing = open("/dev/null", O_RDONLY | O_CLOEXEC);
@@ -140,9 +145,9 @@ int pack(struct visit *visit, const struct tree *tree, const struct credential *
 	pid_t child = _Fork();
 
 	if (child == 0)
-		run_child(tree, as,
+		run_child(tree, as, room,
 			  (int[]){nothing, ends[1], complaints, draft->file,
-				  fileno(tree->priorities)});
+				  fileno(tree->priorities), tree->directory});
 	int error =
 		child < 0 ? problem_set(&visit->problem, -errno, "cannot start mksquashfs: %m") : 0;
 
@@ -153,5 +158,7 @@ int pack(struct visit *visit, const struct tree *tree, const struct credential *
 	if (error)
 		kill(child, SIGKILL);
 	waitpid(child, &status, 0);
+	if (!error && status && (uint64_t)lseek(draft->file, 0, SEEK_END) >= room)
+		return allowance_exceeded(visit);
 	return error || !status ? error : explain(visit, tree, status, complaints);
 }

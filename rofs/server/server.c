@@ -8,11 +8,12 @@
 #include "core/setup/log.h"
 
 #define STACK_SIZE (1 * MIB)
-#define FIRST_BYTE_PATIENCE (30 * NS_PER_SECOND)
+#define FIRST_BYTE_PATIENCE (10 * NS_PER_SECOND)
 #define STOP_PATIENCE (2 * NS_PER_SECOND)
 
 struct connection {
 	int socket;
+	struct usage *usage; /* its host's, unless a user logs in: iSCSI knows no users */
 	struct connection *prev, *next;
 };
 
@@ -77,6 +78,7 @@ static void forget(struct server *server, struct connection *connection)
 	LOCKED(&server->lock);
 	DL_DELETE(server->connections, connection);
 	server->connection_count--;
+	usage_leave(connection->usage);
 	close(connection->socket);
 	free(connection);
 }
@@ -90,23 +92,29 @@ static void serve(struct server *server, void *context)
 
 	if (!wait_for_fd(socket, POLLIN, &waiter) && recv(socket, &first, 1, MSG_PEEK) == 1) {
 		if (first == CONTROL_FIRST_BYTE)
-			serve_control(server, fcntl(socket, F_DUPFD_CLOEXEC, 0));
+			serve_control(server, fcntl(socket, F_DUPFD_CLOEXEC, 0),
+				      &connection->usage);
 		else
 			serve_initiator(server, socket);
 	}
 	forget(server, connection);
 }
 
-static struct connection *admit(struct server *server, int socket, const struct sockaddr *from)
+static struct connection *admit(struct server *server, int socket, struct origin *origin)
 {
-	LOCKED(&server->lock);
-	bool is_allowed = from->sa_family == AF_UNIX || networks_allow(&server->policy.allow, from);
-	struct connection *connection = is_allowed ? malloc(sizeof(*connection)) : NULL;
+	struct connection *connection = malloc(sizeof(*connection));
+	struct credential peer;
 
-	if (!connection) {
+	if (origin->address.ss_family == AF_UNIX && credential_of_peer(socket, &peer) == 0)
+		origin->uid = peer.uid;
+	if (!connection || limits_check_host(server->limits, origin) ||
+	    limits_enter(server->limits, origin, &connection->usage)) {
+		free(connection);
 		close(socket);
 		return NULL;
 	}
+
+	LOCKED(&server->lock);
 	connection->socket = socket;
 	DL_APPEND(server->connections, connection);
 	server->connection_count++;
@@ -115,16 +123,15 @@ static struct connection *admit(struct server *server, int socket, const struct 
 
 void server_accept(struct server *server, int listener)
 {
-	struct sockaddr_storage from = {0};
-	socklen_t size = sizeof(from);
-	int socket = accept4(listener, (struct sockaddr *)&from, &size, SOCK_CLOEXEC);
+	struct origin from = {0};
+	socklen_t size = sizeof(from.address);
+	int socket = accept4(listener, (struct sockaddr *)&from.address, &size, SOCK_CLOEXEC);
 
 	if (socket < 0 && (errno == EMFILE || errno == ENFILE)) {
 		log_warning("cannot take another connection: %m; raise the limit on open files");
 		clock_sleep(NS_PER_SECOND);
 	}
-	struct connection *connection =
-		socket < 0 ? NULL : admit(server, socket, (struct sockaddr *)&from);
+	struct connection *connection = socket < 0 ? NULL : admit(server, socket, &from);
 
 	if (connection && server_spawn(server, serve, connection))
 		forget(server, connection);

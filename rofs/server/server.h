@@ -8,15 +8,18 @@
 
 #include "core/counters.h"
 #include "core/setup/role.h"
+#include "core/setup/usage.h"
 #include "rofs/client.h"
 #include "rofs/server/store.h"
 
 /* What a reload can change. */
 struct policy {
-	struct networks allow;
 	char allow_initiators[1024]; /* empty for all */
 	struct path sources;	     /* empty if there is nothing to build from */
 	bool root_squash;
+	unsigned builds;
+	unsigned images_per_user;
+	uint64_t space_per_user;
 };
 
 struct connection;
@@ -24,6 +27,7 @@ struct connection;
 struct server {
 	const struct server_role *role;
 	struct store *store;
+	struct limits *limits;
 	struct credential self;
 	struct counters counters;
 	atomic_uint sessions;
@@ -32,6 +36,7 @@ struct server {
 	pthread_mutex_t lock; /* of all below */
 	pthread_cond_t changed;
 	struct policy policy;
+	struct berth *berths;
 	struct connection *connections;
 	unsigned connection_count;
 	unsigned threads;
@@ -61,7 +66,7 @@ bool server_stop(struct server *server);
 
 /* These serve one connection to its end. The second takes over `socket`. */
 void serve_initiator(struct server *server, int socket);
-void serve_control(struct server *server, int socket);
+void serve_control(struct server *server, int socket, struct usage **usage);
 
 /* The CHAP user and secret that let `who` read an image that is for them. */
 void grant_access(const struct server *server, const struct credential *who, struct access *access);

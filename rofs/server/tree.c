@@ -22,11 +22,10 @@ static int by_name(const FTSENT **a, const FTSENT **b)
 	return strcmp((*a)->fts_name, (*b)->fts_name);
 }
 
-static const char *relative_path(const struct tree *tree, const FTSENT *entry)
+/* The walk starts at "/proc/self/fd/N/.". */
+static const char *relative_path(const FTSENT *entry)
 {
-	const char *rest = entry->fts_path + strlen(tree->top);
-
-	return entry->fts_level ? rest + (*rest == '/') : ".";
+	return entry->fts_level ? strstr(entry->fts_path, "/./") + strlen("/./") : ".";
 }
 
 static void note(struct closed_files *files, const char *path)
@@ -39,7 +38,7 @@ static void note(struct closed_files *files, const char *path)
 static void note_rights(struct tree *tree, FTSENT *entry, struct image *image)
 {
 	const struct stat *status = entry->fts_statp;
-	const char *path = relative_path(tree, entry);
+	const char *path = relative_path(entry);
 	bool has_acl = lgetxattr(entry->fts_accpath, "system.posix_acl_access", NULL, 0) > 0;
 	mode_t right = S_ISDIR(status->st_mode) ? S_IXOTH : S_IROTH;
 
@@ -96,19 +95,21 @@ static int visit_entry(struct visit *visit, struct tree *tree, FTSENT *entry, st
 		return 0;
 	if (entry->fts_info == FTS_DNR || entry->fts_info == FTS_ERR || entry->fts_info == FTS_NS)
 		return problem_set(&visit->problem, -entry->fts_errno,
-				   "cannot read %s: %s; an image holds only what you can read",
-				   entry->fts_path, strerror(entry->fts_errno));
+				   "cannot read %s%s%s: %s; an image holds only what you can read",
+				   tree->top, entry->fts_level ? "/" : "",
+				   entry->fts_level ? relative_path(entry) : "",
+				   strerror(entry->fts_errno));
 	if (entry->fts_info == FTS_D || entry->fts_info == FTS_F)
 		note_rights(tree, entry, image);
 	if (entry->fts_info == FTS_F && tree->order)
-		rank(tree, relative_path(tree, entry));
+		rank(tree, relative_path(entry));
 	return visit_progress(visit, "listing: %" PRIu64 " files", ++tree->entries);
 }
 
 int tree_survey(struct visit *visit, struct tree *tree, struct image *image)
 {
-	FTS *walk =
-		fts_open((char *[]){(char *)tree->top, NULL}, FTS_PHYSICAL | FTS_NOCHDIR, by_name);
+	struct path start = path_format("/proc/self/fd/%d/.", tree->directory);
+	FTS *walk = fts_open((char *[]){start.text, NULL}, FTS_PHYSICAL | FTS_NOCHDIR, by_name);
 	int error = walk ? 0 : -ENOMEM;
 
 	for (FTSENT *entry; !error && (entry = fts_read(walk));)

@@ -5,7 +5,8 @@
 #include "rofs/server/visit.h"
 
 struct tree {
-	const char *top; /* absolute, with no symbolic link */
+	int directory;
+	char top[PATH_MAX]; /* where that was found, for messages */
 	struct order *order;
 	bool is_quick;	  /* to be packed by plain LZ4 */
 	FILE *priorities; /* gets a sort file for mksquashfs, if there is an order */

@@ -12,8 +12,8 @@
 #include "core/stream.h"
 
 #define NEWS_PERIOD (200 * NS_PER_MS)
-#define STRANGER_PATIENCE (30 * NS_PER_SECOND)
-#define STRANGER_MESSAGE_MAX (64 * KIB)
+#define STRANGER_PATIENCE (10 * NS_PER_SECOND)
+#define REQUEST_MAX (64 * KIB)
 
 bool visit_is_administrator(const struct visit *visit)
 {
@@ -118,8 +118,13 @@ static int on_login(struct visit *visit)
 			"the clock of rofsd-%ld is over %d minutes ahead of this node's; "
 			"synchronise them",
 			visit->server->role->index, TICKET_LIFETIME / 60);
+	if (!is_peer && limits_log_in(visit->server->limits, visit->who.uid, visit->usage))
+		return problem_set(&visit->problem, -EUSERS,
+				   "rofsd-%ld has as many connections of yours as [rofs] "
+				   "connections_per_user allows; try later",
+				   role->index);
 	visit->standing = is_peer ? STANDING_PEER : STANDING_USER;
-	visit->channel.most = CHANNEL_MESSAGE_MAX;
+	visit->channel.most = is_peer ? CHANNEL_MESSAGE_MAX : REQUEST_MAX;
 	visit->channel.patience = 0;
 	ticket_prove(&secret, PROVER_SERVER, visit->challenge, nonce, sizeof(nonce), proof);
 	json_object_set_new(visit->reply, "proof", json_hex(proof, sizeof(proof)));
@@ -245,11 +250,12 @@ static int answer(struct visit *visit, handler *handle, bool *is_broken)
 	return error;
 }
 
-void serve_control(struct server *server, int socket)
+void serve_control(struct server *server, int socket, struct usage **usage)
 {
 	struct visit visit = {
 		.server = server,
-		.channel = {.patience = STRANGER_PATIENCE, .most = STRANGER_MESSAGE_MAX},
+		.usage = usage,
+		.channel = {.patience = STRANGER_PATIENCE, .most = REQUEST_MAX},
 	};
 	bool is_broken;
 

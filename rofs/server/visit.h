@@ -12,6 +12,7 @@ enum standing {
 struct visit {
 	struct server *server;
 	struct channel channel;
+	struct usage **usage; /* the connection's */
 	uint8_t challenge[CHALLENGE_SIZE];
 	enum standing standing;
 	struct credential who; /* of a user */

@@ -23,6 +23,7 @@ static int open_global(struct side *side)
 	if (!settings->global || become_server(side->mover) ||
 	    posix_backend_open(settings->global, &settings->key, DESCRIPTORS, &side->backend))
 		return -ENO_GLOBAL;
+	posix_backend_set_read_only(side->backend, settings->global_is_read_only);
 	return side->backend->start_thread(side->backend);
 }
 

@@ -10,6 +10,7 @@ struct posix_backend {
 	struct backend backend;
 	struct files files;
 	bool changes_identity;
+	atomic_bool is_read_only;
 };
 
 static int (*const operations[OP_LIMIT])(struct task *task) = {
@@ -87,6 +88,45 @@ static int attempt(struct files *files, struct call *call)
 	});
 }
 
+/* What is not named here is taken for a change. */
+static bool only_looks(const struct request *request)
+{
+	switch (request->op) {
+	case OP_OPEN:
+		return !(request->flags & (OPEN_WRITE | OPEN_APPEND | OPEN_TRUNCATE));
+	case OP_LOOKUP:
+	case OP_GETATTR:
+	case OP_READLINK:
+	case OP_STATFS:
+	case OP_GETXATTR:
+	case OP_LISTXATTR:
+	case OP_READ:
+	case OP_FLUSH:
+	case OP_FSYNC:
+	case OP_READDIR:
+	case OP_FSTAT:
+	case OP_SEEK:
+	case OP_LOCK:
+	case OP_TEST_LOCK:
+	case OP_FLOCK:
+		return true;
+	default:
+		return !operations[request->op];
+	}
+}
+
+/* Programs such as `mkdir -p` count on EEXIST coming first. */
+static int refuse_change(struct files *files, const struct request *request)
+{
+	AUTO_PUT struct file *directory = NULL;
+	struct attr attr;
+
+	if (request->op == OP_MAKE && !files_resolve(files, &request->file, &directory) &&
+	    !look_up(files, directory->fd, request->name, &attr, NULL))
+		return -EEXIST;
+	return -EROFS;
+}
+
 static int run(struct backend *backend, struct call *call)
 {
 	struct posix_backend *posix = posix_of(backend);
@@ -94,6 +134,8 @@ static int run(struct backend *backend, struct call *call)
 
 	if (error)
 		return error;
+	if (posix->is_read_only && !only_looks(call->request))
+		return refuse_change(&posix->files, call->request);
 	error = attempt(&posix->files, call);
 
 	/* What ran out may be held by nothing but our own idle descriptors. */
@@ -139,6 +181,11 @@ int posix_backend_open(const char *path, const struct key *cluster_key, size_t f
 	posix->changes_identity = geteuid() == 0;
 	*backend = &posix->backend;
 	return 0;
+}
+
+void posix_backend_set_read_only(struct backend *backend, bool is_read_only)
+{
+	posix_of(backend)->is_read_only = is_read_only;
 }
 
 void posix_backend_close(struct backend *backend)

@@ -12,6 +12,7 @@ struct lock_holder {
 	int fd;
 	const struct posix_open *open; /* its first lock came through this, and it ends with it */
 	bool borrowed;		       /* `fd` shares that open's description */
+	struct usage *usage;
 	struct lock_holder *next;
 };
 
@@ -34,6 +35,7 @@ static void drop_holder(struct lock_holder **place)
 
 	fcntl(holder->fd, F_OFD_SETLK, &(struct flock){.l_type = F_UNLCK});
 	close(holder->fd);
+	usage_give_file(holder->usage);
 	*place = holder->next;
 	free(holder);
 }
@@ -57,8 +59,12 @@ static bool is_lent(const struct posix_open *open)
 }
 
 /* An owner may lock through several opens, some only for reading, so this asks for both rights. */
-static struct lock_holder *new_holder(const struct posix_open *through, uint64_t owner)
+static struct lock_holder *new_holder(const struct posix_open *through, uint64_t owner,
+				      struct usage *usage)
 {
+	if (usage_take_file(usage))
+		return NULL;
+
 	struct fd_path path = fd_path(through->fd);
 	int fd = open(path.text, O_RDWR | O_CLOEXEC);
 
@@ -74,9 +80,10 @@ static struct lock_holder *new_holder(const struct posix_open *through, uint64_t
 
 	if (!holder) {
 		close_at_exit(&fd);
+		usage_give_file(usage);
 		return NULL;
 	}
-	*holder = (struct lock_holder){owner, fd, through, borrowed, NULL};
+	*holder = (struct lock_holder){owner, fd, through, borrowed, usage, NULL};
 	return holder;
 }
 
@@ -97,7 +104,7 @@ int posix_lock(struct task *task)
 	if (is_new && range.l_type == F_UNLCK)
 		return 0;
 	if (is_new)
-		*place = new_holder(task->open, lock->owner);
+		*place = new_holder(task->open, lock->owner, task->call->usage);
 	if (!*place)
 		return -ENOLCK;
 

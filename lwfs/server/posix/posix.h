@@ -12,5 +12,8 @@ int posix_backend_open(const char *path, const struct key *cluster_key, size_t f
 		       struct backend **backend);
 void posix_backend_close(struct backend *backend);
 
+/* From now on every change gives -EROFS, on files that are open too. */
+void posix_backend_set_read_only(struct backend *backend, bool is_read_only);
+
 /* The descriptor behind one of its opens, for what the protocol has no request for. */
 int posix_descriptor(const void *open);
