@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import commands, mounts, undertaker, plugins
+from harness import commands, mounts, undertaker, plugins, wire
 from harness.cluster import Cluster, LocalDirectory
 from harness.gluster import gluster_mounts
 from harness.images import NO_MOUNT, Images
@@ -168,6 +168,20 @@ def start_cluster(product, top, scratch):
 def cluster(start_cluster):
     """One server and one node, for this test alone."""
     return start_cluster()
+
+
+@pytest.fixture
+def connect():
+    """connect(cluster) gives a wire.Connection to its server, logged in as `user` unless `bare`."""
+    with contextlib.ExitStack() as stack:
+        address_of = functools.cache(lambda cluster: cluster.server_status()["address"])
+
+        def make(cluster, user=ME, bare=False, source=None):
+            connection = stack.enter_context(wire.Connection(address_of(cluster), source))
+            if not bare:
+                assert connection.log_in(wire.ticket_for(cluster, user), cluster.export_name()) == 0
+            return connection
+        yield make
 
 
 @pytest.fixture

@@ -1,5 +1,4 @@
 """A bad frame costs its sender the connection, and nobody else anything. A bad server is named."""
-import contextlib
 import errno
 import json
 import os
@@ -52,17 +51,6 @@ BAD_SERVERS = {
 @pytest.fixture
 def server(start_cluster):
     return start_cluster(options=["--no-mount"])
-
-
-@pytest.fixture
-def connect():
-    """connect(cluster) gives a Connection to its server, which is logged in unless `bare`."""
-    with contextlib.ExitStack() as stack:
-        def make(cluster, bare=False):
-            connection = stack.enter_context(wire.Connection(cluster.server_status()["address"]))
-            assert bare or connection.log_in(ticket_of(cluster), cluster.export) == 0
-            return connection
-        yield make
 
 
 def ticket_of(cluster):

@@ -9,6 +9,7 @@ from .commands import end_process, find_processes
 from .mounts import detach_mounts_under, mounts_under
 from .product import SANITIZER_MARKS
 from .users import ME
+from .waiting import wait_until
 
 FILE_SYSTEMS = ("lwfs", "hadafs")
 
@@ -83,6 +84,18 @@ class Cluster:
             if value is not None:
                 body = f"{key} = {value}\n{body}"
         self.config().write_text(head + title + body + tail)
+
+    def reload(self, daemon, section, **settings):
+        """Changes spillway.conf, and waits until `daemon` has read it again."""
+        log = self.directory / "log" / f"{daemon}.log"
+        before = log.read_text().count("reloaded")
+        self.configure(section, **settings)
+        os.kill(self.pid(daemon), signal.SIGHUP)
+        wait_until(lambda: log.read_text().count("reloaded") > before, "the reload")
+
+    def export_name(self):
+        """What a client asks for when it logs in."""
+        return self.export if self.file_system == "lwfs" else "default"
 
     def status(self, node=0):
         return json.loads(self.spillway("status", "--json", node=node, check=False).stdout)

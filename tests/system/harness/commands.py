@@ -31,7 +31,9 @@ ENVIRONMENT = {
 
 
 def has_ended(pidfd, timeout=0):
-    return bool(select.select([pidfd], [], [], timeout)[0])
+    watch = select.poll()
+    watch.register(pidfd, select.POLLIN)
+    return bool(watch.poll(None if timeout is None else timeout * 1000))
 
 
 class Command:
