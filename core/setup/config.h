@@ -37,6 +37,7 @@ struct cluster_config {
 	unsigned lease;	  /* seconds that a session outlives its last connection; 60 */
 	bool fuse;	  /* whether this node mounts; yes */
 	unsigned spin_us; /* how long a thread polls before it sleeps; 100 */
+	bool avoid_unhealthy; /* whether new work keeps off ailing servers; yes */
 };
 
 /* One entry of `servers`, with what its own section, as [lwfsd-N], overrides. */
@@ -67,8 +68,9 @@ struct service_config {
 /* [lwfs] */
 struct lwfs_config {
 	struct service_config service;
-	char *export; /* NULL if not set */
 	bool read_only;
+	char *export;		      /* NULL if not set */
+	uint64_t forwarder_bandwidth; /* bytes a second; 1 GiB */
 };
 
 /* [hadafs] */

@@ -156,6 +156,7 @@ def test_link_swapped_in_a_build_brings_nothing_from_outside_the_sources(
 @needs(root=True)
 def test_user_changes_no_group(start_cluster):
     cluster = start_cluster(options=NO_MOUNT, servers=3)
+    cluster.hadash("ls", cluster.mount(0, "hadafs"))  # waits until the group is founded
     cluster.hadash("group", "remove", "default", "2")
     before = cluster.hadash("group", "list", "--json").stdout
     for words in (["create", "mine", "2"], ["add", "default", "2"], ["remove", "default", "1"],
