@@ -162,7 +162,7 @@ def test_user_changes_no_group(start_cluster):
     for words in (["create", "mine", "2"], ["add", "default", "2"], ["remove", "default", "1"],
                   ["delete", "default"]):
         refusal = cluster.hadash("group", *words, user=BOB, check=False)
-        assert (refusal.returncode, "administrator" in refusal.stderr) == (1, True), refusal.stderr
+        assert refusal.returncode == 1 and "only the user that the servers run as" in refusal.stderr
     assert cluster.hadash("group", "list", "--json").stdout == before
 
 
