@@ -86,7 +86,11 @@ yes|no
 
 *lease* = _SECONDS_
 	How long a client's session, with its open files and locks, outlives its last
-	connection: 1 to 86,400. The default is 60.
+	sign of life: 1 to 86,400. The default is 60.
+
+*failover* = _SECONDS_
+	About how long a client waits for a server that does not answer, before it goes to
+	another: 1 to 3,600. The default is 5. A server that is only slow is never left.
 
 *fuse* = yes|no
 	Whether this node mounts the file systems. With no, *libio*(7) serves the mount
@@ -150,6 +154,17 @@ yes|no
 	How far ahead of a sequential reader data is fetched, up to 1G. The default is
 	4M.
 
+*fence_command* = _COMMAND_
+	Clients leave a silent server only once this has succeeded. Another server runs it
+	by _/bin/sh_, with the silent one's host as $1 and its port as $2, if it can't reach
+	that server either. It must stop that server for sure, as by cutting its power,
+	within 120 seconds. By default there is none.
+
+*trust_unsynced* = yes|no
+	Whether fsync and close succeed after a failover, if the server that was left has
+	writes that it has not synced and is still away. They are lost only if it lost power,
+	which is known only when it is back. The default is yes.
+
 # [lwfsd-N]
 
 What differs for server _N_, counted from 0 in *servers*.
@@ -198,8 +213,8 @@ What differs for server _N_, counted from 0 in *servers*.
 	which is several times faster. A hostile one could then fill the SSD. The default
 	is _no_.
 
-*root_squash*, *allow*, *connections_per_user*, *open_files_per_user*, *threads* and
-*read_ahead* are as in [lwfs].
+*root_squash*, *allow*, *connections_per_user*, *open_files_per_user*, *threads*,
+*read_ahead*, *fence_command* and *trust_unsynced* are as in [lwfs].
 
 # [hadafsd-N]
 

@@ -185,7 +185,7 @@ int hadafs_fsync(struct hadafs_file *file)
 	int error = file_ask(file, &(struct request){.op = OP_FSYNC}, &(struct reply){0});
 
 	lanes_note_change(file);
-	return outcome(file->late_error ?: error);
+	return outcome(file_late_error(file) ?: error);
 }
 
 int hadafs_ftruncate(struct hadafs_file *file, off_t length)

@@ -9,6 +9,14 @@
 
 /* The token for I/O: under a process's locks it is theirs, so that losing them fails the I/O. */
 uint64_t shadow_token(const struct shadow *shadow);
+uint64_t shadow_site(const struct shadow *shadow);
+
+/* Puts a new token in the place of `former`, unless another thread or process was quicker. */
+bool token_replace(_Atomic uint64_t *token, _Atomic uint64_t *site, uint64_t former,
+		   const struct reply *opened);
+
+/* The same for the token that all processes share. If it is too late, it closes the new one. */
+void shadow_take_token(struct shadow *shadow, uint64_t former, const struct reply *opened);
 
 /* Makes a request on that token, which it fills in. `reply` may be NULL. */
 int shadow_ask(struct shadow *shadow, struct request *request, struct reply *reply);
@@ -16,8 +24,17 @@ int shadow_ask(struct shadow *shadow, struct request *request, struct reply *rep
 /* The same on the token that all processes share. */
 int shadow_ask_shared(struct shadow *shadow, struct request *request, struct reply *reply);
 
-/* Opens the file once more, and gives the new token. */
-int shadow_open_again(struct shadow *shadow, uint64_t *token);
+/* The request that opens the file once more. */
+struct request shadow_reopening(const struct shadow *shadow, char path[PATH_MAX]);
+
+/* Makes it, at `site` if that is not 0 and can be had. */
+int shadow_open_again(struct shadow *shadow, uint64_t site, struct reply *opened);
+
+/* Closes the open that was for this process's locks, if there is one. */
+void shadow_drop_claim(struct shadow *shadow);
+
+/* What an fsync or a close owes for writes that had returned. */
+int shadow_late_error(struct shadow *shadow);
 
 /* Sends KEEP for its tokens, so that they last as long as this process's session does. */
 void shadow_keep(struct shadow *shadow, bool briefly);

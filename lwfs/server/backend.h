@@ -9,6 +9,8 @@
 #include "lwfs/protocol.h"
 #include "lwfs/server_set.h"
 
+struct tenancy;
+
 struct call {
 	const struct request *request;
 	struct reply *reply;
@@ -18,6 +20,9 @@ struct call {
 
 	/* The sender's, against which a back end counts descriptors beside opens. May be NULL. */
 	struct usage *usage;
+
+	/* If not NULL, a back end that waits must give up once tenancy_has_lapsed(). */
+	struct tenancy *bound;
 
 	/* The back end's own objects. OPEN and CREATE set `open`; the loop makes the token. */
 	void *open;

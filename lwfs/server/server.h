@@ -5,6 +5,8 @@
 #include "core/setup/usage.h"
 #include "lwfs/server/backend.h"
 
+struct peers;
+
 struct server_settings {
 	struct key key;
 	bool has_munge;
@@ -13,6 +15,8 @@ struct server_settings {
 	bool root_squash;
 	unsigned lease; /* seconds */
 	unsigned threads;
+	unsigned number;     /* its place among... */
+	struct peers *peers; /* ...the export's servers; may be NULL */
 	struct sharing *sharing; /* may be NULL */
 };
 
