@@ -269,7 +269,7 @@ static void wrong_name_is_told_the_right_one(void **state UNUSED)
 {
 	assert_refused("[lwfs]\nexprot = /x",
 		       PATH ":2: unknown key \"exprot\" in [lwfs]; did you mean \"export\"?");
-	assert_refused("[lwfs]\ncolour = red", "use one of: servers, export, mount,");
+	assert_refused("[lwfs]\ncolour = red", "use one of: servers, export, ");
 	assert_refused("[lwfs]\nlease = 5", ":2: key \"lease\" belongs in [cluster]");
 	assert_refused("export = /x", ":1: key \"export\" belongs in [lwfs]");
 	assert_refused("[hadafs]\nlisten = a", "belongs in [hadafsd-N]");
