@@ -290,7 +290,11 @@ int open_keep(struct sessions *sessions, struct server_open *open, struct sessio
 }
 
 /* One round of expiry. */
+/* Among so many sessions, one that holds nothing but its last replies gets only a brief lease. */
+#define SESSIONS_CROWD 16384
+
 struct review {
+	bool is_crowded;
 	uint64_t now;
 	uint64_t lease;
 	uint64_t awake_since;
@@ -303,8 +307,11 @@ static bool has_passed(const struct review *review, uint64_t since, uint64_t spa
 
 static bool has_expired(const struct session *session, const struct review *review)
 {
+	bool is_dispensable = review->is_crowded && session->references == 1;
+	uint64_t lease = is_dispensable ? min(review->lease, BRIEF_LEASE) : review->lease;
+
 	return !session->connections &&
-	       (session->is_over || has_passed(review, session->vacant_since, review->lease));
+	       (session->is_over || has_passed(review, session->vacant_since, lease));
 }
 
 static bool has_gone(const struct keeper *keeper, const struct review *review)
@@ -375,8 +382,8 @@ static bool has_vanished(struct session *session, const struct review *review)
 
 static void end_if_gone(struct session *session, const struct review *review)
 {
-	session->is_over |= (session->tenancy && session->tenancy->has_ended) ||
-			    has_vanished(session, review);
+	session->is_over |=
+		(session->tenancy && session->tenancy->has_ended) || has_vanished(session, review);
 	for (struct server_channel *channel = session->channels; session->is_over && channel;
 	     channel = channel->next) {
 		channel->evicted = true;
@@ -412,6 +419,7 @@ static struct server_open *end_vacant(struct sessions *sessions, struct review r
 
 	LOCKED(&sessions->mutex);
 	review.now = clock_now();
+	review.is_crowded = HASH_COUNT(sessions->by_id) > SESSIONS_CROWD;
 	HASH_ITER(hh, sessions->by_id, session, following)
 		end_if_gone(session, &review);
 	DL_FOREACH_SAFE(sessions->kept, kept, next) {

@@ -150,3 +150,17 @@ def test_clients_that_stop_in_a_write_give_way_to_others(narrow, connect):
         connection.sendall(start + bytes(16) + b"x")
     bob.write(bob.create("f"), b"served")
     assert any(map(has_been_dropped, stalled))
+
+
+@pytest.mark.long
+def test_crowd_of_empty_sessions_does_not_outlive_its_clients(start_cluster, connect):
+    cluster = start_cluster(options=NO_MOUNT)
+    cluster.reload("lwfsd-0", "cluster", lease=3600)
+    address, ticket = cluster.server_status()["address"], wire.ticket_for(cluster, ALICE)
+    with connect(cluster) as holder:
+        token = holder.create("f")
+    for _ in range(20_000):
+        with wire.Connection(address) as connection:
+            assert connection.log_in(ticket, cluster.export) == 0
+    wait_until(lambda: cluster.server_status()["sessions"] <= 16384, "the sessions to go")
+    connect(cluster).write(token, b"still open")

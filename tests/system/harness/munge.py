@@ -5,7 +5,7 @@ import signal
 import struct
 
 from . import commands, wire
-from .mounts import detach_mounts_under, mounts_under
+from .mounts import detach_mounts_under
 from .needs import need_programs, need_root
 from .users import ME
 from .waiting import wait_until
@@ -83,9 +83,11 @@ class KeylessNode:
         program = getattr(self.product, f"mount_{file_system}")
         mount = self.product.start(program, "-c", self.config, "--foreground")
         point = self.directory / file_system
-        wait_until(lambda: mounts_under(point) or not mount.is_running(), "the mount")
-        assert mount.is_running(), mount.output()
+        log = self.directory / f"log/mount-{file_system}.log"
         self._mounts.append(mount)
+        wait_until(lambda: not mount.is_running() or log.exists() and "mounted" in log.read_text(),
+                   "the mount")
+        assert mount.is_running(), mount.output()
         return point
 
     def run(self, program, *words, user=ME, **options):
