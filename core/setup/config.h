@@ -6,7 +6,6 @@
 
 #include "core/setup/hostlist.h"
 #include "core/setup/log.h"
-#include "core/setup/networks.h"
 #include "core/setup/path.h"
 
 #define CONFIG_DEFAULT_PATH "/etc/spillway.conf"
@@ -61,6 +60,12 @@ struct service_config {
 	bool root_squash;    /* yes */
 	unsigned threads;    /* the most requests that a server runs at once; 128 */
 	uint64_t read_ahead; /* bytes; 4 MiB */
+
+	/* See core/setup/usage.h. */
+	char *allow;
+	unsigned connections_per_user;
+	unsigned open_files_per_user;
+
 	char *fence_command; /* NULL if not set */
 	bool trust_unsynced; /* yes */
 };
@@ -68,6 +73,7 @@ struct service_config {
 /* [lwfs] */
 struct lwfs_config {
 	struct service_config service;
+	bool read_only;
 	char *export;		      /* NULL if not set */
 	uint64_t forwarder_bandwidth; /* bytes a second; 1 GiB */
 };
@@ -93,10 +99,12 @@ struct rofs_config {
 	struct service_config service;
 	char *store;		/* NULL if not set */
 	char *sources;		/* images are built from below here; NULL: [lwfs] export */
-	struct networks allow;	/* empty: every address */
 	char *allow_initiators; /* patterns of iSCSI names; NULL: every name */
 	enum initiator_choice initiator;
 	unsigned patience; /* seconds that a read waits while no server answers; 60 */
+	unsigned builds;
+	unsigned images_per_user;
+	uint64_t space_per_user;
 };
 
 struct config {
