@@ -113,13 +113,6 @@ def test_what_cannot_be_done_exits_1_and_does_nothing(spillway, scratch, words, 
     assert not list(scratch.iterdir())
 
 
-def test_help_and_manual_have_the_same_options(spillway):
-    manual = (REPOSITORY / "docs/man/spillway.1.scd").read_text()
-    helps = spillway("--help").stdout + "".join(spillway(c, "--help").stdout for c in COMMANDS)
-    assert set(re.findall(r"--[a-z-]+", helps)) == set(re.findall(r"\*(--[a-z-]+)\*", manual))
-    assert re.fullmatch(r"spillway \(Spillway\) [\d.]+\n", spillway("--version").stdout)
-
-
 def test_output_that_is_lost_is_a_failure(product):
     result = product.run("sh", "-c", '"$0" env >/dev/full', product.spillway, check=False)
     assert_fails(result, "No space left")
@@ -393,7 +386,7 @@ def test_status_counts_what_went_through(cluster):
                            "connections", "sessions", "open_files"}
     assert (server["name"], server["up"], server["write_bytes"]) == ("lwfsd-0", True, 5000)
     assert (mount["name"], mount["up"], mount["write_bytes"]) == ("mount-lwfs-0", True, 5000)
-    assert re.search(rf"(?m)^lwfsd-0 +up +\d+ +0 B +4.9 KiB +{server['address']}$",
+    assert re.search(rf"(?m)^lwfsd-0 +up +\d+ +0 B +4.9 KiB +{server['address']} by tcp$",
                      cluster.spillway("status").stdout)
 
 

@@ -12,7 +12,7 @@ from harness.needs import need
 
 HERE = Path(__file__).parent
 IN_GUEST = HERE.parent / "in-guest"
-GUEST_PROGRAMS = ["qemu-system-x86_64", "busybox", "cpio", "mkfs.ext4", "rdma"]
+GUEST_PROGRAMS = ["qemu-system-x86_64", "busybox", "cpio", "mkfs.ext4", "rdma", "setfattr"]
 CACHE = Path(os.environ.get("SPILLWAY_GUEST_CACHE", "/var/cache/spillway-guest"))
 STEPS = ["unit", "up", "lwfs", "hadafs", "api", "processes", "killed_writer", "server_kill", "auto",
          "bad_input", "down"]
@@ -70,14 +70,16 @@ def test_demanding_verbs_where_no_device_serves_names_the_fix(product, scratch):
     assert re.search(NO_DEVICE, ended.stderr) and "set transport = tcp" in ended.stderr
 
 
-def test_client_that_demands_verbs_does_not_fall_back_to_tcp(product, start_cluster):
+def test_client_that_demands_verbs_does_not_fall_back_to_tcp(product, start_cluster, scratch):
     cluster = start_cluster(options=("--no-mount",))
     cluster.configure("cluster", transport="verbs")
+    (scratch / "point").mkdir()
+    cluster.configure("lwfs", mount=scratch / "point")
     launcher, env = cluster.launcher("libio")
     for ended in (cluster.spillway("status", check=False),
                   product.run(product.mount_lwfs, "-c", cluster.config(), check=False),
                   cluster.hadash("ls", cluster.mount(file_system="hadafs"), check=False),
-                  commands.run([*launcher, "ls", cluster.mount()], env=env, check=False)):
+                  commands.run([*launcher, "ls", scratch / "point"], env=env, check=False)):
         assert ended.returncode != 0 and re.search(NO_DEVICE, ended.stdout + ended.stderr), ended
     cluster.configure("cluster", transport="tcp")
     assert cluster.server_status()["requests"] == 0
