@@ -109,6 +109,7 @@ every_size_on() {
 	by_rdma every_size read "$CLUSTER/node1/$1/large" $((64 * MIB))
 	by_rdma every_size write "$CLUSTER/$1/small" "$2"
 	by_rdma bypassed read_bytes on_node1 libio every_size read "$CLUSTER/node1/$1/small" "$2"
+	[[ $1 == lwfs || $(find "$CLUSTER/ssd" -type f -size +30M | wc -l) -ge 2 ]] # on both servers
 	by_rdma unmounted every_size write "$CLUSTER/$1/unmounted" $((4 * MIB))
 	by_rdma unmounted every_size read "$CLUSTER/$1/unmounted" $((4 * MIB))
 	rm "$CLUSTER/$1"/{large,small,unmounted}
@@ -124,7 +125,6 @@ step_hadafs() {
 
 step_api() {
 	by_rdma every_size_by_api write "$CLUSTER/hadafs/api" "$LARGEST"
-	[[ $(find "$CLUSTER" -xdev -path '*/[01]/*' -size +1M ! -name '*.log' | wc -l) -ge 2 ]]
 	by_rdma on_node1 every_size_by_api read "$CLUSTER/node1/hadafs/api" "$LARGEST"
 }
 
@@ -207,16 +207,23 @@ step_down() {
 	says "" grep -E 'runtime error|Sanitizer' "$CLUSTER"/log/*
 }
 
+# A step is a process of its own, so that it stops at its first failure, or when it is stuck.
+if [[ $1 == --step ]]; then
+	set -e
+	shopt -s inherit_errexit
+	trap 'echo "line $LINENO: $BASH_COMMAND"' ERR
+	"step_$2"
+	exit
+fi
+
 install -m 666 /dev/null "$LIBIO_REPORT"
 for step; do
 	started=$SECONDS
-	(
-		set -e
-		shopt -s inherit_errexit
-		"step_$step"
-	)
-	# shellcheck disable=SC2181  # in a condition, the step would not stop at its first failure
-	(($? == 0)) && outcome=PASSED || outcome=FAILED
-	echo "$outcome: $step ($((SECONDS - started)) s)"
-	[[ $outcome == PASSED ]] || tail -n 10 "$CLUSTER"/log/*
+	if timeout --foreground "${STEP_LIMIT:-600}" bash -E "$0" --step "$step"; then
+		echo "PASSED: $step ($((SECONDS - started)) s)"
+	else
+		echo "FAILED: $step"
+		ps -eLo pid,stat,wchan:20,args | grep -v '\['
+		tail -n 10 "$CLUSTER"/log/*
+	fi
 done
