@@ -18,6 +18,9 @@ enum order {
 	ORDER_ERASE,
 	ORDER_CHECK,
 
+	ORDER_JOB = 16, /* see jobs.h */
+	ORDER_END_JOB,	/* a stream, as ORDER_ERASE */
+
 	ORDER_STAGE = 32, /* see server/mover/messages.h */
 
 	ORDER_LIMIT = 64

@@ -41,6 +41,12 @@ void code_summary(struct codec codec, struct summary *summary)
 		code_member(codec, &member);
 		summary->stripes[i] = (uint16_t)member;
 	}
+	if (summary->flags & FILE_COUNTED) {
+		code64(codec, &summary->quota);
+		code64(codec, &summary->capacity);
+	} else if (codec.reading) {
+		summary->quota = summary->capacity = 0;
+	}
 }
 
 void summary_take_time(struct summary *summary, struct timespec latest)

@@ -12,6 +12,9 @@
 /* A piece that was made is known to be gone. */
 #define FILE_LOST 2
 
+/* It is, or lies below, a directory that has a capacity. */
+#define FILE_COUNTED 4
+
 struct summary {
 	struct attr attr; /* nlink counts names, also for a directory */
 	uint32_t flags;
@@ -25,9 +28,12 @@ struct summary {
 	uint64_t made;	/* a bit for each stripe whose piece must exist */
 	uint64_t apart; /* and for each that has moved, perhaps to a member that has another */
 	uint16_t stripes[STRIPES_MAX];
+
+	uint64_t quota;	   /* with FILE_COUNTED, that directory's inode number; else 0 */
+	uint64_t capacity; /* bytes, in that directory's own summary */
 };
 
-#define SUMMARY_SIZE_MAX (168 + 4 * STRIPES_MAX)
+#define SUMMARY_SIZE_MAX (184 + 4 * STRIPES_MAX)
 
 /* What a member knows a piece by. */
 struct piece_id {

@@ -134,6 +134,7 @@ static unsigned survey_space(struct task *task, struct fs_stats *total)
 int bridge_statfs(struct task *task)
 {
 	survey_space(task, &task->reply->stats);
+	capacity_limit_stats(task, &task->reply->stats);
 	return 0;
 }
 

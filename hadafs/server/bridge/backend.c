@@ -117,7 +117,8 @@ static int run(struct backend *backend, struct call *call)
 	int error = run_to_the_end(&task);
 
 	/* The space of a file that was just deleted may be on its way back. */
-	if (error == -ENOSPC && !wait_for_time(3 * UPKEEP_PERIOD, &task.patience.waiter))
+	if ((error == -ENOSPC || error == -EDQUOT) &&
+	    !wait_for_time(3 * UPKEEP_PERIOD, &task.patience.waiter))
 		error = run_to_the_end(&task);
 	return error == -ENOTCONN || error == -EBUSY || error == -EPROTO ? -EIO : error;
 }

@@ -96,6 +96,7 @@ void note_home(struct bridge *bridge, uint64_t ino, unsigned home);
 
 /* Asks the file's home, and no cache. */
 int find_afresh(struct task *task, uint64_t ino, struct found *file);
+int find_by_number(struct task *task, uint64_t ino, struct found *file);
 int find_file(struct task *task, const struct file_ref *ref, struct found *file);
 
 /* A directory that the caller may search, and a name in it. */
@@ -143,6 +144,11 @@ int remove_at(struct task *task, const struct place *place, const struct found *
 /* Makes the file that the request describes. */
 int make_file(struct task *task, const struct place *place, uint32_t type, struct found *file);
 
+/* Its two halves. The second checks no rights. */
+struct summary new_summary(struct task *task, const struct found *parent, uint32_t type);
+int create_at(struct task *task, const struct place *place, const struct summary *summary,
+	      struct found *file);
+
 /* Plans the end of a name that leads to `file`. The name's own step is the caller's. */
 void plan_loss(struct task *task, struct plan *plan, const struct found *file, struct name name,
 	       uint32_t flags);
@@ -164,6 +170,15 @@ int set_attributes(struct task *task, const struct found *file, uint32_t flags,
 
 /* The member that a new file's content should go to. */
 unsigned choose_for_content(struct task *task);
+
+/* capacity.c */
+uint64_t capacity_used(struct task *task, uint64_t quota);
+
+/* Raises the member's ceiling. Gives -EDQUOT if by less, and -EAGAIN if another bridge is at it. */
+int capacity_make_room(struct task *task, uint64_t quota, unsigned member, uint64_t need);
+
+/* Below a directory with a capacity, statfs shows that. */
+void capacity_limit_stats(struct task *task, struct fs_stats *stats);
 
 /* xattrs.c */
 int bridge_readlink(struct task *task);

@@ -24,8 +24,8 @@ uint64_t span_at(const struct open *open, uint64_t offset, uint64_t length)
 }
 
 /*
- * Serves a range that is all in one piece of this member's, without a copy. Gives -EBUSY or
- * -EMOVED, having done nothing, if that is not so.
+ * Serves a range that is all in one piece of this member's, without a copy. Gives -EBUSY,
+ * -EMOVED or -EDQUOT if that is not enough.
  */
 static int serve_here(struct task *task, struct open *open, const struct request *request,
 		      uint64_t length)
@@ -44,7 +44,7 @@ static int serve_here(struct task *task, struct open *open, const struct request
 
 static bool is_served(int error)
 {
-	return error != -EBUSY && error != -EMOVED;
+	return error != -EBUSY && error != -EMOVED && error != -EDQUOT;
 }
 
 /* Gives the bytes read. A piece that ends early has a hole there, unless the file ends too. */
@@ -169,6 +169,7 @@ int bridge_write(struct task *task)
 			: serve_here(task, open, &request, payload->length);
 	if (is_served(error))
 		return error;
+	request.offset += request.data_length - payload->length;
 	error = payload_flatten(payload)
 			?: write_range(task, open, payload->data, request.offset, payload->length,
 				       &done);

@@ -74,7 +74,7 @@ int find_afresh(struct task *task, uint64_t ino, struct found *file)
 }
 
 /* While a directory's home is away nobody can change it, so what was known of it will do. */
-static int find_by_number(struct task *task, uint64_t ino, struct found *file)
+int find_by_number(struct task *task, uint64_t ino, struct found *file)
 {
 	struct directories *cache = task->group->directories;
 	uint64_t version = directories_version(cache);

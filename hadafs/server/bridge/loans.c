@@ -1,6 +1,7 @@
 /* Lending a piece's descriptor to a client on this node. lwfs/client/loan.h has the other side. */
 #include "hadafs/server/bridge/bridge.h"
 #include "hadafs/server/store/pieces.h"
+#include "hadafs/server/store/quotas.h"
 
 static bool can_lend(const struct task *task, const struct open *open)
 {
@@ -21,7 +22,7 @@ static int hand_over(struct task *task, struct open *open)
 	/* In this order, a member that starts to leave can't miss the pin. */
 	bool was_pinned = open->pin.file;
 
-	pin_place(store, &open->pin, ino_of(&open->file));
+	pin_place(store, &open->pin, &open->file.summary);
 	if (!was_pinned && !map_is_open(store->map, store->number)) {
 		pin_remove(store, &open->pin);
 		return -EOPNOTSUPP;
@@ -57,6 +58,11 @@ int bridge_lend(struct task *task)
 
 	if (!error && (request->flags & BORROW_DESCRIPTOR))
 		error = hand_over(task, open);
+
+	/* The first ceiling. Writes that get no allowance come to the server, and raise it. */
+	if (!error && request->length && (request->flags & BORROW_DESCRIPTOR) &&
+	    open->pin.counted && !counted_headroom(open->pin.counted))
+		capacity_make_room(task, open->file.summary.quota, task->group->self, 0);
 	if (!error)
 		task->reply->count = pin_allow(store, &open->pin, request->offset, request->length);
 	return error;

@@ -32,7 +32,7 @@ static void lay_out(struct task *task, struct summary *summary)
 		summary->stripes[i] = members[(summary->attr.id.stamp / 2 + i) % count];
 }
 
-static struct summary new_summary(struct task *task, const struct found *parent, uint32_t type)
+struct summary new_summary(struct task *task, const struct found *parent, uint32_t type)
 {
 	const struct request *request = task->request;
 	const struct attr *directory = &parent->summary.attr;
@@ -49,6 +49,8 @@ static struct summary new_summary(struct task *task, const struct found *parent,
 			 .atime = now,
 			 .mtime = now,
 			 .ctime = now},
+		.flags = parent->summary.flags & FILE_COUNTED,
+		.quota = parent->summary.quota,
 	};
 	struct attr *attr = &summary.attr;
 
@@ -88,25 +90,39 @@ static void plan_name(struct plan *plan, const struct place *place, const struct
 				     .target = target_of(file)});
 }
 
-int make_file(struct task *task, const struct place *place, uint32_t type, struct found *file)
+int create_at(struct task *task, const struct place *place, const struct summary *summary,
+	      struct found *file)
 {
 	AUTO_PLAN(plan);
-	int error = check_room_at(task, place);
 
-	if (error)
-		return error;
-	*file = (struct found){new_summary(task, &place->directory, type), place->keeper};
+	*file = (struct found){*summary, place->keeper};
 	plan_name(&plan, place, file);
 	plan_add(&plan,
 		 (struct step){STEP_CREATE, file->home, .file = ino_of(file), .name = place->name,
 			       .summary = file->summary, .link = task->request->target});
 
 	/* Other members will have names in it, which must not outlast it. */
-	plan.is_durable = type == S_IFDIR && task->map->count > 1;
-	error = task_run(task, &plan);
+	plan.is_durable = is_directory(file) && task->map->count > 1;
+
+	int error = task_run(task, &plan);
+
+	if (!error)
+		note_home(task->bridge, ino_of(file), file->home);
+	return error;
+}
+
+int make_file(struct task *task, const struct place *place, uint32_t type, struct found *file)
+{
+	int error = check_room_at(task, place);
+
 	if (error)
 		return error;
-	note_home(task->bridge, ino_of(file), file->home);
+
+	struct summary summary = new_summary(task, &place->directory, type);
+
+	error = create_at(task, place, &summary, file);
+	if (error)
+		return error;
 	task->reply->attr = attr_of(&file->summary);
 	if (type == S_IFDIR) {
 		task->reply->attr.nlink = 2;
@@ -171,6 +187,8 @@ int bridge_link(struct task *task)
 	error = error ?: check_room_at(task, &place) ?: check_linkable(task, &file.summary.attr);
 	if (error)
 		return error;
+	if (file.summary.quota != place.directory.summary.quota)
+		return -EXDEV;
 	plan_name(&plan, &place, &file);
 	plan_add(&plan, (struct step){STEP_MOVE, file.home, .file = ino_of(&file),
 				      .new_name = place.name});

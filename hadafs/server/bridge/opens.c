@@ -3,6 +3,7 @@
 
 #include "hadafs/server/bridge/bridge.h"
 #include "hadafs/server/store/pieces.h"
+#include "hadafs/server/store/quotas.h"
 
 /* The stripe after the last stands for the hold. */
 static int reach(struct task *task, struct open *open, size_t stripe, bool makes)
@@ -26,7 +27,8 @@ static int reach(struct task *task, struct open *open, size_t stripe, bool makes
 
 		error = handle_is_open(handle)
 				? 0
-				: handle_open(task->group, handle, id, flags, &task->patience);
+				: handle_open(task->group, handle, id, flags,
+					      is_hold ? 0 : summary->quota, &task->patience);
 		pthread_mutex_unlock(&open->opening);
 		error = open_chase(task, open, error);
 	}
@@ -115,8 +117,8 @@ int piece_reach(struct task *task, struct open *open, size_t stripe, bool makes)
 	return error == -ENOENT && (was_made || makes) ? -EIO : error;
 }
 
-int piece_call(struct task *task, struct open *open, size_t stripe, bool makes,
-	       struct request request, struct reply *reply)
+static int call_piece(struct task *task, struct open *open, size_t stripe, bool makes,
+		      struct request request, struct reply *reply)
 {
 	int error;
 
@@ -127,6 +129,28 @@ int piece_call(struct task *task, struct open *open, size_t stripe, bool makes,
 							  &request, reply, &task->patience));
 	} while (error == -ENOTOKEN || error == -ERESTART);
 	return error;
+}
+
+/* A write may take less than its cost, so it is tried with whatever room there is. */
+int piece_call(struct task *task, struct open *open, size_t stripe, bool makes,
+	       struct request request, struct reply *reply)
+{
+	uint64_t quota = open->file.summary.quota;
+
+	for (int verdict = 0;;) {
+		int error = call_piece(task, open, stripe, makes, request, reply);
+
+		if (error != -EDQUOT || !quota || verdict)
+			return error;
+		verdict = capacity_make_room(task, quota, open->pieces[stripe].member,
+					     quota_cost(UINT64_MAX, request_growth(&request)));
+		if (verdict == -EAGAIN)
+			verdict = patience_pause(&task->patience);
+		else if (!verdict && clock_now() > task->patience.waiter.deadline)
+			verdict = -EIO;
+		if (verdict && verdict != -EDQUOT)
+			return verdict;
+	}
 }
 
 int open_prepare(struct task *task, struct open *open, uint32_t access)

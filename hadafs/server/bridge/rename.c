@@ -52,6 +52,9 @@ static int plan_move(struct task *task, struct plan *plan, const struct side *fr
 	const struct found *file = &from->file;
 	uint64_t new_parent = to->place.name.directory;
 
+	/* Its content is counted where it was made. */
+	if (from->place.directory.summary.quota != to->place.directory.summary.quota)
+		return -EXDEV;
 	plan_add(plan, (struct step){STEP_MOVE, file->home, .file = ino_of(file),
 				     .name = from->place.name, .new_name = to->place.name});
 	if (!is_directory(file) || new_parent == from->place.name.directory)

@@ -11,6 +11,7 @@
 #include "hadafs/server/store/locks.h"
 #include "hadafs/server/store/membership.h"
 #include "hadafs/server/store/pieces.h"
+#include "hadafs/server/store/quotas.h"
 #include "hadafs/server/store/xattrs.h"
 
 void code_listed(struct codec codec, struct listed *listed)
@@ -252,6 +253,11 @@ static int on_remove_pieces(struct inquiry *inquiry)
 	return error;
 }
 
+static int on_quota(struct inquiry *inquiry)
+{
+	return quotas_answer(inquiry->store, inquiry->request, inquiry->out.wire);
+}
+
 static int (*const handlers[ASK_LIMIT])(struct inquiry *inquiry) = {
 	[ASK_NAME] = on_name,
 	[ASK_SUMMARY] = on_summary,
@@ -276,6 +282,7 @@ static int (*const handlers[ASK_LIMIT])(struct inquiry *inquiry) = {
 	[ASK_MOVES] = scans_on_moves,
 	[ASK_BRANCHES] = scans_on_branches,
 	[ASK_LEAVES] = scans_on_leaves,
+	[ASK_QUOTA] = on_quota,
 };
 
 /* What is given and the answer may share their memory: no handler writes ahead of its reading. */
@@ -346,9 +353,11 @@ static int open_file(struct store *store, struct call *call)
 	struct file_id id = call->request->file.id;
 	struct holder *holder = NULL;
 	struct piece_id piece = {id.ino, (uint32_t)(id.stamp / PIECE_STAMP - 1)};
+	uint64_t quota =
+		call->request->file.path ? strtoull(call->request->file.path, NULL, 10) : 0;
 	int error = id.stamp % PIECE_STAMP
 			    ? holder_open(store, id.ino, call->request->flags & OPEN_WRITE, &holder)
-			    : piece_open(store, piece, call->request->flags, &holder);
+			    : piece_open(store, piece, call->request->flags, quota, &holder);
 
 	call->open = holder;
 	return error;

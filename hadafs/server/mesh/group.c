@@ -351,11 +351,17 @@ static int call_own(struct group *group, const struct request *request, struct r
 }
 
 int handle_open(struct group *group, struct handle *handle, struct file_id id, uint32_t flags,
-		struct patience *patience)
+		uint64_t quota, struct patience *patience)
 {
-	struct request request = {.op = OP_OPEN, .flags = flags, .file.id = id};
+	char number[24];
+	struct request request = {
+		.op = OP_OPEN, .flags = flags, .file = {id, quota ? number : NULL}};
 	struct reply reply = {0};
 	struct holder *own = NULL;
+
+	if (quota)
+		snprintf(number, sizeof(number), "%ju", (uintmax_t)quota);
+
 	int error = handle->member == group->self
 			    ? call_own(group, &request, &reply, &own, patience)
 			    : member_call(group, handle->member, &request, &reply, patience);

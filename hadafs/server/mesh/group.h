@@ -32,6 +32,7 @@ enum question {
 	ASK_MOVES,
 	ASK_BRANCHES,
 	ASK_LEAVES,
+	ASK_QUOTA,
 	ASK_LIMIT
 };
 
@@ -157,8 +158,9 @@ static inline bool handle_is_open(const struct handle *handle)
 	return handle->own || handle->token;
 }
 
+/* `quota` is that of a piece, or 0. */
 int handle_open(struct group *group, struct handle *handle, struct file_id id, uint32_t flags,
-		struct patience *patience);
+		uint64_t quota, struct patience *patience);
 
 /* Gives -ENOTOKEN if the member has lost it, and then it is no longer open. */
 int handle_call(struct group *group, struct handle *handle, struct request *request,

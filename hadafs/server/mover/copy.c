@@ -30,7 +30,8 @@ struct work {
 	struct copy *copies;
 	struct subject *subjects;
 	size_t count;
-	bool moves, is_dry, needs_closed, has_seen_no_room;
+	bool moves, is_dry, needs_closed;
+	int no_room;	   /* -ENOSPC or -EDQUOT, once a copy has failed so */
 	uint64_t room_due; /* by when the last copy that did not fit has given its room back */
 };
 
@@ -63,7 +64,8 @@ static void fail(struct work *work, struct copy *copy, int error)
 	copy->result = (struct result){work->sides.source_failed ? VERDICT_SOURCE_FAILED
 								 : VERDICT_DESTINATION_FAILED,
 				       (uint32_t)-error, 0};
-	work->has_seen_no_room |= error == -ENOSPC;
+	if (error == -ENOSPC || error == -EDQUOT)
+		work->no_room = error;
 	if (copy->temporary.text[0])
 		side_remove(&work->sides.to, copy->job.to, copy->temporary.text, S_IFREG);
 	copy->temporary.text[0] = '\0';
@@ -165,11 +167,11 @@ static int check_room(struct work *work, const struct copy *copy)
 	uint64_t needed = min(copy->source.blocks * 512, copy->source.size);
 	struct reply reply;
 
-	while (work->has_seen_no_room && to->is_hadafs &&
+	while (work->no_room && to->is_hadafs &&
 	       side_call(to, (struct request){OP_STATFS, .file = copy->job.to}, &reply) == 0 &&
 	       reply.stats.blocks_available * reply.stats.block_size < needed) {
 		if (clock_now() > work->room_due || errand_advance(work->errand, 0))
-			return side_blame(to, -ENOSPC);
+			return side_blame(to, work->no_room);
 		clock_sleep(CLOCK_TICK);
 	}
 	return 0;
@@ -208,7 +210,7 @@ static int copy_plain(struct work *work, struct copy *copy, struct ends *ends)
 	struct job whole = {.from = ends->from, .to = ends->to, .part.size = copy->source.size};
 
 	error = content_copy(work->errand, &from, &to, whole, &copy->result.digest);
-	if (error == -ENOSPC)
+	if (error == -ENOSPC || error == -EDQUOT)
 		work->room_due = clock_now() + ROOM_DELAY;
 	return error ?: dress(&sides->to, copy, ends, &made) ?: opened_sync(&to);
 }

@@ -42,6 +42,7 @@ static const struct {
 	[ORDER_MEMBERS] = {.answer = tell_members}, [ORDER_STANDING] = {.answer = tell_standing},
 	[ORDER_PROPOSE] = {.answer = propose},	    [ORDER_QUERY] = {.start = select_start},
 	[ORDER_ERASE] = {.start = erase_start},	    [ORDER_CHECK] = {.start = check_start},
+	[ORDER_JOB] = {.answer = jobs_serve},	    [ORDER_END_JOB] = {.start = jobs_start_ending},
 	[ORDER_STAGE] = {.answer = mover_serve},
 };
 

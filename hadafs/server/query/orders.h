@@ -9,7 +9,8 @@ typedef int order_answerer(struct task *task, struct wire given, struct wire *an
 /* A long one. `given` lasts only for the call. */
 typedef int order_starter(struct task *task, struct wire given, struct stream **stream);
 
-order_starter select_start, erase_start, check_start;
+order_starter select_start, erase_start, check_start, jobs_start_ending;
+order_answerer jobs_serve;
 
 /* These serve MANAGE and START. */
 int orders_answer(struct task *task);

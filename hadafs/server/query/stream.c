@@ -35,6 +35,7 @@ static void work(struct stream *stream, struct task *task)
 {
 	uint64_t until = clock_now() + LONG_ENOUGH;
 
+	task->caller = stream->user ?: task->caller;
 	while (!stream->has_ended && stream->size < ENOUGH && clock_now() < until) {
 		task_renew(task);
 

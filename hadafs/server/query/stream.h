@@ -17,6 +17,7 @@ struct stream {
 	 */
 	int (*step)(struct stream *stream, struct task *task);
 	void (*free)(struct stream *stream); /* the state, and so the stream itself */
+	const struct credential *user;	     /* whose rights it has; NULL for its client's */
 
 	uint8_t *reports; /* kept until the client asks for later ones */
 	size_t size, room;

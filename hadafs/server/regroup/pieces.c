@@ -9,6 +9,7 @@
 #include "hadafs/server/mesh/answers.h"
 #include "hadafs/server/regroup/pass.h"
 #include "hadafs/server/store/pieces.h"
+#include "hadafs/server/store/quotas.h"
 
 #define BATCH 256
 #define BATCH_BYTES (256 * MIB)
@@ -75,7 +76,8 @@ static int copy_anew(struct batch *batch, struct transfer *transfer, off_t size)
 
 	handle_close(task->group, &transfer->copy);
 	return handle_open(task->group, &transfer->copy, piece_handle(transfer->id),
-			   OPEN_WRITE | OPEN_TRUNCATE, &task->patience)
+			   OPEN_WRITE | OPEN_TRUNCATE,
+			   quota_of_piece(batch->pass->store, transfer->id), &task->patience)
 		       ?: copy_range(batch, transfer, 0, size);
 }
 

@@ -24,6 +24,7 @@ enum table {
 	TABLE_PREPARED = 'p', /* by transaction: its steps */
 	TABLE_DECIDED = 'd',  /* by transaction: nothing */
 	TABLE_RESERVED = 'r', /* 0: the number up to which ids may have been used */
+	TABLE_COUNTED = 'c',  /* by file, then a byte for the part: the quota of a piece */
 	TABLE_GROUP = 'g',    /* 0: the store's id, and the map that it knows */
 };
 

@@ -7,6 +7,8 @@
 #include <sys/stat.h>
 #include <sys/uio.h>
 
+#include "hadafs/server/store/quotas.h"
+
 struct piece {
 	struct holder holder;
 	struct piece_id id;
@@ -14,6 +16,8 @@ struct piece {
 	_Atomic uint64_t departed; /* the store's count, when this was last seen to be here */
 	atomic_bool name_is_synced;
 	pthread_mutex_t seeking;
+	struct counted *counted; /* NULL if it is in no quota */
+	bool is_arriving;	 /* it is counted, but never refused */
 };
 
 struct piece_path {
@@ -82,7 +86,8 @@ static int open_piece(struct store *store, struct piece_id id, int flags)
 	return fd >= 0 ? fd : errno == EMFILE ? -ENFILE : errno == ELOOP ? -EMOVED : -errno;
 }
 
-int piece_open(struct store *store, struct piece_id id, uint32_t flags, struct holder **result)
+int piece_open(struct store *store, struct piece_id id, uint32_t flags, uint64_t quota,
+	       struct holder **result)
 {
 	const struct departure *departure = gate_enter(store->gates, id);
 	uint64_t departed = store->departed;
@@ -99,6 +104,8 @@ int piece_open(struct store *store, struct piece_id id, uint32_t flags, struct h
 
 	*piece = (struct piece){
 		.id = id, .fd = fd, .departed = departed, .seeking = PTHREAD_MUTEX_INITIALIZER};
+	piece->counted = quota ? counted_open(store, id, quota) : NULL;
+	piece->is_arriving = flags & OPEN_TRUNCATE;
 	*result = &piece->holder;
 	return 0;
 }
@@ -113,6 +120,8 @@ void piece_close(struct holder *holder)
 	struct piece *piece = container_of(holder, struct piece, holder);
 
 	close(piece->fd);
+	if (piece->counted)
+		counted_close(piece->counted);
 	free(piece);
 }
 
@@ -139,7 +148,10 @@ int piece_set_mtime(struct store *store, struct piece_id id, struct timespec mti
 
 int piece_remove(struct store *store, struct piece_id id)
 {
-	return unlinkat(store->data, path_of(id).text, 0) < 0 && errno != ENOENT ? -errno : 0;
+	if (unlinkat(store->data, path_of(id).text, 0) < 0 && errno != ENOENT)
+		return -errno;
+	quotas_drop_piece(store, id);
+	return 0;
 }
 
 int piece_forward(struct store *store, struct piece_id id, unsigned member)
@@ -153,6 +165,7 @@ int piece_forward(struct store *store, struct piece_id id, unsigned member)
 	    renameat(store->data, temporary, store->data, path_of(id).text) < 0)
 		return -errno;
 	store->departed++;
+	quotas_drop_piece(store, id);
 	return 0;
 }
 
@@ -251,6 +264,38 @@ static int serve(struct store *store, struct piece *piece, struct call *call)
 	}
 }
 
+/* Returns the bytes that it has reserved, or -EDQUOT. */
+static int64_t reserve(struct piece *piece, const struct request *request)
+{
+	uint64_t length = request_growth(request), offset = request->offset;
+	uint64_t cost = quota_cost(request->op == OP_APPEND ? UINT64_MAX : offset, length);
+
+	if (!length || counted_reserve(piece->counted, cost, piece->is_arriving))
+		return length ? (int64_t)cost : 0;
+
+	LOCKED(&piece->seeking);
+	if (request->op == OP_APPEND)
+		offset = (uint64_t)lseek(piece->fd, 0, SEEK_END);
+	return counted_reserve_range(piece->counted, piece->fd, offset, length);
+}
+
+static int serve_counted(struct store *store, struct piece *piece, struct call *call)
+{
+	const struct request *request = call->request;
+	int64_t reserved = reserve(piece, request);
+
+	if (reserved < 0)
+		return (int)reserved;
+
+	int error = serve(store, piece, call);
+
+	if (request->op == OP_FALLOCATE && request_growth(request))
+		counted_extend(piece->counted, request->offset + request->length);
+	if (request->op != OP_READ)
+		counted_spend(piece->counted, (uint64_t)reserved);
+	return error;
+}
+
 static int check_still_here(struct store *store, struct piece *piece)
 {
 	uint64_t departed = store->departed;
@@ -286,7 +331,7 @@ int piece_serve(struct store *store, struct call *call)
 	int error = departure && departure->is_frozen ? -EBUSY : check_still_here(store, piece);
 
 	if (!error) {
-		error = serve(store, piece, call);
+		error = (piece->counted ? serve_counted : serve)(store, piece, call);
 		if (departure)
 			note_change(departure, call);
 	}

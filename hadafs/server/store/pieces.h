@@ -27,9 +27,10 @@ int pieces_start(struct store *store, bool is_new);
 
 /*
  * These give -ENOENT if it was never made, and -EMOVED if it has left. OPEN_WRITE makes it, and
- * OPEN_TRUNCATE first removes it.
+ * OPEN_TRUNCATE first removes it, to take the copy of one that moves here. `quota` may be 0.
  */
-int piece_open(struct store *store, struct piece_id id, uint32_t flags, struct holder **piece);
+int piece_open(struct store *store, struct piece_id id, uint32_t flags, uint64_t quota,
+	       struct holder **piece);
 int piece_measure(struct store *store, struct piece_id id, struct piece_status *status);
 
 /* It also starts the piece on its way to the disk, so that many can be synced as quickly as one. */

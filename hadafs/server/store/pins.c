@@ -2,24 +2,52 @@
 
 #include <utlist.h>
 
+#include "hadafs/server/store/quotas.h"
+
 /* Near the end, clients write through the server, which knows to the block when it has come. */
 #define SHARE_OF_ROOM 8
 
-void pin_place(struct store *store, struct pin *pin, uint64_t file)
+void pin_place(struct store *store, struct pin *pin, const struct summary *file)
 {
-	LOCKED(&store->mutex);
-	if (!pin->file)
+	struct counted *counted =
+		file->quota ? counted_open(store, piece_of(file, 0), file->quota) : NULL;
+
+	pthread_mutex_lock(&store->mutex);
+	if (!pin->file) {
 		DL_APPEND(store->pins, pin);
-	pin->file = file;
+		store->promised -= (int64_t)pin->allowed;
+		pin->allowed = 0;
+		pin->counted = counted;
+		counted = NULL;
+	}
+	pin->file = file->attr.id.ino;
+	pthread_mutex_unlock(&store->mutex);
+	if (counted)
+		counted_close(counted);
+}
+
+/* The caller holds the mutex. */
+static void take_back(struct store *store, struct pin *pin, uint64_t bytes)
+{
+	store->promised -= (int64_t)bytes;
+	pin->allowed -= bytes;
+	if (pin->counted)
+		counted_spend(pin->counted, bytes);
 }
 
 void pin_remove(struct store *store, struct pin *pin)
 {
-	LOCKED(&store->mutex);
+	pthread_mutex_lock(&store->mutex);
+
+	struct counted *counted = pin->counted;
+
 	if (pin->file)
 		DL_DELETE(store->pins, pin);
-	store->promised -= (int64_t)pin->allowed;
+	take_back(store, pin, pin->allowed);
 	*pin = (struct pin){0};
+	pthread_mutex_unlock(&store->mutex);
+	if (counted)
+		counted_close(counted);
 }
 
 uint64_t pin_allow(struct store *store, struct pin *pin, uint64_t returned, uint64_t wanted)
@@ -30,14 +58,19 @@ uint64_t pin_allow(struct store *store, struct pin *pin, uint64_t returned, uint
 		wanted = 0;
 
 	LOCKED(&store->mutex);
-	returned = min(returned, pin->allowed);
+	take_back(store, pin, min(returned, pin->allowed));
 
-	int64_t room = max(store->room - store->promised + (int64_t)returned, (int64_t)0);
+	int64_t room = max(store->room - store->promised, (int64_t)0);
 	uint64_t allowed = min(wanted, (uint64_t)room / SHARE_OF_ROOM);
 
-	pin->allowed += allowed - returned;
+	if (pin->counted) {
+		counted_measure(pin->counted);
+		allowed = min(allowed, counted_headroom(pin->counted) / SHARE_OF_ROOM);
+		allowed = counted_reserve(pin->counted, allowed, false) ? allowed : 0;
+	}
+	pin->allowed += allowed;
 	pin->until = clock_now() + LOAN_TIME;
-	store->promised += (int64_t)(allowed - returned);
+	store->promised += (int64_t)allowed;
 	return allowed;
 }
 
@@ -45,18 +78,16 @@ void pins_lapse(struct store *store)
 {
 	struct pin *pin;
 
-	if (!store->promised || store->promised < store->room / SHARE_OF_ROOM / 2)
+	if (!store->promised)
 		return;
 
 	LOCKED(&store->mutex);
 	uint64_t now = clock_now();
+	bool is_short = store->promised >= store->room / SHARE_OF_ROOM / 2;
 
-	DL_FOREACH(store->pins, pin) {
-		if (pin->until > now)
-			continue;
-		store->promised -= (int64_t)pin->allowed;
-		pin->allowed = 0;
-	}
+	DL_FOREACH(store->pins, pin)
+		if (pin->allowed && pin->until <= now && (is_short || pin->counted))
+			take_back(store, pin, pin->allowed);
 }
 
 bool piece_is_pinned(struct store *store, uint64_t file)

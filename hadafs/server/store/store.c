@@ -14,6 +14,7 @@
 #include "hadafs/server/store/ledger.h"
 #include "hadafs/server/store/membership.h"
 #include "hadafs/server/store/pieces.h"
+#include "hadafs/server/store/quotas.h"
 
 /* An id is its giver's number and a count that starts at the time, so a new store repeats none. */
 #define ID_COUNT_BITS 52
@@ -248,7 +249,7 @@ static int open_parts(const struct hadafs_settings *settings, struct store *stor
 	if (!error && is_new)
 		error = identity_write(settings, store->directory);
 	error = error ?: ledger_load(store) ?: doomed_load(store, settings->patience);
-	error = error ?: store_measure(store, &stats);
+	error = error ?: quotas_load(store) ?: store_measure(store, &stats);
 	return error ? problem_set(problem, error, "can't use the store in %s: %s", settings->store,
 				   strerror(-error))
 		     : 0;
@@ -282,6 +283,7 @@ void store_close(struct store *store)
 	ledger_free(store);
 	holds_free(store);
 	membership_free(store);
+	quotas_free(store);
 	if (store->db)
 		db_close(store->db);
 	close_at_exit(&store->data);

@@ -36,6 +36,7 @@ struct store {
 	_Atomic uint64_t moves;	   /* changes whenever a name or a record comes or goes */
 	_Atomic uint64_t departed; /* a count of pieces */
 	struct gate gates[GATES];
+	struct quotas *quotas;
 
 	pthread_mutex_t numbering;
 	uint64_t last_id, reserved_id;
