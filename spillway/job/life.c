@@ -1,0 +1,227 @@
+/* A job from stage-in to teardown, as its scheduler's controller sees it. */
+#include <errno.h>
+
+#include "spillway/job/copying.h"
+#include "spillway/job/verbs.h"
+
+#define NODES_PAUSE (100 * NS_PER_MS)
+
+typedef int job_step(struct job *job, const struct wishes *wishes, struct problem *problem);
+
+static int on_job(job_step *step, const struct wishes *wishes, struct problem *problem)
+{
+	AUTO_AGENT struct agent agent = {0};
+	AUTO_JOB struct job job = {&agent, wishes->id};
+	int error = agent_open(&agent, wishes->config, NULL, problem) ?: job_load(&job, problem);
+
+	if (!error && (!job.has_plan || job.progress.state == JOB_ENDING))
+		return problem_set(problem, -ENOENT, "job %s is not set up; run 'spillway job setup'",
+				   job.id);
+	return error ?: step(&job, wishes, problem);
+}
+
+static int enter_state(struct job *job, enum job_state state, struct problem *problem)
+{
+	job->progress.state = state;
+	job->progress.failure.text[0] = '\0';
+	return job_save(job, problem);
+}
+
+/* Once the job may have changed its input, that is not copied again. */
+static int stage_in(struct job *job, UNUSED const struct wishes *wishes, struct problem *problem)
+{
+	struct progress *progress = &job->progress;
+	struct problem cause;
+
+	if (progress->state >= JOB_READY)
+		return 0;
+
+	int error = enter_state(job, JOB_STAGING_IN, &cause) ?: copy_all(job, false, &cause);
+
+	if (error) {
+		progress->failure = cause;
+		job_save(job, NULL);
+		return problem_set(problem, error, "job %s: stage-in failed: %s", job->id,
+				   cause.text);
+	}
+	error = job_save(job, problem);
+	progress->ready = (uint64_t)job->facts.now.tv_sec * NS_PER_SECOND +
+			  (uint64_t)job->facts.now.tv_nsec;
+	return error ?: enter_state(job, JOB_READY, problem);
+}
+
+int job_stage_in(const struct wishes *wishes, struct problem *problem)
+{
+	return on_job(stage_in, wishes, problem);
+}
+
+static int start(struct job *job, UNUSED const struct wishes *wishes, struct problem *problem)
+{
+	job->progress.has_waited = false;
+	return enter_state(job, JOB_RUNNING, problem);
+}
+
+int job_start(const struct wishes *wishes, struct problem *problem)
+{
+	return on_job(start, wishes, problem);
+}
+
+/* Slurm stages out as soon as it has told a job to end, while that may yet write a checkpoint. */
+static int await_nodes(struct job *job, uint64_t seconds, struct problem *problem)
+{
+	uint64_t deadline = clock_now() + seconds * NS_PER_SECOND;
+	AUTO_JOB struct job seen = {job->agent, job->id};
+
+	for (uint64_t pause = NODES_PAUSE; !job->progress.has_waited;
+	     pause = min(pause + NODES_PAUSE / 4, 10 * NODES_PAUSE)) {
+		int error = job_ask(&seen, (struct job_request){.verb = JOB_MEASURE}, problem);
+
+		if (error || !seen.facts.nodes)
+			return error;
+		job->progress.has_waited = clock_now() >= deadline;
+		if (job->progress.has_waited)
+			log_warning("job %s: %ju of its nodes never detached; going on without",
+				    job->id, (uintmax_t)seen.facts.nodes);
+		else
+			clock_sleep(pause);
+	}
+	return 0;
+}
+
+static int tell_where(const struct wishes *wishes, const char *id, const char *cause, int error,
+		      struct problem *problem)
+{
+	return problem_set(problem, error,
+			   "job %s: its data is kept in %s; 'spillway job stage-out %s' tries again, "
+			   "and 'spillway job teardown --force %s' discards it; %s",
+			   id, job_directory(wishes->config, id).text, id, id, cause);
+}
+
+static int stage_out(struct job *job, const struct wishes *wishes, struct problem *problem)
+{
+	struct progress *progress = &job->progress;
+	struct problem cause;
+
+	/* A job whose input never came has not run. */
+	if (progress->state == JOB_STAGING_IN && !progress->is_kept)
+		return 0;
+
+	int error = enter_state(job, JOB_STAGING_OUT, &cause);
+
+	error = error ?: await_nodes(job, wishes->wait, &cause) ?: copy_all(job, true, &cause);
+	progress->is_kept = error;
+	if (!error)
+		return enter_state(job, JOB_STAGED_OUT, problem);
+	problem_set(&progress->failure, 0, "stage-out failed: %s", cause.text);
+	if (job_save(job, problem) == -ECANCELED)
+		return -ECANCELED;
+	return problem_set(problem, -EIO, "%s", progress->failure.text);
+}
+
+int job_stage_out(const struct wishes *wishes, struct problem *problem)
+{
+	struct problem cause;
+	int error = on_job(stage_out, wishes, &cause);
+
+	if (error == -ENOENT || error == -EPERM || error == -ECANCELED)
+		return problem_set(problem, error, "%s", cause.text);
+	return error ? tell_where(wishes, wishes->id, cause.text, error, problem) : 0;
+}
+
+static bool must_keep(const struct job *job, const struct wishes *wishes)
+{
+	const struct progress *progress = &job->progress;
+
+	if (wishes->forces || progress->state == JOB_ENDING)
+		return false;
+	return progress->is_kept || (!wishes->hurries && progress->state != JOB_STAGED_OUT &&
+				     plan_count_copies(&job->plan, true) && job_has_output(job));
+}
+
+static int keep(struct job *job, const struct wishes *wishes, struct problem *problem)
+{
+	struct progress *progress = &job->progress;
+
+	if (!progress->is_kept) {
+		progress->is_kept = true;
+		problem_set(&progress->failure, 0, "its output has not been staged out");
+		job_save(job, NULL);
+	}
+	tell_where(wishes, job->id, progress->failure.text, 0, problem);
+	if (wishes->may_keep)
+		log_warning("%s", problem->text);
+	return wishes->may_keep ? 0 : -ENOTEMPTY;
+}
+
+static int tear_down(struct job *job, const struct wishes *wishes, struct problem *problem)
+{
+	/* A node that is still at work could write after the look for output. */
+	int error = wishes->forces ? 0 : await_nodes(job, wishes->wait, problem);
+
+	if (!error && must_keep(job, wishes))
+		return keep(job, wishes, problem);
+	error = error ?: job_load(job, problem) ?: enter_state(job, JOB_ENDING, problem);
+	if (error)
+		return error == -ENOENT || error == -ECANCELED ? 0 : error;
+	copy_cancel(job);
+	return job_erase(job, problem);
+}
+
+int job_teardown(const struct wishes *wishes, struct problem *problem)
+{
+	AUTO_AGENT struct agent agent = {0};
+	AUTO_JOB struct job job = {&agent, wishes->id};
+	int error = agent_open(&agent, wishes->config, NULL, problem) ?: job_load(&job, problem);
+
+	if (error == -EMEDIUMTYPE && wishes->forces)
+		return job_erase(&job, problem);
+	return error == -ENOENT ? 0 : error ?: tear_down(&job, wishes, problem);
+}
+
+bool job_is_alive(const struct wishes *wishes, const char *id)
+{
+	static const char separators[] = ", \t\r\n";
+
+	for (const char *at = wishes->alive; *(at += strspn(at, separators));) {
+		size_t length = strcspn(at, separators);
+
+		if (length == strlen(id) && !strncmp(at, id, length))
+			return true;
+		at += length;
+	}
+	return false;
+}
+
+static int sweep_one(void *context, struct job *job, struct problem *problem)
+{
+	struct wishes wishes = *(const struct wishes *)context;
+	const struct progress *progress = &job->progress;
+	struct problem cause;
+	uint64_t age = (uint64_t)max(job->facts.now.tv_sec - job->facts.changed.tv_sec, (time_t)0);
+
+	/* One that was set up after the list was made is not in it. */
+	if (job_is_alive(&wishes, job->id) || age < wishes.grace ||
+	    (progress->is_kept && age < wishes.keep))
+		return 0;
+	wishes.forces = progress->is_kept;
+	job->progress.has_waited = true;
+
+	int error = must_keep(job, &wishes) ? stage_out(job, &wishes, &cause) : 0;
+
+	if (error)
+		return tell_where(&wishes, job->id, cause.text, error, problem);
+	error = tear_down(job, &wishes, problem);
+	if (!error)
+		log_info("job %s: %s", job->id, wishes.forces ? "discarded" : "torn down");
+	return error;
+}
+
+int job_sweep(const struct wishes *wishes, struct problem *problem)
+{
+	AUTO_AGENT struct agent agent = {0};
+
+	if (wishes->is_local)
+		return node_sweep(wishes, problem);
+	return agent_open(&agent, wishes->config, NULL, problem)
+		       ?: jobs_visit(&agent, sweep_one, (void *)wishes, problem);
+}
