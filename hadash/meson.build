@@ -10,7 +10,6 @@ hadash_expression = declare_dependency(
 # It has libhadafs built in, since it uses more of that than hadafs.h gives.
 executable('hadash',
   files(
-    '../hadafs/server/mover/messages.c',
     'arguments.c',
     'bar.c',
     'census.c',
@@ -33,6 +32,7 @@ executable('hadash',
     'stat.c',
     'tasks.c',
   ),
+  orders_source,
   objects: libhadafs.extract_all_objects(recursive: false),
   c_args: '-D_FILE_OFFSET_BITS=64',
   dependencies: [core, hadash_expression, jansson, lwfs_client],

@@ -6,8 +6,9 @@ static int check_operands(const struct syntax *syntax, char **operands)
 	case OPERANDS_COMMAND:
 		return *operands ? 0 : command_bad_usage(syntax->command, "no program was given");
 	case OPERANDS_DIRECTORY:
+	case OPERANDS_ONE:
 		if (!*operands || !**operands)
-			return command_bad_usage(syntax->command, "no directory was given");
+			return command_bad_usage(syntax->command, "no %s was given", syntax->operand ?: "directory");
 		operands++;
 		break;
 	case OPERANDS_NONE:

@@ -8,4 +8,5 @@ int command_up(int argc, char **argv, const char *config);
 int command_down(int argc, char **argv, const char *config);
 int command_status(int argc, char **argv, const char *config);
 int command_run(int argc, char **argv, const char *config);
+int command_job(int argc, char **argv, const char *config);
 int command_env(int argc, char **argv, const char *config);

@@ -47,6 +47,12 @@ int locate_program(const char *source, const char *name, struct path *found,
 	return locate(SBINDIR, source, name, found, problem);
 }
 
+int locate_command(const char *source, const char *name, struct path *found,
+		   struct problem *problem)
+{
+	return locate(BINDIR, source, name, found, problem);
+}
+
 int locate_library(const char *source, const char *name, struct path *found,
 		   struct problem *problem)
 {

@@ -9,5 +9,7 @@
 /* `source` is the directory of the source tree that builds the file. */
 int locate_program(const char *source, const char *name, struct path *found,
 		   struct problem *problem);
+int locate_command(const char *source, const char *name, struct path *found,
+		   struct problem *problem);
 int locate_library(const char *source, const char *name, struct path *found,
 		   struct problem *problem);

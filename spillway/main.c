@@ -15,6 +15,7 @@ static const struct command {
 	{"status", command_status, "show every server and mount"},
 	{"run", command_run, "run a program with LIBIO"},
 	{"env", command_env, "print what run would set, for eval"},
+	{"job", command_job, "give a job its directory, input and images, as a scheduler does"},
 };
 
 static int help(void)

@@ -4,6 +4,8 @@ foreach directory : ['bindir', 'sbindir', 'libdir']
   layout += '-D@0@="@1@/"'.format(directory.to_upper(), get_option('prefix') / get_option(directory))
 endforeach
 
+subdir('job')
+
 spillway = executable('spillway',
   files(
     'arguments.c',
@@ -29,7 +31,8 @@ spillway = executable('spillway',
     'welcome.c',
   ),
   bridge_source,
+  job_sources,
   c_args: [layout, '-DPLUGINS_BUILT=@0@'.format(hdf5.found().to_int() + netcdf.found().to_int())],
-  dependencies: [core, jansson, lwfs_client, rofs_client],
+  dependencies: [core, jansson, job_plan, lwfs_client, rofs_client],
   install: true,
 )

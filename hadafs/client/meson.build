@@ -1,6 +1,9 @@
 # LIBIO has one too, on a node that mounts nothing.
 bridge_source = files('bridge.c')
 
+# For the commands that give orders.
+orders_source = files('../server/mover/messages.c', 'orders.c')
+
 # It exports hadafs.h and nothing else.
 libhadafs = shared_library('hadafs',
   files(

@@ -7,9 +7,6 @@
 #include "core/setup/text.h"
 #include "spillway/job/lines.h"
 
-#define CAPACITY_MIN (4 * KIB)
-#define CAPACITY_MAX (UINT64_C(1) << 60)
-
 /* Room is left for the path of the job's directory. */
 #define PATH_LENGTH_MAX (PATH_MAX - 512)
 
@@ -66,8 +63,8 @@ static int take_buffer(struct parser *parser)
 	if (strcmp(pool->value, group) != 0)
 		return refuse(parser, "there is no pool \"%s\"; use pool=%s",
 			      excerpt(pool->value).text, group);
-	if (parse_capacity(capacity->value, &plan->capacity) || plan->capacity > CAPACITY_MAX ||
-	    plan->capacity < CAPACITY_MIN)
+	if (parse_capacity(capacity->value, &plan->capacity) || plan->capacity > PLAN_CAPACITY_MAX ||
+	    plan->capacity < PLAN_CAPACITY_MIN)
 		return refuse(parser,
 			      "\"%s\" is no capacity; give a whole number and a unit, from 4KiB to "
 			      "1024PiB, as 500GiB",

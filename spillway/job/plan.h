@@ -4,6 +4,8 @@
 #include "core/setup/config.h"
 #include "rofs/image.h"
 
+#define PLAN_CAPACITY_MIN (4 * KIB)
+#define PLAN_CAPACITY_MAX (UINT64_C(1) << 60)
 #define PLAN_COPIES_MAX 64
 #define PLAN_IMAGES_MAX 16
 #define PLAN_TEXT_MAX (56 * KIB) /* of a line, and of all that plan_format() gives */

@@ -121,7 +121,7 @@ static int pin_image(struct client *client, struct label *label, struct problem 
 {
 	AUTO_JSON json_t *reply = NULL;
 	struct image image;
-	int error = client_call(
+	int error = rofs_call(
 		client, json_pack("{s:s, s:s}", "op", "find", "label", label_text(label).text),
 		&reply, problem);
 

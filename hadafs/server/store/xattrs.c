@@ -40,6 +40,13 @@ static size_t size_of_xattrs(const struct record *record)
 	return size;
 }
 
+/* Jobs' records are among root's, and a full disk is emptied only by changing those. */
+static int charge(struct store *store, const struct item *item)
+{
+	return strncmp(item->text, "trusted.", strlen("trusted.")) ? store_charge(store, item->size)
+								   : store_admit_metadata(store);
+}
+
 static int change(struct store *store, const struct request *request)
 {
 	struct item item = {ITEM_XATTR, 0, request->name, request->data, request->data_length};
@@ -61,7 +68,7 @@ static int change(struct store *store, const struct request *request)
 		return -ENODATA;
 	if (sets)
 		record_add(&record, &item);
-	if (sets && (size_of_xattrs(&record) > XATTRS_SIZE_MAX || store_charge(store, item.size)))
+	if (sets && (size_of_xattrs(&record) > XATTRS_SIZE_MAX || charge(store, &item)))
 		return -ENOSPC;
 	clock_gettime(CLOCK_REALTIME, &record.summary.attr.ctime);
 	store_put_record(store, TABLE_FILES, &record);
