@@ -22,6 +22,7 @@ enum {
 	OPTION_FORCE,
 	OPTION_OR_KEEP,
 	OPTION_ALIVE,
+	OPTION_ONLY,
 	OPTION_GRACE,
 	OPTION_DISCARD_AFTER,
 	OPTION_LOCAL,
@@ -72,10 +73,11 @@ static const struct verb {
 	 "      --force          remove it in any case, and at once\n"
 	 "      --or-keep        if it must be kept, warn and succeed\n" WAIT_HELP},
 	{"sweep", NULL, "stage out and tear down the jobs that the scheduler has lost", job_sweep,
-	 OPTIONS(SETTING("alive", OPTION_ALIVE), SETTING("grace", OPTION_GRACE),
+	 OPTIONS(SETTING("alive", OPTION_ALIVE), SETTING("only", OPTION_ONLY), SETTING("grace", OPTION_GRACE),
 		 SETTING("discard-after", OPTION_DISCARD_AFTER), SWITCH("local", OPTION_LOCAL),
 		 SETTING("node", OPTION_NODE)),
-	 "      --alive JOBIDS   the jobs to leave alone, between commas or spaces; required\n"
+	 "      --alive JOBIDS   the jobs to leave alone, or with - those on stdin; required\n"
+	 "      --only PATTERN   also leave those whose id does not match, as '[0-9]*'\n"
 	 "      --grace TIME     also leave those that changed within TIME; 10m\n"
 	 "      --discard-after TIME  remove data that has been kept for TIME, as 14d\n"
 	 "      --local          only detach such jobs from this node\n" NODE_HELP},
@@ -145,6 +147,7 @@ static int take_option(void *context, int option, const char *value)
 	wishes->user = option == OPTION_USER ? value : wishes->user;
 	wishes->group = option == OPTION_GROUP ? value : wishes->group;
 	wishes->alive = option == OPTION_ALIVE ? value : wishes->alive;
+	wishes->only = option == OPTION_ONLY ? value : wishes->only;
 	switch (option) {
 	case OPTION_NODE:
 		return check_name(parsing, "node's name", wishes->node = value);

@@ -1,5 +1,6 @@
 /* A job from stage-in to teardown, as its scheduler's controller sees it. */
 #include <errno.h>
+#include <fnmatch.h>
 
 #include "spillway/job/copying.h"
 #include "spillway/job/verbs.h"
@@ -178,7 +179,7 @@ int job_teardown(const struct wishes *wishes, struct problem *problem)
 	return error == -ENOENT ? 0 : error ?: tear_down(&job, wishes, problem);
 }
 
-bool job_is_alive(const struct wishes *wishes, const char *id)
+bool sweep_spares(const struct wishes *wishes, const char *id)
 {
 	static const char separators[] = ", \t\r\n";
 
@@ -189,7 +190,7 @@ bool job_is_alive(const struct wishes *wishes, const char *id)
 			return true;
 		at += length;
 	}
-	return false;
+	return wishes->only && fnmatch(wishes->only, id, 0) != 0;
 }
 
 static int sweep_one(void *context, struct job *job, struct problem *problem)
@@ -200,7 +201,7 @@ static int sweep_one(void *context, struct job *job, struct problem *problem)
 	uint64_t age = (uint64_t)max(job->facts.now.tv_sec - job->facts.changed.tv_sec, (time_t)0);
 
 	/* One that was set up after the list was made is not in it. */
-	if (job_is_alive(&wishes, job->id) || age < wishes.grace ||
+	if (sweep_spares(&wishes, job->id) || age < wishes.grace ||
 	    (progress->is_kept && age < wishes.keep))
 		return 0;
 	wishes.forces = progress->is_kept;
@@ -216,12 +217,23 @@ static int sweep_one(void *context, struct job *job, struct problem *problem)
 	return error;
 }
 
-int job_sweep(const struct wishes *wishes, struct problem *problem)
+int job_sweep(const struct wishes *given, struct problem *problem)
 {
 	AUTO_AGENT struct agent agent = {0};
+	AUTO_FREE char *input = NULL;
+	struct wishes all = *given, *wishes = &all;
+	size_t room = 0;
 
+	if (!strcmp(given->alive, "-")) {
+		ssize_t size = getdelim(&input, &room, '\0', stdin);
+
+		if (size <= 0 || !input[size - 1] || ferror(stdin))
+			return problem_set(problem, -EINVAL,
+					   "stdin has no list of jobs; for none, give an empty line");
+		all.alive = input;
+	}
 	if (wishes->is_local)
 		return node_sweep(wishes, problem);
 	return agent_open(&agent, wishes->config, NULL, problem)
-		       ?: jobs_visit(&agent, sweep_one, (void *)wishes, problem);
+		       ?: jobs_visit(&agent, sweep_one, wishes, problem);
 }

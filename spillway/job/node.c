@@ -327,7 +327,7 @@ static int end_if_dead(void *context, const char *path, const char *id)
 	const struct wishes *wishes = tidying->wishes;
 	struct stat status;
 
-	if (!job_name_is_valid(id) || job_is_alive(wishes, id) || stat(path, &status) ||
+	if (!job_name_is_valid(id) || sweep_spares(wishes, id) || stat(path, &status) ||
 	    time(NULL) - status.st_mtime < (time_t)wishes->grace || !mark_ended(wishes->config, id))
 		return 0;
 	log_info("job %s: detached", id);

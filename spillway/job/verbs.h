@@ -10,7 +10,7 @@
 struct wishes {
 	const struct config *config;
 	const char *id;
-	const char *script, *user, *group, *node, *alive;
+	const char *script, *user, *group, *node, *alive, *only;
 	uint64_t capacity; /* 0: the script's */
 	uint64_t wait, grace, keep; /* seconds; a `keep` of UINT64_MAX has no end */
 	bool is_verbatim, hurries, forces, may_keep, is_local, json;
@@ -25,8 +25,8 @@ job_verb job_check, job_env, job_setup;
 /* life.c */
 job_verb job_stage_in, job_start, job_stage_out, job_teardown, job_sweep;
 
-/* Whether the job is among those of --alive. */
-bool job_is_alive(const struct wishes *wishes, const char *id);
+/* Whether the sweep must leave the job alone, by --alive and --only. */
+bool sweep_spares(const struct wishes *wishes, const char *id);
 
 /* node.c */
 job_verb job_attach, job_detach, node_sweep;
