@@ -31,6 +31,8 @@ struct cluster_config {
 	char *log_dir;	 /* NULL: daemons log to stderr, mounts to syslog */
 	char *state_dir; /* what servers keep over a restart; /var/lib/spillway */
 	enum log_level log_level;
+	bool munge;
+	char *munge_socket; /* NULL: where MUNGE has it */
 	enum transport transport;
 	long node;	  /* this node's number, which picks its server; -1: go by the host name */
 	unsigned lease;	  /* seconds that a session outlives its last connection; 60 */
