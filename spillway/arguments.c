@@ -8,7 +8,9 @@ static int check_operands(const struct syntax *syntax, char **operands)
 	case OPERANDS_DIRECTORY:
 	case OPERANDS_ONE:
 		if (!*operands || !**operands)
-			return command_bad_usage(syntax->command, "no %s was given", syntax->operand ?: "directory");
+			return command_bad_usage(syntax->command, "no %s was given",
+						 syntax->operands == OPERANDS_ONE ? "argument"
+										  : "directory");
 		operands++;
 		break;
 	case OPERANDS_NONE:

@@ -19,7 +19,7 @@
 enum operands {
 	OPERANDS_NONE,
 	OPERANDS_DIRECTORY, /* exactly one, anywhere among the options */
-	OPERANDS_ONE,	    /* the same, of what `operand` names */
+	OPERANDS_ONE,	    /* the same, of any kind */
 	OPERANDS_COMMAND,   /* a program and its arguments, which end the options */
 };
 
@@ -32,7 +32,6 @@ struct syntax {
 	/* Takes one of the subcommand's own options. Returns 0, or complains and returns a status.
 	 */
 	int (*take)(void *context, int option, const char *value);
-	const char *operand;
 };
 
 struct arguments {

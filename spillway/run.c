@@ -5,7 +5,7 @@
 #include "core/setup/output.h"
 #include "spillway/arguments.h"
 #include "spillway/commands.h"
-#include "spillway/job/verbs.h"
+#include "spillway/job/images.h"
 #include "spillway/preload.h"
 
 /* As shells have them. */
@@ -114,7 +114,7 @@ int command_run(int argc, char **argv, const char *config)
 		return command_fail(&problem);
 	const char *program = arguments.operands[0];
 
-	job_warn_of_trouble();
+	images_warn_of_trouble();
 	execvp(program, arguments.operands);
 	if (errno == ENOENT) {
 		log_error("%s: command not found; check its name, and $PATH", program);

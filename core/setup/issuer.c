@@ -45,19 +45,26 @@ int issuer_issue(const struct issuer *issuer, const struct credential *credentia
 	return 0;
 }
 
+int ticket_of_user(const struct cluster_config *cluster, const struct credential *user,
+		   struct ticket *ticket, struct problem *problem)
+{
+	struct issuer issuer;
+	int error = issuer_open(&issuer, cluster, NULL, problem)
+			    ?: issuer_issue(&issuer, user, ticket, problem);
+
+	sodium_memzero(&issuer.key, sizeof(issuer.key));
+	return error;
+}
+
 int ticket_of_self(const struct cluster_config *cluster, struct ticket *ticket,
 		   struct problem *problem)
 {
 	struct credential self;
-	struct issuer issuer;
 	int error = credential_of_self(&self);
 
 	if (error)
 		return problem_set(problem, error, "cannot list your groups: %s", strerror(-error));
-	error = issuer_open(&issuer, cluster, NULL, problem)
-			?: issuer_issue(&issuer, &self, ticket, problem);
-	sodium_memzero(&issuer.key, sizeof(issuer.key));
-	return error;
+	return ticket_of_user(cluster, &self, ticket, problem);
 }
 
 int issuer_read(const struct issuer *issuer, const void *claim, size_t size,

@@ -23,7 +23,11 @@ struct issuer issuer_with_key(const struct key *key, const struct cluster_config
 int issuer_issue(const struct issuer *issuer, const struct credential *credential,
 		 struct ticket *ticket, struct problem *problem);
 
-/* Both steps, for the calling thread's user. */
+/* Both steps. Only root and holders of the key get a good ticket for another user. */
+int ticket_of_user(const struct cluster_config *cluster, const struct credential *user,
+		   struct ticket *ticket, struct problem *problem);
+
+/* The same for the calling thread's user. */
 int ticket_of_self(const struct cluster_config *cluster, struct ticket *ticket,
 		   struct problem *problem);
 

@@ -60,7 +60,8 @@ int agent_look_up(struct agent *agent, const char *path, struct attr *attr)
 
 static int list_open(struct agent *agent, uint64_t token, entry_visitor *visit, void *context)
 {
-	struct request request = {OP_READDIR, READDIR_ATTRS, .token = token, .length = LISTING_SIZE};
+	struct request request = {OP_READDIR, READDIR_ATTRS, .token = token,
+				  .length = LISTING_SIZE};
 	AUTO_FREE void *room = malloc(LISTING_SIZE);
 
 	for (;;) {

@@ -30,8 +30,14 @@ enum {
 };
 
 #define OPTIONS(...) ((const struct option[]){__VA_ARGS__ __VA_OPT__(, ) COMMON_OPTIONS})
-#define SWITCH(name, number) {name, no_argument, NULL, number}
-#define SETTING(name, number) {name, required_argument, NULL, number}
+#define SWITCH(name, number)                                                                       \
+	{                                                                                          \
+		name, no_argument, NULL, number                                                    \
+	}
+#define SETTING(name, number)                                                                      \
+	{                                                                                          \
+		name, required_argument, NULL, number                                              \
+	}
 
 #define JSON_HELP "      --json           print JSON\n"
 #define NODE_HELP "      --node NAME      this node's name; by default its host name\n"
@@ -73,9 +79,9 @@ static const struct verb {
 	 "      --force          remove it in any case, and at once\n"
 	 "      --or-keep        if it must be kept, warn and succeed\n" WAIT_HELP},
 	{"sweep", NULL, "stage out and tear down the jobs that the scheduler has lost", job_sweep,
-	 OPTIONS(SETTING("alive", OPTION_ALIVE), SETTING("only", OPTION_ONLY), SETTING("grace", OPTION_GRACE),
-		 SETTING("discard-after", OPTION_DISCARD_AFTER), SWITCH("local", OPTION_LOCAL),
-		 SETTING("node", OPTION_NODE)),
+	 OPTIONS(SETTING("alive", OPTION_ALIVE), SETTING("only", OPTION_ONLY),
+		 SETTING("grace", OPTION_GRACE), SETTING("discard-after", OPTION_DISCARD_AFTER),
+		 SWITCH("local", OPTION_LOCAL), SETTING("node", OPTION_NODE)),
 	 "      --alive JOBIDS   the jobs to leave alone, or with - those on stdin; required\n"
 	 "      --only PATTERN   also leave those whose id does not match, as '[0-9]*'\n"
 	 "      --grace TIME     also leave those that changed within TIME; 10m\n"
@@ -170,7 +176,8 @@ static int take_operand(const struct verb *verb, struct parsing *parsing, const 
 	const char *command = parsing->command.text;
 
 	if (verb->run == job_sweep && !wishes->alive)
-		return command_bad_usage(command, "name the jobs that are alive, or say --alive ''");
+		return command_bad_usage(command,
+					 "name the jobs that are alive, or say --alive ''");
 	if (verb->run == job_setup && !wishes->script && !wishes->capacity)
 		return command_bad_usage(command, "give --script or --capacity");
 	if (verb->run == job_check) {
@@ -186,16 +193,12 @@ static int run(const struct verb *verb, int argc, char **argv, const char *confi
 	struct parsing parsing = {
 		path_format("spillway job %s", verb->name),
 		{.wait = NODES_WAIT_DEFAULT, .grace = GRACE_DEFAULT, .keep = UINT64_MAX}};
-	struct path help = path_format("Usage: %s [OPTION]... %s\nIt will %s.\n\n%s"
-				       "  -c, --config FILE    the config\n",
-				       parsing.command.text, verb->operand ?: "", verb->summary,
-				       verb->help);
-	struct syntax syntax = {parsing.command.text,
-				help.text,
-				verb->options,
-				verb->operand ? OPERANDS_ONE : OPERANDS_NONE,
-				take_option,
-				verb->operand};
+	struct path help =
+		path_format("Usage: %s [OPTION]... %s\nIt will %s.\n\n%s"
+			    "  -c, --config FILE    the config\n",
+			    parsing.command.text, verb->operand ?: "", verb->summary, verb->help);
+	struct syntax syntax = {parsing.command.text, help.text, verb->options,
+				verb->operand ? OPERANDS_ONE : OPERANDS_NONE, take_option};
 	struct arguments arguments = {.config = config_path};
 	struct problem problem = {"the output is incomplete"};
 	struct config config;

@@ -12,12 +12,12 @@ typedef int job_step(struct job *job, const struct wishes *wishes, struct proble
 static int on_job(job_step *step, const struct wishes *wishes, struct problem *problem)
 {
 	AUTO_AGENT struct agent agent = {0};
-	AUTO_JOB struct job job = {&agent, wishes->id};
+	AUTO_JOB struct job job = {.agent = &agent, .id = wishes->id};
 	int error = agent_open(&agent, wishes->config, NULL, problem) ?: job_load(&job, problem);
 
 	if (!error && (!job.has_plan || job.progress.state == JOB_ENDING))
-		return problem_set(problem, -ENOENT, "job %s is not set up; run 'spillway job setup'",
-				   job.id);
+		return problem_set(problem, -ENOENT,
+				   "job %s is not set up; run 'spillway job setup'", job.id);
 	return error ?: step(&job, wishes, problem);
 }
 
@@ -46,8 +46,8 @@ static int stage_in(struct job *job, UNUSED const struct wishes *wishes, struct 
 				   cause.text);
 	}
 	error = job_save(job, problem);
-	progress->ready = (uint64_t)job->facts.now.tv_sec * NS_PER_SECOND +
-			  (uint64_t)job->facts.now.tv_nsec;
+	progress->ready =
+		(uint64_t)job->facts.now.tv_sec * NS_PER_SECOND + (uint64_t)job->facts.now.tv_nsec;
 	return error ?: enter_state(job, JOB_READY, problem);
 }
 
@@ -71,7 +71,7 @@ int job_start(const struct wishes *wishes, struct problem *problem)
 static int await_nodes(struct job *job, uint64_t seconds, struct problem *problem)
 {
 	uint64_t deadline = clock_now() + seconds * NS_PER_SECOND;
-	AUTO_JOB struct job seen = {job->agent, job->id};
+	AUTO_JOB struct job seen = {.agent = job->agent, .id = job->id};
 
 	for (uint64_t pause = NODES_PAUSE; !job->progress.has_waited;
 	     pause = min(pause + NODES_PAUSE / 4, 10 * NODES_PAUSE)) {
@@ -92,10 +92,11 @@ static int await_nodes(struct job *job, uint64_t seconds, struct problem *proble
 static int tell_where(const struct wishes *wishes, const char *id, const char *cause, int error,
 		      struct problem *problem)
 {
-	return problem_set(problem, error,
-			   "job %s: its data is kept in %s; 'spillway job stage-out %s' tries again, "
-			   "and 'spillway job teardown --force %s' discards it; %s",
-			   id, job_directory(wishes->config, id).text, id, id, cause);
+	return problem_set(
+		problem, error,
+		"job %s: its data is kept in %s; 'spillway job stage-out %s' tries again, "
+		"and 'spillway job teardown --force %s' discards it; %s",
+		id, job_directory(wishes->config, id).text, id, id, cause);
 }
 
 static int stage_out(struct job *job, const struct wishes *wishes, struct problem *problem)
@@ -171,7 +172,7 @@ static int tear_down(struct job *job, const struct wishes *wishes, struct proble
 int job_teardown(const struct wishes *wishes, struct problem *problem)
 {
 	AUTO_AGENT struct agent agent = {0};
-	AUTO_JOB struct job job = {&agent, wishes->id};
+	AUTO_JOB struct job job = {.agent = &agent, .id = wishes->id};
 	int error = agent_open(&agent, wishes->config, NULL, problem) ?: job_load(&job, problem);
 
 	if (error == -EMEDIUMTYPE && wishes->forces)
@@ -228,8 +229,9 @@ int job_sweep(const struct wishes *given, struct problem *problem)
 		ssize_t size = getdelim(&input, &room, '\0', stdin);
 
 		if (size <= 0 || !input[size - 1] || ferror(stdin))
-			return problem_set(problem, -EINVAL,
-					   "stdin has no list of jobs; for none, give an empty line");
+			return problem_set(
+				problem, -EINVAL,
+				"stdin has no list of jobs; for none, give an empty line");
 		all.alive = input;
 	}
 	if (wishes->is_local)

@@ -89,7 +89,8 @@ static int gather(struct lines *lines, struct span line, struct problem *problem
 		return error;
 	if (!starts_with(line, DIRECTIVE) || !strchr(BLANKS, lines->text[strlen(DIRECTIVE)]))
 		return lines_refuse(lines, problem,
-				    "start it with exactly \"" DIRECTIVE " \", in the first column");
+				    "start it with exactly \"" DIRECTIVE
+				    " \", in the first column");
 	if (lines->command)
 		return lines_refuse(lines, problem,
 				    "it comes after line %u, which is neither a comment nor empty, "
@@ -160,8 +161,9 @@ static int cut_word(struct cutter *cutter, struct word *word)
 			word->is_bare = false;
 		} else {
 			word->has_wildcard |= !quote && (each == '*' || each == '?');
-			word->has_variable |= quote != '\'' && each == '$' &&
-					      (isalpha((unsigned char)*cutter->at) || *cutter->at == '{');
+			word->has_variable |=
+				quote != '\'' && each == '$' &&
+				(isalpha((unsigned char)*cutter->at) || *cutter->at == '{');
 			error = put(cutter, &each, 1);
 		}
 	}

@@ -4,7 +4,6 @@
 
 #include "core/setup/output.h"
 #include "core/setup/size.h"
-#include "rofs/channel.h"
 #include "spillway/job/verbs.h"
 
 #define ROW "%-10s  %-10s  %-11s  %10s  %10s  %5s  %s"
@@ -63,11 +62,11 @@ static json_t *describe(const struct job *job)
 		const struct copying *copy = &job->plan.copies[i];
 
 		json_array_append_new(
-			copies,
-			json_pack("{s:s, s:o, s:o}", "kind", copy->is_out ? "stage_out" : "stage_in",
-				  "source", json_text(copy->is_out ? copy->inner : copy->global),
-				  "destination",
-				  json_text(copy->is_out ? copy->global : copy->inner)));
+			copies, json_pack("{s:s, s:o, s:o}", "kind",
+					  copy->is_out ? "stage_out" : "stage_in", "source",
+					  json_text(copy->is_out ? copy->inner : copy->global),
+					  "destination",
+					  json_text(copy->is_out ? copy->global : copy->inner)));
 	}
 	for (size_t i = 0; i < job->plan.image_count; i++)
 		json_array_append_new(images, json_string(label_text(&job->plan.images[i]).text));
@@ -78,8 +77,8 @@ static json_t *describe(const struct job *job)
 				 ? json_text(job_directory(job->agent->config, job->id).text)
 				 : json_null(),
 			 "capacity", (json_int_t)job->facts.capacity, "used",
-			 (json_int_t)job->facts.used, "nodes", (json_int_t)job->facts.nodes, "bytes",
-			 (json_int_t)(progress->task ? progress->bytes : 0), "bytes_done",
+			 (json_int_t)job->facts.used, "nodes", (json_int_t)job->facts.nodes,
+			 "bytes", (json_int_t)(progress->task ? progress->bytes : 0), "bytes_done",
 			 (json_int_t)(progress->task ? progress->bytes_done : 0), "copies", copies,
 			 "images", images, "failure", *failure ? json_text(failure) : json_null());
 }
@@ -113,7 +112,7 @@ static int print_document(json_t *document, struct problem *problem)
 int job_list(const struct wishes *wishes, struct problem *problem)
 {
 	AUTO_AGENT struct agent agent = {0};
-	AUTO_JSON json_t *jobs = wishes->json ? json_array() : NULL;
+	json_auto_t *jobs = wishes->json ? json_array() : NULL;
 	int error = agent_open(&agent, wishes->config, NULL, problem);
 
 	if (error)
@@ -127,7 +126,7 @@ int job_list(const struct wishes *wishes, struct problem *problem)
 int job_show(const struct wishes *wishes, struct problem *problem)
 {
 	AUTO_AGENT struct agent agent = {0};
-	AUTO_JOB struct job job = {&agent, wishes->id};
+	AUTO_JOB struct job job = {.agent = &agent, .id = wishes->id};
 	int error = agent_open(&agent, wishes->config, NULL, problem)
 			    ?: job_ask(&job, (struct job_request){.verb = JOB_MEASURE}, problem);
 
@@ -140,7 +139,8 @@ int job_show(const struct wishes *wishes, struct problem *problem)
 	print_heading();
 	list_one(NULL, &job, NULL);
 	putchar('\n');
-	for (char *line = directives; directives && (line = strtok_r(line, "\n", &rest)); line = NULL)
+	for (char *line = directives; directives && (line = strtok_r(line, "\n", &rest));
+	     line = NULL)
 		print_line("%s", line);
 	if (*job.progress.failure.text)
 		print_line("%s", job.progress.failure.text);
@@ -169,7 +169,8 @@ static int measure_pool(const struct config *config, uint64_t *size, struct prob
 					    &(struct request){OP_STATFS, .file.path = ""}, &reply)
 			      : -EIO;
 	*size += reply.stats.blocks_available * reply.stats.block_size;
-	return error ? problem_set(problem, error, "cannot measure HADAFS: %s; see 'spillway status'",
+	return error ? problem_set(problem, error,
+				   "cannot measure HADAFS: %s; see 'spillway status'",
 				   strerror(-error))
 		     : 0;
 }
@@ -188,8 +189,8 @@ int job_pool(const struct wishes *wishes, struct problem *problem)
 	int error = measure_pool(wishes->config, &size, problem);
 
 	if (!error && wishes->json)
-		return print_document(json_pack("{s:s, s:I}", "pool", name, "size", (json_int_t)size),
-				      problem);
+		return print_document(
+			json_pack("{s:s, s:I}", "pool", name, "size", (json_int_t)size), problem);
 	if (!error)
 		print_line("size %ju", (uintmax_t)size);
 	return error;

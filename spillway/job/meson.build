@@ -9,8 +9,10 @@ job_sources = orders_source + files(
   'command.c',
   'copying.c',
   'life.c',
+  'links.c',
   'listing.c',
   'node.c',
   'record.c',
   'setup.c',
+  'versions.c',
 )

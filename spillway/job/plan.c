@@ -34,12 +34,13 @@ const char *global_root_of(const struct config *config, const char *path)
 	return export && path_is_within(path, export) ? export : NULL;
 }
 
-/* As Slurm has them: KB is 1,000 bytes, and K or KiB 1,024. It takes what it can't read for bytes. */
+/* As Slurm has them: KB is 1,000 bytes, and K or KiB 1,024. It takes what it can't read for bytes.
+ */
 static int parse_capacity(const char *text, uint64_t *capacity)
 {
 	const char *unit = text + strspn(text, "0123456789");
 	int error = strcasecmp(unit, "B") && !strpbrk(unit, "Ee") ? size_parse(text, capacity)
-								   : -EINVAL;
+								  : -EINVAL;
 
 	if (!error && strlen(unit) == 2 && *capacity) {
 		uint64_t count = strtoull(text, NULL, 10), scale = *capacity / count;
@@ -63,8 +64,8 @@ static int take_buffer(struct parser *parser)
 	if (strcmp(pool->value, group) != 0)
 		return refuse(parser, "there is no pool \"%s\"; use pool=%s",
 			      excerpt(pool->value).text, group);
-	if (parse_capacity(capacity->value, &plan->capacity) || plan->capacity > PLAN_CAPACITY_MAX ||
-	    plan->capacity < PLAN_CAPACITY_MIN)
+	if (parse_capacity(capacity->value, &plan->capacity) ||
+	    plan->capacity > PLAN_CAPACITY_MAX || plan->capacity < PLAN_CAPACITY_MIN)
 		return refuse(parser,
 			      "\"%s\" is no capacity; give a whole number and a unit, from 4KiB to "
 			      "1024PiB, as 500GiB",
@@ -91,7 +92,10 @@ static int tidy_path(struct parser *parser, const char *typed, bool is_absolute,
 	for (const char *each = typed; *each; each++)
 		if ((unsigned char)*each < ' ' ? *each != '\t' : *each == '\x7f')
 			return refuse(parser, "a symbol's value has a control character");
-	if (!whole || asprintf(tidy, "%s%s", is_absolute ? whole : is_root ? "./" : whole + 1,
+	if (!whole || asprintf(tidy, "%s%s",
+			       is_absolute ? whole
+			       : is_root   ? "./"
+					   : whole + 1,
 			       !is_root && means_contents(typed) ? "/" : "") < 0) {
 		*tidy = NULL;
 		return problem_set(parser->problem, -ENOMEM, "out of memory");
@@ -153,8 +157,8 @@ static int take_inner(struct parser *parser, const struct word *word, char **pat
 	int error = check_plain(parser, word, rest ? !!strchr(rest, '$') : word->has_variable)
 			    ?: tidy_path(parser, rest ?: word->value, false, path);
 
-	if (!error && ((!rest && word->value[0] == '/') ||
-		       strstr(path_format("/%s/", *path).text, "/../")))
+	if (!error &&
+	    ((!rest && word->value[0] == '/') || strstr(path_format("/%s/", *path).text, "/../")))
 		return refuse(parser,
 			      "the %s is in the job's directory, so give its path from there, with "
 			      "no \"..\"",
@@ -241,10 +245,11 @@ static int take_setting(struct parser *parser, const struct form *form, const st
 	struct text_guess guess = {.typed = word->key};
 
 	if (!word->value)
-		return refuse(parser,
-			      "\"%s\" is not KEY=VALUE; put no space around \"=\", and quote a path "
-			      "that has spaces",
-			      excerpt(word->key).text);
+		return refuse(
+			parser,
+			"\"%s\" is not KEY=VALUE; put no space around \"=\", and quote a path "
+			"that has spaces",
+			excerpt(word->key).text);
 	for (size_t i = 0; i < ARRAY_SIZE(form->keys) && form->keys[i]; i++) {
 		text_guess_offer(&guess, form->keys[i]);
 		if (strcmp(word->key, form->keys[i]) != 0)
@@ -272,7 +277,8 @@ static int take_directive(struct parser *parser)
 	if (error)
 		return error;
 	if (capacity && form != forms && !lines->reading->is_verbatim)
-		return refuse(parser, "Slurm would take its \"capacity=\" for the job's; avoid that");
+		return refuse(parser,
+			      "Slurm would take its \"capacity=\" for the job's; avoid that");
 	for (size_t i = 0; form && i < ARRAY_SIZE(form->keys); i++)
 		if (form->keys[i] && !parser->values[i])
 			return refuse(parser, "it lacks %s=; add that", form->keys[i]);

@@ -5,12 +5,12 @@
 #include "core/setup/output.h"
 #include "hadafs/client/orders.h"
 #include "hadafs/server/mover/messages.h"
-#include "rofs/channel.h"
 
 #define PLAN_HEAD "# spillway job plan, format 1\n"
+#define PROGRESS_SHAPE "{s:I, s:s, s:b, s:b, s:I, s:I, s:I, s:I, s:I"
 
-const char *const job_state_names[JOB_STATES] = {
-	"set-up", "staging-in", "ready", "running", "staging-out", "staged-out", "ending"};
+const char *const job_state_names[JOB_STATES] = {"set-up",	"staging-in", "ready", "running",
+						 "staging-out", "staged-out", "ending"};
 
 struct path job_inner_path(const char *id)
 {
@@ -24,9 +24,9 @@ struct path job_directory(const struct config *config, const char *id)
 
 static char *format_progress(const struct progress *progress)
 {
-	AUTO_JSON json_t *object = json_pack(
-		"{s:i, s:s, s:b, s:b, s:I, s:I, s:I, s:I, s:I, s:o}", "format", RECORD_FORMAT,
-		"state", job_state_names[progress->state], "kept", progress->is_kept, "waited",
+	json_auto_t *object = json_pack(
+		PROGRESS_SHAPE ", s:o}", "format", (json_int_t)RECORD_FORMAT, "state",
+		job_state_names[progress->state], "kept", progress->is_kept, "waited",
 		progress->has_waited, "ready", (json_int_t)progress->ready, "task",
 		(json_int_t)progress->task, "step", (json_int_t)progress->step, "bytes",
 		(json_int_t)progress->bytes, "bytes_done", (json_int_t)progress->bytes_done,
@@ -35,28 +35,30 @@ static char *format_progress(const struct progress *progress)
 	return json_dumps(object, JSON_COMPACT);
 }
 
+/* A job starts with no text. */
 static bool parse_progress(const char *text, struct progress *progress)
 {
-	AUTO_JSON json_t *object = json_loads(text, 0, NULL);
-	const char *state = json_get_text(object, "state") ?: "";
+	json_auto_t *object = json_loads(text, 0, NULL);
+	json_int_t format, ready, task, step, bytes, bytes_done;
+	const char *state, *failure;
+	int is_kept, has_waited;
 
-	*progress = (struct progress){
-		.is_kept = json_is_true(json_object_get(object, "kept")),
-		.has_waited = json_is_true(json_object_get(object, "waited")),
-		.ready = (uint64_t)json_get_number(object, "ready"),
-		.task = (uint64_t)json_get_number(object, "task") & TASK_ID_MAX,
-		.step = (uint64_t)json_get_number(object, "step"),
-		.bytes = (uint64_t)json_get_number(object, "bytes"),
-		.bytes_done = (uint64_t)json_get_number(object, "bytes_done"),
-	};
-	problem_set(&progress->failure, 0, "%s", json_get_text(object, "failure") ?: "");
-	for (enum job_state each = 0; each < JOB_STATES; each++) {
-		if (strcmp(state, job_state_names[each]) != 0)
-			continue;
-		progress->state = each;
-		return json_get_number(object, "format") == RECORD_FORMAT;
-	}
-	return !*text;
+	*progress = (struct progress){0};
+	if (json_unpack(object, PROGRESS_SHAPE ", s:s}", "format", &format, "state", &state, "kept",
+			&is_kept, "waited", &has_waited, "ready", &ready, "task", &task, "step",
+			&step, "bytes", &bytes, "bytes_done", &bytes_done, "failure", &failure))
+		return !*text;
+	*progress = (struct progress){.is_kept = is_kept,
+				      .has_waited = has_waited,
+				      .ready = (uint64_t)ready,
+				      .task = (uint64_t)task & TASK_ID_MAX,
+				      .step = (uint64_t)step,
+				      .bytes = (uint64_t)bytes,
+				      .bytes_done = (uint64_t)bytes_done};
+	problem_set(&progress->failure, 0, "%s", failure);
+	while (progress->state < JOB_ENDING && strcmp(state, job_state_names[progress->state]) != 0)
+		progress->state++;
+	return format == RECORD_FORMAT && !strcmp(state, job_state_names[progress->state]);
 }
 
 static int take_record(struct job *job, const struct job_facts *facts)
@@ -92,10 +94,12 @@ static int explain(const struct job *job, int error, struct problem *problem)
 		cause = "another user's job has that id; tear that down first";
 		break;
 	case ENOTDIR:
-		cause = "/" JOBS_DIRECTORY " in HADAFS is not root's alone; have its owner rename it";
+		cause = "/" JOBS_DIRECTORY
+			" in HADAFS is not root's alone; have its owner rename it";
 		break;
 	case EMEDIUMTYPE:
-		cause = "its record is damaged, or of a later format; use the spillway that made it, "
+		cause = "its record is damaged, or of a later format; use the spillway that made "
+			"it, "
 			"or 'spillway job teardown --force'";
 		break;
 	case EIO:
@@ -151,7 +155,8 @@ int job_ask(struct job *job, struct job_request request, struct problem *problem
 	int error = ask_once(job, request);
 
 	/* The scheduler's own user is no administrator, but has the key. */
-	if (error == -EPERM && !agent->bridge.as && eaccess(agent->config->cluster.key, R_OK) == 0) {
+	if (error == -EPERM && !agent->bridge.as &&
+	    eaccess(agent->config->cluster.key, R_OK) == 0) {
 		error = agent_open(agent, agent->config, &root, problem);
 		if (error)
 			return error;
@@ -163,14 +168,15 @@ int job_ask(struct job *job, struct job_request request, struct problem *problem
 int job_save(struct job *job, struct problem *problem)
 {
 	AUTO_FREE char *text = format_progress(&job->progress);
-	AUTO_JOB struct job stored = {job->agent, job->id};
+	AUTO_JOB struct job stored = {.agent = job->agent, .id = job->id};
 	int error = job_load(&stored, problem);
 
 	if (error == -ENOENT ||
 	    (!error && stored.progress.state == JOB_ENDING && job->progress.state != JOB_ENDING))
 		return problem_set(problem, -ECANCELED, "job %s was torn down meanwhile", job->id);
-	error = error ?: job_ask(&stored, (struct job_request){.verb = JOB_NOTE, .text = text},
-				 problem);
+	error = error
+			?: job_ask(&stored, (struct job_request){.verb = JOB_NOTE, .text = text},
+				   problem);
 	job->facts.now = error ? job->facts.now : stored.facts.now;
 	return error;
 }
@@ -234,7 +240,7 @@ static int visit_one(struct job *job, job_visitor *visit, void *context)
 
 int jobs_visit(struct agent *agent, job_visitor *visit, void *context, struct problem *problem)
 {
-	AUTO_JSON json_t *names = json_array();
+	json_auto_t *names = json_array();
 	struct attr all;
 	size_t failures = 0;
 	int error = agent_look_up(agent, JOBS_DIRECTORY, &all)
@@ -252,7 +258,7 @@ int jobs_visit(struct agent *agent, job_visitor *visit, void *context, struct pr
 		ids[i] = json_string_value(json_array_get(names, i));
 	qsort(ids, count, sizeof(*ids), in_order);
 	for (size_t i = 0; i < count && agent->is_open; i++) {
-		AUTO_JOB struct job job = {agent, ids[i]};
+		AUTO_JOB struct job job = {.agent = agent, .id = ids[i]};
 
 		failures += visit_one(&job, visit, context) != 0;
 	}

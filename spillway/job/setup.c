@@ -3,11 +3,9 @@
 #include <grp.h>
 #include <pwd.h>
 
-#include "core/setup/issuer.h"
-#include "core/setup/nearest.h"
 #include "core/setup/output.h"
 #include "core/setup/size.h"
-#include "rofs/client.h"
+#include "spillway/job/images.h"
 #include "spillway/job/verbs.h"
 
 /* Only its top can have directives. */
@@ -20,8 +18,8 @@ static int read_plan(const char *path, const struct reading *reading, struct pla
 	AUTO_FREE char *script = file ? malloc(SCRIPT_READ_MAX) : NULL;
 	size_t size = script ? fread(script, 1, SCRIPT_READ_MAX, file) : 0;
 	int error = !script || ferror(file)
-			    ? problem_set(problem, -EIO, "cannot read %s: %m; name the job's script",
-					  path)
+			    ? problem_set(problem, -EIO,
+					  "cannot read %s: %m; name the job's script", path)
 			    : 0;
 
 	if (file && file != stdin)
@@ -54,8 +52,8 @@ int job_env(const struct wishes *wishes, struct problem *problem)
 {
 	const struct config *config = wishes->config;
 	AUTO_AGENT struct agent agent = {0};
-	AUTO_JOB struct job job = {&agent, wishes->id};
-	AUTO_JSON json_t *variables = json_object();
+	AUTO_JOB struct job job = {.agent = &agent, .id = wishes->id};
+	json_auto_t *variables = json_object();
 	const char *name;
 	json_t *value;
 	int error = wishes->script ? read_draft(wishes, &job.plan, problem)
@@ -104,58 +102,6 @@ static int find_user(const struct wishes *wishes, struct credential *user, struc
 	return 0;
 }
 
-static int identity_of(const struct config *config, const struct credential *user,
-		       struct identity *identity, struct problem *problem)
-{
-	struct issuer issuer;
-
-	if (user->uid == geteuid())
-		return identity_of_self(config, identity, problem);
-	identity->kind = IDENTITY_USER;
-	return issuer_open(&issuer, &config->cluster, NULL, problem)
-		       ?: issuer_issue(&issuer, user, &identity->ticket, problem);
-}
-
-/* Root will mount it, so the user's right is checked now. All nodes then get the same version. */
-static int pin_image(struct client *client, struct label *label, struct problem *problem)
-{
-	AUTO_JSON json_t *reply = NULL;
-	struct image image;
-	int error = rofs_call(
-		client, json_pack("{s:s, s:s}", "op", "find", "label", label_text(label).text),
-		&reply, problem);
-
-	if (error)
-		return error;
-	if (!image_from_json(json_object_get(reply, "record"), &image))
-		return client_explain(client, -EPROTO, problem);
-	if (image.type == IMAGE_RAW)
-		return problem_set(problem, -EINVAL, "%s is a raw disk, which can't be mounted",
-				   label_text(&image.label).text);
-	*label = image.label;
-	return 0;
-}
-
-static int pin_images(const struct config *config, const struct credential *user, struct plan *plan,
-		      struct problem *problem)
-{
-	const struct hostlist *servers = &config->rofs.service.servers;
-	AUTO_CLIENT struct client client = {0};
-	struct identity identity;
-
-	if (!plan->image_count)
-		return 0;
-
-	int error = identity_of(config, user, &identity, problem)
-			    ?: client_open_any(&client, servers,
-					       server_by_number(servers->count, config->cluster.node),
-					       &identity, problem);
-
-	for (size_t i = 0; !error && i < plan->image_count; i++)
-		error = pin_image(&client, &plan->images[i], problem);
-	return error;
-}
-
 /* An image that is asked for with no version may have gained one since. */
 static bool is_same_plan(struct plan asked, const struct plan *stored)
 {
@@ -172,7 +118,7 @@ static int make(struct job *job, const struct credential *user, const struct pla
 		struct problem *problem)
 {
 	struct plan pinned = job->has_plan ? job->plan : *asked;
-	int error = job->has_plan ? 0 : pin_images(job->agent->config, user, &pinned, problem);
+	int error = job->has_plan ? 0 : images_pin(job->agent->config, user, &pinned, problem);
 	AUTO_FREE char *text = error ? NULL : plan_format(&pinned);
 	struct job_request request = {.verb = JOB_MAKE,
 				      .text = text,
@@ -213,7 +159,7 @@ int job_setup(const struct wishes *wishes, struct problem *problem)
 	const struct config *config = wishes->config;
 	AUTO_FREE char *here = getcwd(NULL, 0);
 	AUTO_AGENT struct agent agent = {0};
-	AUTO_JOB struct job job = {&agent, wishes->id};
+	AUTO_JOB struct job job = {.agent = &agent, .id = wishes->id};
 	AUTO_PLAN struct plan plan = {0};
 	struct credential user;
 	struct path name;

@@ -11,7 +11,7 @@ struct wishes {
 	const struct config *config;
 	const char *id;
 	const char *script, *user, *group, *node, *alive, *only;
-	uint64_t capacity; /* 0: the script's */
+	uint64_t capacity;	    /* 0: the script's */
 	uint64_t wait, grace, keep; /* seconds; a `keep` of UINT64_MAX has no end */
 	bool is_verbatim, hurries, forces, may_keep, is_local, json;
 };
@@ -30,12 +30,6 @@ bool sweep_spares(const struct wishes *wishes, const char *id);
 
 /* node.c */
 job_verb job_attach, job_detach, node_sweep;
-
-/* Where a node has a link to each of the job's images. */
-struct path job_images_directory(const struct config *config, const char *id);
-
-/* Warns of what `attach` could not do for the job that this process is in. */
-void job_warn_of_trouble(void);
 
 /* listing.c */
 job_verb job_list, job_show, job_pool;
