@@ -63,6 +63,8 @@ class Slurm:
 
     @contextlib.contextmanager
     def running(self):
+        # Slurm resolves with AI_ADDRCONFIG, to which 127.0.0.1 alone is no IPv4.
+        commands.run(["ip", "address", "replace", "127.0.0.2/8", "dev", "lo"])
         with self._own_etc(), Munged(self.directory / "munge") as munged:
             self._configure(munged)
             try:
@@ -118,7 +120,9 @@ class Slurm:
             ["setpriv", "--pdeathsig", "TERM", daemon, "-D", *(["-N", "node1"] * is_node)],
             env=self.env, cwd=self.directory / "state", **({} if is_node else {"user": self.user}))
         if not is_node:
-            wait_until(lambda: self.run("scontrol", "ping", check=False).returncode == 0, daemon)
+            wait_until(lambda: not self._daemons[daemon].is_running()
+                       or self.run("scontrol", "ping", check=False).returncode == 0, daemon)
+        assert self._daemons[daemon].is_running()
 
     def stop(self, daemon, number=signal.SIGTERM):
         command = self._daemons.pop(daemon)
