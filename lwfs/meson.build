@@ -20,6 +20,7 @@ lwfs_status_source = files('client/identity.c', 'client/status.c')
 
 lwfs_client = declare_dependency(
   link_with: [
+    static_library('lwfs-rules', 'health.c', 'rules.c', dependencies: [core, xxhash]),
     static_library('lwfs-status', lwfs_status_source, dependencies: core, link_with: lwfs_wire),
     lwfs_wire,
   ],
@@ -41,9 +42,19 @@ lwfs_server = declare_dependency(
       'server/request.c',
       'server/server.c',
       'server/session.c',
+      'server/sharing/admission.c',
+      'server/sharing/answers.c',
+      'server/sharing/book.c',
+      'server/sharing/chair.c',
+      'server/sharing/envoy.c',
+      'server/sharing/flows.c',
+      'server/sharing/level.c',
+      'server/sharing/peer.c',
+      'server/sharing/sharing.c',
+      'server/sharing/vitals.c',
       'server/worker.c',
     ),
-    dependencies: core,
+    dependencies: [core, lwfs_client, cc.find_library('m')],
     link_with: lwfs_wire,
   ),
   dependencies: lwfs_client,

@@ -13,6 +13,9 @@ static int check_operands(const struct syntax *syntax, char **operands)
 										  : "directory");
 		operands++;
 		break;
+	case OPERANDS_OPTIONAL:
+		operands += *operands != NULL;
+		break;
 	case OPERANDS_NONE:
 		break;
 	}

@@ -331,7 +331,10 @@ int piece_serve(struct store *store, struct call *call)
 	int error = departure && departure->is_frozen ? -EBUSY : check_still_here(store, piece);
 
 	if (!error) {
+		struct timing timing = vitals_begin(&store->vitals, call->request);
+
 		error = (piece->counted ? serve_counted : serve)(store, piece, call);
+		vitals_end(&store->vitals, &timing, error);
 		if (departure)
 			note_change(departure, call);
 	}
