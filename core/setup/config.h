@@ -33,6 +33,10 @@ struct cluster_config {
 	enum log_level log_level;
 	bool munge;
 	char *munge_socket; /* NULL: where MUNGE has it */
+
+	/* No file sets this. A command does, in a copy, to get its tickets for another user. */
+	const struct credential *acts_for;
+
 	enum transport transport;
 	long node;	  /* this node's number, which picks its server; -1: go by the host name */
 	unsigned lease;	  /* seconds that a session outlives its last connection; 60 */

@@ -64,7 +64,7 @@ int ticket_of_self(const struct cluster_config *cluster, struct ticket *ticket,
 
 	if (error)
 		return problem_set(problem, error, "cannot list your groups: %s", strerror(-error));
-	return ticket_of_user(cluster, &self, ticket, problem);
+	return ticket_of_user(cluster, cluster->acts_for ?: &self, ticket, problem);
 }
 
 int issuer_read(const struct issuer *issuer, const void *claim, size_t size,

@@ -27,7 +27,7 @@ int issuer_issue(const struct issuer *issuer, const struct credential *credentia
 int ticket_of_user(const struct cluster_config *cluster, const struct credential *user,
 		   struct ticket *ticket, struct problem *problem);
 
-/* The same for the calling thread's user. */
+/* The same for the calling thread's user, or whom the config acts for. */
 int ticket_of_self(const struct cluster_config *cluster, struct ticket *ticket,
 		   struct problem *problem);
 

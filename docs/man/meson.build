@@ -14,6 +14,7 @@ pages = [
   'rofsd.8',
   'spillway.1',
   'spillway-bench.1',
+  'spillway-job.1',
   'spillway.conf.5',
 ]
 

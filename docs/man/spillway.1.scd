@@ -11,13 +11,15 @@ spillway - run and watch a Spillway cluster
 *spillway status* [*-c* _FILE_] [*--json*]++
 *spillway qos* *set*|*clear*|*list* [*--job* _JOB_|*--user* _USER_] [_OPTION_...]++
 *spillway assign* [*--job* _JOB_] [_SERVERS_|*--auto*|*--clear*] [_OPTION_...]++
+*spillway job* _COMMAND_ [_OPTION_...] [_JOBID_]++
 *spillway run* [*-c* _FILE_] [*--plugins*] [*--*] _PROGRAM_ [_ARGUMENT_...]++
 *spillway env* [*-c* _FILE_] [*--plugins*] [*--json*]
 
 # DESCRIPTION
 
 *up* and *down* run a whole cluster on one machine. *status*, *run* and *env*
-work there and on a real cluster alike.
+work there and on a real cluster alike. *job* has a page of its own,
+*spillway-job*(1).
 
 *-c*, *--config* _FILE_
 	The config: see *spillway.conf*(5). The default is *$SPILLWAY_CONF*, else

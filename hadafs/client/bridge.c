@@ -14,12 +14,9 @@
 static int get_ticket(struct client *client, struct ticket *ticket, struct waiter *waiter)
 {
 	struct bridge *bridge = container_of(client, struct bridge, client);
-
-	if (bridge->as)
-		return ticket_of_user(&bridge->config->cluster, bridge->as, ticket, NULL) ? -ENOKEY
-											  : 0;
-
-	int error = ticket_from_server(&bridge->issuer, ticket, waiter);
+	int error = bridge->config->cluster.acts_for
+			    ? -ENOKEY
+			    : ticket_from_server(&bridge->issuer, ticket, waiter);
 
 	if (!error || error == -EINTR)
 		return error;
@@ -101,9 +98,6 @@ static int find_issuer(struct bridge *bridge, size_t *first, struct problem *pro
 	struct problem cause = {""};
 	struct ticket ticket;
 
-	if (bridge->as && ticket_of_user(&config->cluster, bridge->as, &ticket, &cause))
-		return problem_set(problem, -ENOKEY, "cannot act for user %u: %s", bridge->as->uid,
-				   cause.text);
 	for (size_t i = 0; i < count; i++, *first = (*first + 1) % count)
 		if (answers_locally(bridge, *first, &bridge->issuer))
 			return 0;

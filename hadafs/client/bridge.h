@@ -5,8 +5,6 @@
 #include "lwfs/client/client.h"
 
 struct bridge {
-	const struct credential
-		*as; /* set before it is opened: whom it acts for, if not this user */
 	const struct config *config;
 	const struct service_config *service;
 	unsigned patience; /* seconds; 0 for no end */

@@ -3,20 +3,37 @@
 #include <grp.h>
 #include <pwd.h>
 
+#include "core/setup/issuer.h"
 #include "spillway/job/record.h"
 
 #define LISTING_SIZE (64 * KIB)
+
+static int check_vouching(const struct cluster_config *cluster, struct problem *problem)
+{
+	struct problem cause;
+	struct ticket ticket;
+
+	if (!ticket_of_self(cluster, &ticket, &cause))
+		return 0;
+	return problem_set(problem, -ENOKEY, "cannot act for user %u: %s", cluster->acts_for->uid,
+			   cause.text);
+}
 
 int agent_open(struct agent *agent, const struct config *config,
 	       const struct credential *credential, struct problem *problem)
 {
 	agent_close(agent);
 	agent->config = config;
-	agent->bridge = (struct bridge){.as = credential ? &agent->credential : NULL};
-	if (credential)
+	agent->acting = *config;
+	agent->bridge = (struct bridge){0};
+	if (credential) {
 		agent->credential = *credential;
+		agent->acting.cluster.acts_for = &agent->credential;
+	}
 
-	int error = bridge_open(&agent->bridge, config, problem);
+	int error = credential ? check_vouching(&agent->acting.cluster, problem) : 0;
+
+	error = error ?: bridge_open(&agent->bridge, &agent->acting, problem);
 
 	agent->is_open = !error;
 	return error == -ENOENT ? -ENOKEY : error;

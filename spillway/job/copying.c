@@ -15,8 +15,6 @@
 struct copier {
 	struct job *job;
 	struct agent user;
-	const struct credential *credential; /* NULL if this process is the user's */
-	struct credential room;
 	struct problem *problem;
 };
 
@@ -96,12 +94,12 @@ void copy_cancel(struct job *job)
 }
 
 /* The copy itself makes the last part, and reports whatever goes wrong here. */
-static void make_parents(struct bridge *bridge, const char *path, mode_t mode)
+static void make_parents(struct bridge *bridge, const char *path)
 {
 	for (const char *slash = path; (slash = strchr(slash, '/')) && *++slash;) {
 		struct path parent = path_format("%.*s", (int)(slash - 1 - path), path);
 		struct request request = {OP_MAKE, .file.path = "", .name = parent.text,
-					  .attr.mode = S_IFDIR | mode};
+					  .attr.mode = S_IFDIR | S_IRWXU};
 
 		bridge_call(bridge, &request, &(struct reply){0});
 	}
@@ -109,19 +107,14 @@ static void make_parents(struct bridge *bridge, const char *path, mode_t mode)
 
 static void make_global_parents(struct copier *copier, const char *path)
 {
-	const struct config *config = copier->user.config;
-	struct bridge *bridge = calloc(1, sizeof(*bridge));
+	AUTO_FREE struct bridge *bridge = calloc(1, sizeof(*bridge));
 	const char *slash = strchr(path, '/');
 
-	if (bridge && slash && slash[1]) {
-		bridge->as = copier->credential;
-		if (bridge_open_lwfs(bridge, config, NULL) == 0) {
-			bridge->patience = config->hadafs.patience;
-			make_parents(bridge, path, 0700);
-			bridge_close(bridge);
-		}
-	}
-	free(bridge);
+	if (!bridge || !slash || !slash[1] || bridge_open_lwfs(bridge, &copier->user.acting, NULL))
+		return;
+	bridge->patience = copier->user.config->hadafs.patience;
+	make_parents(bridge, path);
+	bridge_close(bridge);
 }
 
 static int start(struct copier *copier, struct staging *staging)
@@ -149,33 +142,38 @@ static int start(struct copier *copier, struct staging *staging)
 struct search {
 	struct agent *agent;
 	uint64_t since;
+	struct file_id directory;
 	unsigned depth;
 };
 
 static int look_for_change(void *context, const struct entry *entry)
 {
-	struct search deeper = *(struct search *)context;
-	struct timespec changed = entry->attr.ctime;
+	struct search search = *(struct search *)context;
+	struct request request = {OP_LOOKUP, .file.id = search.directory, .name = entry->name};
+	struct reply reply = {.attr = entry->attr};
+	const struct attr *attr = &reply.attr;
 
-	if (!entry->attr.mode || ++deeper.depth == DEPTH_MAX)
+	if (++search.depth == DEPTH_MAX ||
+	    (!attr->mode && bridge_call(&search.agent->bridge, &request, &reply)))
 		return -EIO;
-	if (S_ISDIR(entry->attr.mode))
-		return agent_list(deeper.agent, entry->attr.id, look_for_change, &deeper);
-	return (uint64_t)changed.tv_sec * NS_PER_SECOND + (uint64_t)changed.tv_nsec >= deeper.since;
+	search.directory = attr->id;
+	if (S_ISDIR(attr->mode))
+		return agent_list(search.agent, attr->id, look_for_change, &search);
+	return time_in_ns(attr->ctime) >= search.since;
 }
 
 bool job_has_output(const struct job *job)
 {
 	AUTO_AGENT struct agent user = {0};
-	struct search search = {&user, job->progress.ready, 0};
 	struct credential room;
 	struct attr top;
 
 	if (job->progress.is_kept || job->progress.state == JOB_STAGING_IN)
 		return job->progress.is_kept;
 	return agent_open(&user, job->agent->config, job_user(job, &room), NULL) ||
-	       agent_look_up(&user, path_format(JOBS_DIRECTORY "/%s", job->id).text, &top) ||
-	       agent_list(&user, top.id, look_for_change, &search);
+	       agent_look_up(&user, job_inner_path(job->id).text, &top) ||
+	       agent_list(&user, top.id, look_for_change,
+			  &(struct search){&user, job->progress.ready, top.id, 0});
 }
 
 /* A job that ended before it wrote anything has lost nothing. Otherwise the name may be a slip. */
@@ -222,20 +220,20 @@ static int copy_one(struct copier *copier, const struct copying *copy)
 	if (copy->is_out)
 		make_global_parents(copier, global);
 	else
-		make_parents(&copier->user.bridge, inner.text, 0700);
+		make_parents(&copier->user.bridge, inner.text);
 	return start(copier, &staging) ?: follow(copier->job, STAGE_WATCH, copier->problem);
 }
 
 int copy_all(struct job *job, bool is_out, struct problem *problem)
 {
 	struct copier copier = {.job = job, .problem = problem};
+	struct credential room;
 	struct problem later;
 
 	if (!plan_count_copies(&job->plan, is_out))
 		return 0;
-	copier.credential = job_user(job, &copier.room);
 
-	int error = agent_open(&copier.user, job->agent->config, copier.credential, problem);
+	int error = agent_open(&copier.user, job->agent->config, job_user(job, &room), problem);
 
 	if (error)
 		return error;

@@ -4,6 +4,7 @@
 
 #include "spillway/job/copying.h"
 #include "spillway/job/verbs.h"
+#include "spillway/sharing/assign.h"
 
 #define NODES_PAUSE (100 * NS_PER_MS)
 
@@ -46,8 +47,7 @@ static int stage_in(struct job *job, UNUSED const struct wishes *wishes, struct 
 				   cause.text);
 	}
 	error = job_save(job, problem);
-	progress->ready =
-		(uint64_t)job->facts.now.tv_sec * NS_PER_SECOND + (uint64_t)job->facts.now.tv_nsec;
+	progress->ready = time_in_ns(job->facts.now);
 	return error ?: enter_state(job, JOB_READY, problem);
 }
 
@@ -56,10 +56,24 @@ int job_stage_in(const struct wishes *wishes, struct problem *problem)
 	return on_job(stage_in, wishes, problem);
 }
 
+static bool has_choice_of_forwarders(const struct job *job)
+{
+	return lwfs_service(job->agent->config)->servers.count > 1;
+}
+
 static int start(struct job *job, UNUSED const struct wishes *wishes, struct problem *problem)
 {
+	struct problem cause;
+
 	job->progress.has_waited = false;
-	return enter_state(job, JOB_RUNNING, problem);
+
+	int error = enter_state(job, JOB_RUNNING, problem);
+
+	/* It can do with the common ones. */
+	if (!error && has_choice_of_forwarders(job) &&
+	    assign_forwarders(&job->agent->acting, job->id, "auto", &cause))
+		log_warning("job %s gets no forwarders of its own: %s", job->id, cause.text);
+	return error;
 }
 
 int job_start(const struct wishes *wishes, struct problem *problem)
@@ -160,6 +174,9 @@ static int tear_down(struct job *job, const struct wishes *wishes, struct proble
 	/* A node that is still at work could write after the look for output. */
 	int error = wishes->forces ? 0 : await_nodes(job, wishes->wait, problem);
 
+	/* Only an administrator can, and one has by the time a user removes what was kept. */
+	if (has_choice_of_forwarders(job))
+		assign_clear(&job->agent->acting, job->id, NULL);
 	if (!error && must_keep(job, wishes))
 		return keep(job, wishes, problem);
 	error = error ?: job_load(job, problem) ?: enter_state(job, JOB_ENDING, problem);

@@ -155,7 +155,7 @@ int job_ask(struct job *job, struct job_request request, struct problem *problem
 	int error = ask_once(job, request);
 
 	/* The scheduler's own user is no administrator, but has the key. */
-	if (error == -EPERM && !agent->bridge.as &&
+	if (error == -EPERM && !agent->acting.cluster.acts_for &&
 	    eaccess(agent->config->cluster.key, R_OK) == 0) {
 		error = agent_open(agent, agent->config, &root, problem);
 		if (error)

@@ -10,6 +10,7 @@ fuzz_targets = {
   'hadafs_format': hadafs_server,
   'handshake': lwfs_client,
   'hostlist': [],
+  'job_plan': job_plan,
   'libio_texts': libio_texts,
   'mount_options': lwfs_fuse,
   'pdu': rofs_iscsi,

@@ -63,12 +63,17 @@ class Site:
     def images(self):
         return [path.name for path in mounts_under(self.cluster.directory / "rofs")]
 
+    def assigned(self):
+        listed = json.loads(self.cluster.spillway("assign", "--json").stdout)
+        return [each["job"] for each in listed["assignments"]]
+
     def check_nothing_is_left(self):
         wait_until(lambda: not self.slurm.queue(), "the queue to empty")
         assert self.jobs.ids() == []
         assert self.images() == []
         assert list((self.cluster.directory / "run/jobs").glob("*")) in (
             [], [self.cluster.directory / "run/jobs/.lock"])
+        assert self.assigned() == []
         wait_until(lambda: not self.jobs.pieces(), "the content to go")
         wait_until(lambda: self.slurm.node_state() == "idle", "the node to be idle, not drained")
         assert "Allocated Buffers" not in self.slurm.run("scontrol", "show", "burst").stdout
@@ -101,7 +106,7 @@ def test_mpi_job_stages_in_imports_checkpoints_and_stages_out(site, report):
         PYTHONPATH={site.cluster.directory}/rofs/library python3 -Bc 'import physics
 print(physics.ANSWER)' >ckpt/answer
         export LIBIO_REPORT={report.env["LIBIO_REPORT"]}
-        srun --mpi=pmix spillway run {bench} checkpoint -w -k --grid 40x40x40 -o ckpt/state
+        srun --mpi=pmix spillway run {bench} checkpoint -wkF --grid 40x40x40 -o ckpt/state
         reach written; await looked""", "-n", "2")
     site.reached("written")
     assert f"{job} alice running 64.0 MiB" in " ".join(site.slurm.bbstat().split())
@@ -113,7 +118,7 @@ print(physics.ANSWER)' >ckpt/answer
     assert (result / "mesh").read_bytes() == blob(3 * MIB)
     assert (result / "answer").read_text() == "42\n"
     assert {path.stat().st_uid for path in [result.parent, result, *result.iterdir()]} == {ALICE.uid}
-    commands.run(["mpirun", "-np", "1", bench, "checkpoint", "-r", "-o", result / "state"])
+    commands.run(["mpirun", "-np", "1", bench, "checkpoint", "-rF", "-o", result / "state"])
     assert [line["write_bytes"] >= 40**3 * 40 for line in report.lines()] == [True, True]
 
 

@@ -16,6 +16,7 @@ unit_tests = {
   'handshake': lwfs_client,
   'hdf5_cache': declare_dependency(sources: files('../../hadafs/hdf5/cache.c')),
   'hostlist': [],
+  'job_plan': job_plan,
   'keyfile': [],
   'libio_texts': libio_texts,
   'log': [],
