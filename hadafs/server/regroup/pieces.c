@@ -77,7 +77,8 @@ static int copy_anew(struct batch *batch, struct transfer *transfer, off_t size)
 	handle_close(task->group, &transfer->copy);
 	return handle_open(task->group, &transfer->copy, piece_handle(transfer->id),
 			   OPEN_WRITE | OPEN_TRUNCATE,
-			   quota_of_piece(batch->pass->store, transfer->id), &task->patience)
+			   quota_of_piece(batch->pass->store, transfer->departure.piece),
+			   &task->patience)
 		       ?: copy_range(batch, transfer, 0, size);
 }
 

@@ -62,6 +62,6 @@ class Jobs:
         return [path for path in (self.cluster.directory / "ssd").glob("*/data/*/*")]
 
     def tear_all_down(self):
+        self.run("sweep", "--local", "--alive", "", "--grace", "0")
         for job in self.ids(user=ME):
-            self.run("detach", job, check=False)
             self.run("teardown", "--force", job)
