@@ -12,7 +12,7 @@ bool behind_start(struct behind *behind, struct hadafs_file *file)
 	if (!behind->ring || atomic_exchange(&file->is_written_behind, true))
 		return false;
 	behind->token = file->token;
-	if (file->lost_lock || channel_take(&bridge->client, &behind->channel, &wait.waiter)) {
+	if (file->lost_lock || channel_take_at(&bridge->client, file->site, &behind->channel, &wait.waiter)) {
 		file->is_written_behind = false;
 		return false;
 	}
@@ -33,16 +33,6 @@ static struct request next_write(const struct behind *behind)
 	};
 }
 
-static int send_unanswered(struct channel *channel, const struct request *request,
-			   struct waiter *waiter)
-{
-	struct frame frame;
-	int error = request_encode(request, channel->scratch, sizeof(channel->scratch), &frame);
-
-	frame.flags = FRAME_NO_REPLY;
-	return error ?: channel->link->ops->send(channel->link, &frame, 1, waiter);
-}
-
 bool behind_write(struct behind *behind, const void *data, size_t length, uint64_t offset)
 {
 	struct bridge_waiter wait = bridge_waiter(&behind->file->fs->bridge, false);
@@ -53,7 +43,7 @@ bool behind_write(struct behind *behind, const void *data, size_t length, uint64
 	request.offset = offset;
 	request.data = data;
 	request.data_length = (uint32_t)length;
-	if (send_unanswered(behind->channel, &request, &wait.waiter) == 0)
+	if (channel_tell(behind->channel, &request, &wait.waiter) == 0)
 		return ring_append(behind->ring, &behind->kept, data, length, offset);
 	channel_drop(behind->channel);
 	return false;
@@ -94,6 +84,7 @@ void behind_finish(struct behind *behind)
 	struct hadafs_file *file = behind->file;
 	int error = confirm(behind);
 
+	unsynced_note(&file->unsynced, behind->channel->site);
 	channel_give(behind->channel);
 	if (error)
 		file_fail_late(file, send_again(behind));

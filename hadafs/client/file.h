@@ -9,6 +9,7 @@
 #include "hadafs/client/connection.h"
 #include "hadafs/client/ranges.h"
 #include "lwfs/client/loan.h"
+#include "lwfs/client/unsynced.h"
 
 struct hadafs_file {
 	struct hadafs *fs;
@@ -25,6 +26,9 @@ struct hadafs_file {
 
 	pthread_mutex_t reopening; /* also held while a lock is tried */
 	_Atomic uint64_t token;	   /* 0 in a forked child */
+	_Atomic uint64_t site;	   /* written before the token, and so read after it */
+	_Atomic uint64_t stays_until; /* after it could not be moved */
+	struct unsynced unsynced;
 	uint64_t tied;		   /* the token that ends soon after the connection does */
 	uint64_t lock_owner;
 	bool has_flock;
@@ -59,6 +63,15 @@ int file_close(struct hadafs_file *file);
 
 /* For a forked child, which has the file at the same offset, and no lock. */
 void file_inherit(struct hadafs_file *file);
+
+/* Whether it would be moved to another server at its next request. */
+bool file_is_misplaced(const struct hadafs_file *file);
+
+/* Moves it, if so. The caller holds `reopening`. */
+void file_follow_locked(struct hadafs_file *file);
+
+/* What an fsync or a close owes for writes that had returned. */
+int file_late_error(struct hadafs_file *file);
 
 /* Makes a request on the token. Once a lock is lost, one that may rely on it gives -EIO. */
 int file_call(struct hadafs_file *file, struct request *request, struct reply *reply);

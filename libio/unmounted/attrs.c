@@ -67,7 +67,7 @@ static int try_opening(struct site *site, const struct attr *found, int mode)
 
 	if (!error)
 		visit_tell(site->visit, site->base.volume,
-			   &(struct request){.op = OP_CLOSE, .token = reply.token}, false);
+			   &(struct request){.op = OP_CLOSE, .token = reply.token, .site = reply.site}, false);
 	return error;
 }
 

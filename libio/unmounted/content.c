@@ -3,7 +3,7 @@
 
 #include "libio/report.h"
 #include "libio/unmounted/attrs.h"
-#include "libio/unmounted/tokens.h"
+#include "libio/unmounted/moves.h"
 
 #define LISTING_BATCH (64 * KIB)
 
@@ -103,15 +103,15 @@ off_t unmounted_seek(int fd, off_t offset, int whence)
 	return shadow_act(fd, false, seek, &(struct seeking){offset, whence});
 }
 
-static ssize_t ask(struct shadow *shadow, void *request)
+static ssize_t sync_open(struct shadow *shadow, void *request)
 {
-	return shadow_ask(shadow, request, NULL);
+	return shadow_ask(shadow, request, NULL) ?: shadow_late_error(shadow);
 }
 
 int unmounted_sync(int fd, bool data_only)
 {
 	return (int)shadow_act(
-		fd, false, ask,
+		fd, false, sync_open,
 		&(struct request){.op = OP_FSYNC, .flags = data_only ? FSYNC_DATA_ONLY : 0});
 }
 
@@ -169,11 +169,19 @@ static ssize_t copy(struct shadow *from, void *context)
 	if (shadow_find(from->visit, copying->to, &to) || to.volume != from->volume ||
 	    to.record->lost_lock || from->record->lost_lock)
 		return TO_KERNEL;
+	shadow_follow(from);
+	shadow_follow(&to);
 	copying->request.token = shadow_token(from);
+	copying->request.site = shadow_site(from);
 	copying->request.other_token = shadow_token(&to);
+	if (copying->request.site != shadow_site(&to))
+		return TO_KERNEL;
 	to.record->is_dirty = true;
 
 	int error = visit_ask(from->visit, from->volume, &copying->request, &reply);
+
+	if (!error)
+		unsynced_note(&to.record->unsynced, reply.site);
 
 	/* Reading and writing will open them again. */
 	return error == -ENOTOKEN ? TO_KERNEL : error ?: (ssize_t)reply.count;

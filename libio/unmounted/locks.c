@@ -2,7 +2,7 @@
 #include <sys/file.h>
 
 #include "core/random.h"
-#include "libio/unmounted/tokens.h"
+#include "libio/unmounted/moves.h"
 #include "lwfs/client/locking.h"
 
 struct locking {
@@ -10,6 +10,7 @@ struct locking {
 	int command; /* of fcntl; 0 for flock */
 	struct flock *range;
 	bool may_wait;
+	int (*attempt)(void *locking);
 	struct request request;
 	struct reply reply;
 };
@@ -51,22 +52,42 @@ static int ask_for_open(void *context)
 	return error;
 }
 
+struct gathering {
+	const struct shadow *shadow;
+	uint64_t site;
+};
+
+static ssize_t find_claim(struct shadow *other, void *context)
+{
+	struct gathering *gathering = context;
+
+	if (other->volume == gathering->shadow->volume && other->view->claimed.span.end &&
+	    file_id_equal(other->record->id, gathering->shadow->record->id))
+		gathering->site = other->view->claimed.site;
+	return 0;
+}
+
+/* At two servers, a process's own locks on a file would bar each other. */
 static int open_for_locks(struct shadow *shadow)
 {
-	uint64_t token, none = 0;
+	struct claimed *claimed = &shadow->view->claimed;
+	struct gathering gathering = {.shadow = shadow};
+	struct reply opened = {0};
 
 	if (shadow->view == &shadow->passing)
 		return -ENOLCK;
+	shadows_visit_file(shadow->visit, shadow->record->id.ino, find_claim, &gathering);
 
-	int error = shadow_open_again(shadow, &token);
+	int error = shadow_open_again(shadow, gathering.site ?: shadow->record->site, &opened);
 
 	if (error)
 		return error == -ESTALE ? -ENOLCK : error;
-	if (atomic_compare_exchange_strong(&shadow->view->claimed.token, &none, token))
+	if (token_replace(&claimed->token, &claimed->site, 0, &opened))
 		shadow_keep(shadow, true);
 	else
 		visit_tell(shadow->visit, shadow->volume,
-			   &(struct request){.op = OP_CLOSE, .token = token}, false);
+			   &(struct request){.op = OP_CLOSE, .token = opened.token, .site = opened.site},
+			   false);
 	return 0;
 }
 
@@ -89,6 +110,7 @@ static int ask_for_process(void *context)
 		do {
 			error = claimed->token ? 0 : open_for_locks(shadow);
 			request->token = claimed->token;
+			request->site = claimed->site;
 			error = error ?: visit_ask(shadow->visit, shadow->volume, request, NULL);
 			if (error == -ENOTOKEN && claimed->span.end)
 				return -EIO;
@@ -101,12 +123,25 @@ static int ask_for_process(void *context)
 	return error;
 }
 
+static int try_in_place(void *context)
+{
+	struct locking *locking = context;
+
+	shadow_begin_locking(locking->shadow);
+
+	int error = locking->attempt(locking);
+
+	shadow_end_locking(locking->shadow);
+	return error;
+}
+
 static int change(struct locking *locking, int (*attempt)(void *context))
 {
 	/* Whoever gets the lock next must see what was written under it. */
 	int late_error = shadow_publish(locking->shadow);
 
-	return lock_insist(locking->request.op, locking->may_wait, attempt, locking) ?: late_error;
+	locking->attempt = attempt;
+	return lock_insist(locking->request.op, locking->may_wait, try_in_place, locking) ?: late_error;
 }
 
 static ssize_t lock_whole(struct shadow *shadow, void *context)

@@ -75,10 +75,11 @@ int agent_look_up(struct agent *agent, const char *path, struct attr *attr)
 	return error;
 }
 
-static int list_open(struct agent *agent, uint64_t token, entry_visitor *visit, void *context)
+static int list_open(struct agent *agent, const struct reply *opened, entry_visitor *visit,
+		     void *context)
 {
-	struct request request = {OP_READDIR, READDIR_ATTRS, .token = token,
-				  .length = LISTING_SIZE};
+	struct request request = {OP_READDIR, READDIR_ATTRS, .token = opened->token,
+				  .site = opened->site, .length = LISTING_SIZE};
 	AUTO_FREE void *room = malloc(LISTING_SIZE);
 
 	for (;;) {
@@ -106,8 +107,9 @@ int agent_list(struct agent *agent, struct file_id directory, entry_visitor *vis
 
 	if (error)
 		return error;
-	error = list_open(agent, opened.token, visit, context);
-	bridge_call(&agent->bridge, &(struct request){OP_CLOSE, .token = opened.token},
+	error = list_open(agent, &opened, visit, context);
+	bridge_call(&agent->bridge,
+		    &(struct request){OP_CLOSE, .token = opened.token, .site = opened.site},
 		    &(struct reply){0});
 	return error;
 }
