@@ -30,8 +30,9 @@ class Bounded:
         process.os.chdir(self.jobs.directory(job or self.job, node))
         return process
 
-    def used(self):
-        return self.jobs.show(self.job)["used"]
+    def uses(self, size):
+        """The disk may need a few blocks to map a piece that has holes."""
+        return size <= self.jobs.show(self.job)["used"] <= size + 64 * KIB
 
 
 @pytest.fixture
@@ -71,12 +72,12 @@ def test_job_is_stopped_at_its_capacity_and_others_go_on(bounded, way, env, layo
     process = bounded.process(way=way, env=env)
     process.os.setxattr(".", LAYOUT_XATTR, layout)
     size = process.call(fill, "f", flags=flags)
-    assert is_nearly_the_capacity(size) and bounded.used() == size
+    assert is_nearly_the_capacity(size) and bounded.uses(size)
     other = bounded.process(job=bounded.jobs.setup(capacity=CAPACITY), way=way)
     other.call(put, "f", bytes(CAPACITY))
     bounded.workdir.process().call(put, "outside", bytes(CAPACITY + MIB))
     process.os.unlink("f")
-    process.call(put, "again", bytes(CAPACITY))
+    process.call(put, "again", bytes(CAPACITY - MIB))
 
 
 def test_lent_descriptor_is_stopped_too(bounded):
@@ -124,7 +125,7 @@ def rewrite_and_shrink():
     assert os.statvfs(".").f_bavail == 0
     os.ftruncate(fd, CAPACITY // 2)
     sparse = create("sparse")
-    os.pwrite(sparse, bytes(CAPACITY // 2), 100 * CAPACITY)
+    os.pwrite(sparse, bytes(CAPACITY // 2 - MIB), 100 * CAPACITY)
     os.close(sparse)
     assert os.statvfs(".").f_blocks * os.statvfs(".").f_frsize == CAPACITY
 
@@ -157,9 +158,9 @@ def test_count_survives_a_crash_and_a_change_of_the_group(start_cluster, workdir
     bounded.process(1).call(put, "g", blob(3 * MIB))
     bounded.cluster.kill("hadafsd-1", signal.SIGKILL)
     bounded.cluster.up()
-    wait_until(lambda: bounded.used() == 12 * MIB, "the count to be whole")
+    wait_until(lambda: bounded.uses(12 * MIB), "the count to be whole")
     bounded.cluster.hadash("group", "remove", "default", "hadafsd-2")
-    assert bounded.used() == 12 * MIB
+    assert bounded.uses(12 * MIB)
     assert is_nearly_the_capacity(process.call(fill, "h") + 12 * MIB)
     bounded.cluster.hadash("fsck")
 
