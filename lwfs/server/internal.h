@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/counters.h"
+#include "core/setup/issuer.h"
 #include "lwfs/server/peers.h"
 #include "lwfs/server/server.h"
 #include "lwfs/server/session.h"
@@ -23,6 +24,7 @@ struct watched {
 struct connection {
 	struct watched watched;
 	struct link *link;
+	struct usage *usage;
 	struct server_channel *channel; /* NULL before login */
 	struct tenancy *tenancy;	/* whose pulses it carries, if any */
 	bool greeted;
@@ -45,6 +47,7 @@ struct server_listener {
 struct server {
 	struct key key;
 	struct issuer issuer;
+	struct limits *limits;
 	char *export;
 	atomic_bool root_squash;
 	atomic_uint lease;
