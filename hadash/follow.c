@@ -5,6 +5,7 @@
 
 #include "core/setup/log.h"
 #include "core/setup/size.h"
+#include "hadafs/map.h"
 #include "hadash/bar.h"
 #include "hadash/orders.h"
 #include "hadash/output.h"
@@ -39,6 +40,30 @@ int stage_ask(struct site *site, struct stage_request request, struct staging *s
 			    : order_ask(&site->fs->bridge, ORDER_STAGE, written(&given), answer);
 }
 
+int stage_list(struct site *site, task_visitor *visit, void *context)
+{
+	struct stage_request request = {.verb = STAGE_LIST};
+
+	for (int absent = 0;;) {
+		struct wire page;
+		int error = stage_ask(site, request, NULL, &page);
+
+		absent += (int)(wire_get32(&page) % (GROUP_MEMBERS_MAX + 1));
+		if (error || !wire_left(&page))
+			return error ?: page.failed ? -EPROTO : absent;
+		while (wire_left(&page)) {
+			struct tally task = {0};
+
+			code_tally((struct codec){&page, true}, &task);
+			if (page.failed)
+				return -EPROTO;
+			visit(context, &task);
+			request.server = task.server;
+			request.position = task.id + 1;
+		}
+	}
+}
+
 struct task_id task_id(uint64_t id)
 {
 	struct task_id name;
@@ -67,8 +92,6 @@ int stage_complain(uint64_t task, int error)
 	else if (error == -E2BIG)
 		log_error("the paths and patterns take more than %s; name their directory instead",
 			  size_label(STAGING_SIZE_MAX).text);
-	else if (error == -EMSGSIZE)
-		log_error("there are too many tasks to list; list them as one of their users");
 	else if (error == -EPROTONOSUPPORT || error == -EOPNOTSUPP)
 		log_error("the server is of another version; use the hadash that came with it");
 	else

@@ -10,6 +10,10 @@
 int stage_ask(struct site *site, struct stage_request request, struct staging *staging,
 	      struct wire *answer);
 
+/* Calls `visit` for each task that the user may see. Returns how many servers were down. */
+typedef void task_visitor(void *context, const struct tally *task);
+int stage_list(struct site *site, task_visitor *visit, void *context);
+
 /* Says what such an error means, and returns EXIT_FAILURE. */
 int stage_complain(uint64_t task, int error);
 

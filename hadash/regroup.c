@@ -276,6 +276,9 @@ int group_remove(struct change *change)
 	unsigned leader = map_leader(&map);
 
 	for (unsigned i = 0; i < change->census.count; i++) {
+		if (change->chosen[i] && change->gives_up && !map.roles[i])
+			return refuse("hadafsd-%u is not in group %s; see 'hadash group list'", i,
+				      map.name);
 		if (!change->chosen[i] || !map_has(&map, i))
 			continue;
 		if (change->gives_up && census_is_there(&change->census, &map, i))

@@ -203,23 +203,29 @@ static bool is_at(const char *shown, const char *root, const char *path)
 	return strcmp(shown, path_format("%s/%s", root, path).text) == 0;
 }
 
+struct likeness {
+	const struct staging *staging;
+	uint64_t task;
+};
+
+static void note_if_same(void *context, const struct tally *task)
+{
+	struct likeness *likeness = context;
+	const struct staging *staging = likeness->staging;
+
+	if (task->kind == STAGING_DRAIN && !tally_has_ended(task) && task->uid == geteuid() &&
+	    is_at(task->source, staging->hadafs_root, staging->sources.each[0]) &&
+	    is_at(task->destination, staging->global_root, staging->destination))
+		likeness->task = task->id;
+}
+
 /* The user's drain of the same paths, or 0. */
 static uint64_t find_same_drain(struct wish *wish)
 {
-	const struct staging *staging = &wish->staging;
-	struct tally task = {0};
-	struct wire tasks;
+	struct likeness likeness = {&wish->staging, 0};
 
-	stage_ask(&wish->site, (struct stage_request){.verb = STAGE_LIST}, NULL, &tasks);
-	for (wire_get32(&tasks); wire_left(&tasks) && !tasks.failed;) {
-		code_tally((struct codec){&tasks, true}, &task);
-		if (!tasks.failed && task.kind == STAGING_DRAIN && !tally_has_ended(&task) &&
-		    task.uid == geteuid() &&
-		    is_at(task.source, staging->hadafs_root, staging->sources.each[0]) &&
-		    is_at(task.destination, staging->global_root, staging->destination))
-			return task.id;
-	}
-	return 0;
+	stage_list(&wish->site, note_if_same, &likeness);
+	return likeness.task;
 }
 
 static int start(struct wish *wish)

@@ -35,21 +35,30 @@ static void print_row(const struct tally *task)
 	putchar('\n');
 }
 
-static int list_tasks(struct site *site)
-{
-	struct wire answer;
-	int error = stage_ask(site, (struct stage_request){.verb = STAGE_LIST}, NULL, &answer);
-	uint32_t absent = wire_get32(&answer);
-	AUTO_FREE struct tally *tasks =
-		must_have(calloc(wire_left(&answer) / TALLY_SIZE_MIN + 1, sizeof(*tasks)));
-	struct json_list list = {0};
-	size_t count = 0;
+struct gathered {
+	struct tally *tasks;
+	size_t count;
+};
 
-	while (wire_left(&answer) && !answer.failed)
-		code_tally((struct codec){&answer, true}, &tasks[count++]);
-	if (error || answer.failed)
-		return stage_complain(0, error ?: -EPROTO);
-	qsort(tasks, count, sizeof(*tasks), oldest_first);
+static void gather(void *context, const struct tally *task)
+{
+	struct gathered *all = context;
+
+	all->tasks = must_have(reallocarray(all->tasks, all->count + 1, sizeof(*task)));
+
+	struct tally *copy = &all->tasks[all->count++];
+
+	*copy = *task;
+	copy->source = must_have(strdup(task->source));
+	copy->destination = must_have(strdup(task->destination));
+}
+
+static void print_tasks(const struct site *site, struct tally *tasks, size_t count)
+{
+	struct json_list list = {0};
+
+	if (count)
+		qsort(tasks, count, sizeof(*tasks), oldest_first);
 	if (count && !site->options->json)
 		puts("ID            USER      KIND       STATE      DONE    COPIED       BYTES  "
 		     "FAILED  PATHS");
@@ -60,6 +69,22 @@ static int list_tasks(struct site *site)
 			print_row(&tasks[i]);
 	if (site->options->json)
 		json_list_end(&list);
+}
+
+static int list_tasks(struct site *site)
+{
+	struct gathered all = {0};
+	int absent = stage_list(site, gather, &all);
+
+	if (absent >= 0)
+		print_tasks(site, all.tasks, all.count);
+	for (size_t i = 0; i < all.count; i++) {
+		free((char *)all.tasks[i].source);
+		free((char *)all.tasks[i].destination);
+	}
+	free(all.tasks);
+	if (absent < 0)
+		return stage_complain(0, absent);
 	if (absent)
 		log_error("the list is incomplete, since a server is down; see 'spillway status'");
 	return absent ? EXIT_FAILURE : 0;

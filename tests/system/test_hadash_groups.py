@@ -227,6 +227,14 @@ def make_forest(node):
             put(f"d{number}/{node}-{file}", f"{node} {number} {file}".encode())
 
 
+def test_server_that_is_no_member_can_not_be_given_up(start_cluster):
+    cluster = start_cluster(file_system="hadafs", servers=2)
+    group(cluster, "remove", "default", 1)
+    ended = group(cluster, "remove", "default", 1, "--lost", check=False)
+    assert (ended.returncode, ended.stderr.count("\n")) == (1, 1)
+    assert "hadafsd-1 is not in group default" in ended.stderr
+
+
 def test_replaced_store_serves_nothing_until_it_is_given_up(start_cluster, workdir_on):
     cluster = start_cluster(file_system="hadafs", servers=3, nodes=2, consistency="strict")
     restart_with(cluster, patience=1)

@@ -8,9 +8,10 @@ import pytest
 
 from harness import commands
 from harness.cases import MIB, blob
-from harness.images import Images, make_tree
+from harness.images import NO_MOUNT, Images, make_tree
 from harness.jobs import Jobs
 from harness.mounts import mount_tmpfs, mounts_under
+from harness.munge import KeylessNode, Munged
 from harness.needs import need, need_root
 from harness.places import HADAFS_SHAPE
 from harness.staging import contents
@@ -73,6 +74,25 @@ def test_user_runs_a_job_on_a_cluster_of_their_own(shared_cluster, scratch):
     for verb in "attach", "detach", "stage-out", "teardown":
         jobs.run(verb, "mine")
     assert contents(home) == {"f": b"mine\n"}
+
+
+def test_node_with_munge_and_no_key_attaches(start_cluster, scratch):
+    with Munged(scratch / "munge") as munged:
+        cluster = start_cluster(options=NO_MOUNT)
+        cluster.down()
+        cluster.configure("cluster", munge="yes", munge_socket=munged.socket)
+        cluster.up()
+        jobs, node = Jobs(cluster, scratch), KeylessNode(cluster, scratch / "node", munged)
+        image(jobs, "private", b"image")
+        job = jobs.setup("rofs image=private")
+        with node:
+            assert "administrator" in node.run("spillway", "job", "attach", job, user=ALICE,
+                                               check=False).stderr
+            node.run("spillway", "job", "attach", job)
+            assert read(node.directory / f"run/jobs/{job}/private/f") == "image"
+            node.run("spillway", "job", "detach", job)
+            assert mounts_under(node.directory) == []
+            node.run("spillway", "job", "teardown", job, user=ALICE)
 
 
 def test_users_reach_only_their_own_jobs_and_can_not_set_one_up(jobs):

@@ -287,6 +287,18 @@ def test_directive_text_meets_no_shell_and_the_capacity_holds(site):
     assert name not in site.slurm.run("scontrol", "show", "bbstat", "; echo", name).stdout
 
 
+def test_while_hadafs_is_down_jobs_run_and_no_node_is_drained(site):
+    servers = [f"hadafsd-{number}" for number in range(site.cluster.servers)]
+    try:
+        for server in servers:
+            site.cluster.kill(server)
+        job = site.submit([], "true")
+        wait_until(lambda: site.slurm.field(job, "JobState") == "COMPLETED", "a plain job to end")
+        assert "spillway: " in site.slurm.bbstat()
+    finally:
+        site.cluster.up()
+
+
 def test_sweep_clears_up_after_a_job_that_slurm_has_lost(site):
     site.jobs.setup(f"stage_out source=f destination={site.lwfs}/", "rofs image=library", job="999")
     site.jobs.run("attach", "999")

@@ -277,11 +277,41 @@ def test_drain_misses_no_old_file_that_is_closed_or_moved_in(stage):
     process.os.close(fd)
     process.os.rename("ckpt/last", "before")
     process.os.rename("next", "ckpt/last")
+    wait_until(lambda: (stage.far / "log").exists() and (stage.far / "last/f").read_bytes() == b"new",
+               "the drain to notice by itself", 30)
     stage.hadash("wait", task)
     assert contents(stage.far) == {"log": b"log", "last/f": b"new"}
     process.os.rename("ckpt", "done")
     process.os.rename("other", "ckpt")
     wait_until(lambda: contents(stage.far)["last/f"] == b"top", "the directory in its place")
+
+
+@pytest.mark.parametrize("is_awaited", [True, pytest.param(False, marks=pytest.mark.long)])
+@pytest.mark.unsanitized
+def test_drain_copies_an_old_file_again_if_its_copy_is_deleted(stage, is_awaited):
+    stage.process.call(make_files, "ckpt", {"f": b"f", "open": b""})
+    stage.process.call(create, "ckpt/open")
+    task = stage.hadash("drain", stage.near / "ckpt", stage.far).stdout.strip()
+    wait_until(lambda: (stage.far / "f").exists() and stage.task(task)["files"] == 1,
+               "the drain to stop looking at old files")
+    (stage.far / "f").unlink()
+    stage.process.exit()
+    if is_awaited:
+        stage.hadash("wait", task)
+    else:
+        wait_until((stage.far / "f").exists, "the next look at all files", 100)
+    assert contents(stage.far) == {"f": b"f", "open": b""}
+
+
+@pytest.mark.unsanitized
+def test_tasks_are_listed_though_they_fill_several_replies(stage):
+    """Long paths make few tasks take the room of many."""
+    for number in range(150):
+        name = f"{number}-{'x' * 3800}"
+        stage.fails("stage-in", "--detach", stage.far / name, stage.near / name)
+    listed = stage.json("tasks")
+    assert sum(len(task["source"] + task["destination"]) for task in listed) > MIB
+    assert len({task["id"] for task in listed}) == len(listed) == 150
 
 
 def test_tasks_go_on_while_the_group_changes(stage):

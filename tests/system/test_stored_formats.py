@@ -1,6 +1,6 @@
 """
 What an earlier format stored opens whole. Each archive in stores/ has a directory of `spillway up`
-with the tree of plant() in it, on HADAFS or as an image. They are never made again.
+with the tree of plant() in it, on HADAFS or as an image, or with a job. They are never made again.
 """
 import os
 from pathlib import Path
@@ -10,7 +10,9 @@ import pytest
 from harness import commands
 from harness.cases import get, put, same, snapshot
 from harness.images import differences
+from harness.jobs import Jobs
 from harness.needs import need_programs, need_root
+from harness.users import ALICE
 
 STORES = Path(__file__).parent / "stores"
 LAYOUT = "system.hadafs.layout"
@@ -58,6 +60,20 @@ def test_hadafs_store_opens_whole_and_takes_more(start_cluster, workdir_on, scra
     process.call(put, "../tree/striped/new", bytes(20_000))
     same(process.call(get, "../tree/striped/new"), bytes(20_000), "a new file")
     cluster.hadash("fsck")
+
+
+@pytest.mark.parametrize("version", [1])
+def test_kept_job_still_has_its_record_and_its_capacity(start_cluster, scratch, version):
+    need_root()
+    jobs = Jobs(start_cluster(file_system="hadafs", servers=2), scratch)
+    restore(jobs.cluster, "ssd", f"jobs-{version}")
+    shown = jobs.show("7", user=ALICE)
+    assert (shown["state"], shown["used"], shown["nodes"]) == ("kept", 40 * 1024, 1)
+    assert shown["copies"] == [{"kind": "stage_out", "source": "it's here/",
+                                "destination": "/lwfs/run-7/"}]
+    assert "kept in" in jobs.refusal("teardown", "7")
+    assert jobs.shell("7", "head -c 24k /dev/zero >fits; cat it*/f | wc -c").stdout == "40960\n"
+    assert "quota" in jobs.shell("7", "echo more | dd of=more", check=False).stderr
 
 
 @pytest.mark.parametrize("version", [1])

@@ -10,6 +10,10 @@
 #define DRAIN_REST_FACTOR 4
 #define DRAIN_RETRY (2 * NS_PER_SECOND)
 
+/* Nothing tells a drain that a copy has gone, so now and then it looks at every file. */
+#define REVIEW_PAUSE (60 * NS_PER_SECOND)
+#define REVIEW_REST_FACTOR 50
+
 /* Seconds by which the members' clocks may differ. */
 #define CLOCK_SLACK 5
 
@@ -19,6 +23,7 @@ struct lead {
 	struct stage *stage;
 	struct memory memory;
 	struct roll roll; /* from before the last run */
+	uint64_t review_due;
 	bool has_begun;
 	bool was_disturbed; /* the last run failed, and a server was away meanwhile */
 	bool was_idle;
@@ -110,10 +115,19 @@ static void run_once(struct lead *lead)
 	struct stage *stage = lead->stage;
 	struct run run = {stage, &stage->staging, random_id(), .memory = &lead->memory};
 	uint64_t copied = stage->tally.files_copied;
+	uint64_t began = clock_now();
 	time_t start = time(NULL);
 
+	if (atomic_exchange(&stage->is_awaited, false) || began >= lead->review_due)
+		lead->memory.since = 0;
 	reset_tally(stage);
 	run_work(&run);
+	if (!lead->memory.since)
+		lead->review_due =
+			clock_now() +
+			(stage->tally.files_copied == copied
+				 ? max(REVIEW_REST_FACTOR * (clock_now() - began), REVIEW_PAUSE)
+				 : REVIEW_PAUSE);
 
 	struct roll roll = run.failures ? roll_call(stage->mover, stage->key, 0) : lead->roll;
 	struct problem absence;
@@ -148,7 +162,8 @@ static void await_change(struct lead *lead, uint64_t run_time)
 		struct roll roll = roll_call(stage->mover, stage->key, 0);
 
 		if (roll.all.boot != lead->roll.all.boot ||
-		    roll.all.changes != lead->roll.all.changes)
+		    roll.all.changes != lead->roll.all.changes || stage->is_awaited ||
+		    clock_now() >= lead->review_due)
 			return;
 		pthread_mutex_lock(&stage->mover->mutex);
 		stage->tally.rounds++;

@@ -13,7 +13,7 @@
 
 enum stage_verb {
 	STAGE_START = 1, /* a staging follows */
-	STAGE_LIST,	 /* gives how many servers did not answer, u32, and each task's tally */
+	STAGE_LIST,	 /* gives how many servers did not answer, u32, and the next tallies */
 	STAGE_WATCH,	 /* gives the tally, and the notes from `position` on */
 	STAGE_CANCEL,	 /* and then as STAGE_WATCH */
 	STAGE_ATTEND,	 /* as STAGE_WATCH, by the command that the task ends with */

@@ -213,18 +213,22 @@ static int pass_on(struct task *task, unsigned server, struct request request, s
 							       : -ESRCH;
 }
 
-static int list_all(struct task *task, struct request request, struct wire *answer)
+/* Gives what the first server from `server` on that has any tasks says. */
+static int list_some(struct task *task, unsigned server, struct request request,
+		     struct wire *answer)
 {
 	struct wire head = *answer;
 	uint32_t absent = 0;
 
 	wire_put32(answer, 0);
-	for (unsigned server = 0; server < task->group->count; server++) {
+	for (size_t empty = wire_used(answer);
+	     server < task->group->count && wire_used(answer) == empty; server++) {
 		int error = pass_on(task, server, request, answer);
 
 		if (error == -EMSGSIZE)
 			return error;
 		absent += error == -EHOSTDOWN;
+		request.position = 0;
 	}
 	wire_put32(&head, absent);
 	return 0;
@@ -261,7 +265,7 @@ int mover_serve(struct task *task, struct wire given, struct wire *answer)
 		OP_MOVE, asked.verb, .offset = asked.task, .position = asked.position,
 		.floor = task->call->is_administrator ? ANY_USER : task->caller->uid};
 
-	return asked.verb == STAGE_LIST ? list_all(task, request, answer)
+	return asked.verb == STAGE_LIST ? list_some(task, asked.server, request, answer)
 					: find_leader(task, asked.server, request, answer);
 }
 

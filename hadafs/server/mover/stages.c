@@ -163,15 +163,39 @@ static bool may_see(const struct request *request, const struct stage *stage)
 	       (request->floor == ANY_USER || request->floor == stage->user.uid);
 }
 
+static int by_id(const void *left, const void *right)
+{
+	const struct tally *a = left, *b = right;
+
+	return (a->id > b->id) - (a->id < b->id);
+}
+
+/* As many as fit, in the order of their ids, from the position on. */
 static int on_list(struct mover *mover, const struct request *request, struct wire *answer)
 {
 	struct stage *stage;
+	AUTO_BUFFER(chosen);
 
 	forget_old(mover);
 	DL_FOREACH(mover->stages, stage)
-		if (may_see(request, stage) &&
+		if (may_see(request, stage) && stage->tally.id >= request->position &&
 		    (stage_has(stage, STAGING_DETACH) || !tally_has_ended(&stage->tally)))
-			code_tally((struct codec){answer, false}, &stage->tally);
+			buffer_add(&chosen, &stage->tally, sizeof(stage->tally));
+
+	struct tally *tallies = (struct tally *)chosen.data;
+	size_t count = chosen.size / sizeof(*tallies);
+
+	if (count)
+		qsort(tallies, count, sizeof(*tallies), by_id);
+	for (size_t i = 0; i < count; i++) {
+		struct wire longer = *answer;
+
+		tallies[i].server = mover->group->self;
+		code_tally((struct codec){&longer, false}, &tallies[i]);
+		if (longer.failed)
+			return i ? 0 : -EMSGSIZE;
+		*answer = longer;
+	}
 	return 0;
 }
 
@@ -222,6 +246,7 @@ static int on_watch(struct mover *mover, const struct request *request, struct w
 	/* Whoever only looks on neither keeps it alive nor takes its notes away. */
 	bool is_own = request->flags == STAGE_ATTEND;
 
+	stage->is_awaited = true;
 	if (is_own)
 		stage->heard = clock_now();
 	if (request->flags == STAGE_CANCEL) {

@@ -18,6 +18,7 @@ struct stage {
 	uint64_t notes_start;	/* the position of the first */
 	_Atomic uint64_t heard; /* from its command */
 	atomic_bool is_cancelled;
+	atomic_bool is_awaited; /* since a drain's last look */
 	struct stage *prev, *next;
 };
 
