@@ -85,7 +85,8 @@ static const struct verb {
 	 "      --alive JOBIDS   the jobs to leave alone, or with - those on stdin; required\n"
 	 "      --only PATTERN   also leave those whose id does not match, as '[0-9]*'\n"
 	 "      --grace TIME     also leave those that changed within TIME; 10m\n"
-	 "      --discard-after TIME  remove data that has been kept for TIME, as 14d\n"
+	 "      --discard-after TIME\n"
+	 "                       remove data that has been kept for TIME, as 14d\n"
 	 "      --local          only detach such jobs from this node\n" NODE_HELP},
 	{"list", NULL, "show your jobs; to an administrator, all", job_list,
 	 OPTIONS(SWITCH("json", OPTION_JSON)), JSON_HELP},
@@ -193,10 +194,10 @@ static int run(const struct verb *verb, int argc, char **argv, const char *confi
 	struct parsing parsing = {
 		path_format("spillway job %s", verb->name),
 		{.wait = NODES_WAIT_DEFAULT, .grace = GRACE_DEFAULT, .keep = UINT64_MAX}};
-	struct path help =
-		path_format("Usage: %s [OPTION]... %s\nIt will %s.\n\n%s"
-			    "  -c, --config FILE    the config\n",
-			    parsing.command.text, verb->operand ?: "", verb->summary, verb->help);
+	struct path help = path_format("Usage: %s [OPTION]...%s%s\nUse it to %s.\n\n%s"
+				       "  -c, --config FILE    the config\n",
+				       parsing.command.text, verb->operand ? " " : "",
+				       verb->operand ?: "", verb->summary, verb->help);
 	struct syntax syntax = {parsing.command.text, help.text, verb->options,
 				verb->operand ? OPERANDS_ONE : OPERANDS_NONE, take_option};
 	struct arguments arguments = {.config = config_path};

@@ -202,6 +202,12 @@ int lines_next(struct lines *lines, struct problem *problem)
 
 		if (looks_like_directive(line))
 			return gather(lines, line, problem) ?: cut(lines, problem) ?: 1;
+		if (memmem(line.start, line.length, "\r" DIRECTIVE, strlen("\r" DIRECTIVE)))
+			return problem_set(
+				problem, -EINVAL,
+				"line %u: a carriage return alone ends no line; save the "
+				"script with Unix line endings",
+				lines->count);
 		if (!line.length || line.start[0] == '#')
 			continue;
 		lines->command = lines->command ?: lines->count;

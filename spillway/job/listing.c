@@ -164,10 +164,10 @@ static int measure_pool(const struct config *config, uint64_t *size, struct prob
 		return error;
 
 	/* A job whose record can't be read is left out, as kept data is. */
-	jobs_visit(&agent, add_used, size, NULL);
-	error = agent.is_open ? bridge_call(&agent.bridge,
-					    &(struct request){OP_STATFS, .file.path = ""}, &reply)
-			      : -EIO;
+	error = jobs_visit(&agent, add_used, size, problem);
+	if (error && error != -EMEDIUMTYPE)
+		return error;
+	error = bridge_call(&agent.bridge, &(struct request){OP_STATFS, .file.path = ""}, &reply);
 	*size += reply.stats.blocks_available * reply.stats.block_size;
 	return error ? problem_set(problem, error,
 				   "cannot measure HADAFS: %s; see 'spillway status'",

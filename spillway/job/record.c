@@ -259,9 +259,11 @@ int jobs_visit(struct agent *agent, job_visitor *visit, void *context, struct pr
 	qsort(ids, count, sizeof(*ids), in_order);
 	for (size_t i = 0; i < count && agent->is_open; i++) {
 		AUTO_JOB struct job job = {.agent = agent, .id = ids[i]};
+		int outcome = visit_one(&job, visit, context);
 
-		failures += visit_one(&job, visit, context) != 0;
+		failures += outcome != 0;
+		error = outcome && (!error || error == -EMEDIUMTYPE) ? outcome : error;
 	}
-	return failures ? problem_set(problem, -EIO, "%zu of the jobs failed; see above", failures)
-			: 0;
+	return error ? problem_set(problem, error, "%zu of the jobs failed; see above", failures)
+		     : 0;
 }

@@ -94,7 +94,10 @@ void job_free(struct job *job);
 
 #define AUTO_JOB __attribute__((cleanup(job_free)))
 
-/* Calls `visit` with each job that this user may see, measured, and fails if any call did. */
+/*
+ * Calls `visit` with each job that this user may see, measured. It logs each failure and goes on.
+ * -EMEDIUMTYPE says that the only trouble was records that it can't read.
+ */
 typedef int job_visitor(void *context, struct job *job, struct problem *problem);
 int jobs_visit(struct agent *agent, job_visitor *visit, void *context, struct problem *problem);
 

@@ -146,6 +146,7 @@ static void mistakes_are_named_with_their_line(UNUSED void **state)
 			       "line 3 (", cases[i][1]);
 	assert_refused("#BB_LUA capacity=1G\tpool=default", "line 1 ", "Slurm would misread");
 	assert_refused("#BB_LUA pool='default' capacity=1G", "line 1 ", "Slurm would misread");
+	assert_refused("#!/bin/sh\r#BB_LUA rofs image=a\r", "line 1:", "line endings");
 	assert_refused("#!/bin/sh\n \n" BUFFER, "line 3 ", "after line 2");
 	assert_refused("\n#BB_LUA stage_in source=/lwfs destination=.", "line 2:", "capacity=");
 	assert_refused("#BB_LUA rofs image=a:1\n#BB_LUA rofs image=a:2", "line 2 ",
