@@ -1,5 +1,6 @@
 """Every comparison, in the order of the report. To add one, write its module and list it here."""
-from . import bandwidth, burst_buffer, formats, images, metadata, overhead, queries, staging
+from . import (bandwidth, burst_buffer, formats, images, metadata, overhead, queries, sharing,
+               staging)
 
 COMPARISONS = (
     bandwidth.COMPARISON,
@@ -8,6 +9,7 @@ COMPARISONS = (
     *burst_buffer.COMPARISONS,
     queries.COMPARISON,
     staging.COMPARISON,
+    sharing.COMPARISON,
     formats.COMPARISON,
     *images.COMPARISONS,
 )
