@@ -127,6 +127,7 @@ static void enter(struct throttle *throttle, struct passage *passage)
 {
 	passage->is_admitted = true;
 	throttle->running[passage->lane]++;
+	passage->flow->running++;
 }
 
 static void pay_and_enter(struct throttle *throttle, struct passage *passage)
@@ -191,6 +192,7 @@ void throttle_settle(struct throttle *throttle, struct passage *passage)
 
 	if (passage->is_admitted) {
 		throttle->running[passage->lane]--;
+		flow->running--;
 		makes_room = throttle->is_crowded[passage->lane];
 		atomic_fetch_add_explicit(&flow->requests, 1, memory_order_relaxed);
 		atomic_fetch_add_explicit(&flow->work, REQUEST_WORK + passage->moved,
@@ -219,11 +221,6 @@ void throttle_wake(struct throttle *throttle, uint64_t when)
 	timerfd_settime(throttle->alarm, TFD_TIMER_ABSTIME, &setting, NULL);
 }
 
-static bool has_parked(const struct flow *flow)
-{
-	return flow->parked[LANE_DATA] || flow->parked[LANE_METADATA];
-}
-
 void throttle_park(struct throttle *throttle, struct passage *passage)
 {
 	struct flow *flow = passage->flow;
@@ -232,7 +229,7 @@ void throttle_park(struct throttle *throttle, struct passage *passage)
 	uint64_t now = passage->held_since = clock_now();
 
 	throttle->delayed++;
-	if (!has_parked(flow))
+	if (!flow_has_parked(flow))
 		DL_APPEND(throttle->waiting, flow);
 	DL_APPEND(flow->parked[passage->lane], passage);
 	throttle_wake(throttle,
@@ -246,7 +243,7 @@ static struct passage *unpark(struct throttle *throttle, struct passage *passage
 
 	DL_DELETE(flow->parked[passage->lane], passage);
 	DL_DELETE(throttle->waiting, flow);
-	if (has_parked(flow))
+	if (flow_has_parked(flow))
 		DL_APPEND(throttle->waiting, flow);
 	flow->favoured = passage->lane == LANE_DATA ? LANE_METADATA : LANE_DATA;
 	throttle_wake(throttle, now);

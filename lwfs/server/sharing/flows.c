@@ -18,6 +18,7 @@
 #define PERIOD_MOST NS_PER_SECOND
 #define REQUESTS_ENOUGH 8
 #define REQUESTS_LEAST 2
+#define BUSY_RATE 100
 
 int throttle_create(unsigned threads, unsigned servers, struct throttle **result)
 {
@@ -189,13 +190,26 @@ void throttle_leave(struct throttle *throttle, struct passage *passage)
 	free(flow);
 }
 
-static bool period_is_over(const struct throttle *throttle, uint64_t length)
+/* A job that is held up by a limit may take long to be known, and would not gain anyway. */
+static bool period_is_over(struct throttle *throttle, uint64_t length)
 {
-	for (struct flow *flow = throttle->flows; flow && length < PERIOD_MOST;
-	     flow = flow->hh.next)
-		if (flow->requests && flow->requests < REQUESTS_ENOUGH)
-			return false;
-	return length >= PERIOD_LEAST;
+	bool all_are_known = true;
+
+	for (struct flow *flow = throttle->flows; flow; flow = flow->hh.next) {
+		flow->was_present |= flow->running || flow_has_parked(flow);
+		if (flow->was_present && !flow->record.is_limited &&
+		    flow->requests < REQUESTS_ENOUGH)
+			all_are_known = false;
+	}
+	return length >= (all_are_known ? PERIOD_LEAST : PERIOD_MOST);
+}
+
+/* One whose requests are few and quick does not suffer from the others. */
+static bool is_at_work(const struct flow *flow, uint64_t requests, uint64_t length)
+{
+	if (flow->was_present)
+		return requests >= REQUESTS_LEAST;
+	return (double)requests >= BUSY_RATE * seconds_of(length);
 }
 
 static void review_shares(struct throttle *throttle, uint64_t now)
@@ -211,13 +225,13 @@ static void review_shares(struct throttle *throttle, uint64_t now)
 	for (struct flow *flow = throttle->flows; flow; flow = flow->hh.next) {
 		struct contender *record = &flow->record;
 		double work = (double)atomic_exchange(&flow->work, 0);
-		bool is_at_work = atomic_exchange(&flow->requests, 0) >= REQUESTS_LEAST;
+		uint64_t requests = atomic_exchange(&flow->requests, 0);
 
 		record->before = record->rate;
-		record->rate = is_at_work ? work / seconds_of(length) : 0;
+		record->rate = is_at_work(flow, requests, length) ? work / seconds_of(length) : 0;
 		if (jobs && record->rate > 0)
 			jobs[count++] = *record;
-		record->was_held = record->is_limited = false;
+		flow->was_present = record->was_held = record->is_limited = false;
 	}
 	throttle->period_start = now;
 	level_review(&throttle->level, jobs, count);

@@ -38,6 +38,8 @@ struct flow {
 
 	atomic_bool is_restrained;
 	_Atomic uint64_t work, requests; /* in this period */
+	atomic_uint running;
+	bool was_present; /* it had a request here at a review in this period */
 
 	struct limit *bandwidth[SUBJECTS], *ops[SUBJECTS];
 	struct bucket share;
@@ -67,6 +69,11 @@ struct throttle {
 	uint64_t period_start;
 	uint64_t reviewed_at;
 };
+
+static inline bool flow_has_parked(const struct flow *flow)
+{
+	return flow->parked[LANE_DATA] || flow->parked[LANE_METADATA];
+}
 
 /* Has the alarm ring by then. The caller holds the mutex. */
 void throttle_wake(struct throttle *throttle, uint64_t when);

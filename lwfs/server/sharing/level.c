@@ -4,8 +4,9 @@
 
 #include "core/util.h"
 
-#define STEP 0.75
-#define NEARLY 0.92
+#define STEP_DOWN 0.75
+#define STEP_UP 1.15
+#define NEARLY 0.94
 
 /* A gain of those behind counts so many times as much as the same loss, by ratio, of the others. */
 #define SYMPATHY 2.5
@@ -16,7 +17,7 @@
 
 /* Each failed trial doubles the rest, so that experiments soon cost under 1%. */
 #define DOUBLINGS_WHILE_FREE 5U
-#define DOUBLINGS_WHILE_HOLDING 3U
+#define DOUBLINGS_WHILE_HOLDING 2U
 
 struct camp {
 	double weight, rate, before;
@@ -37,15 +38,14 @@ static double growth(const struct camp *camp)
 static bool trial_paid(const struct level *level, const struct contender *jobs, size_t count)
 {
 	struct camp ahead = {0}, behind = {0};
-	double top = 0;
 
-	for (size_t i = 0; i < count; i++)
-		top = max(top, jobs[i].before / jobs[i].weight);
+	/* Who is ahead shows under the higher of the two levels. */
 	for (const struct contender *job = jobs; job < jobs + count; job++) {
-		if (job->before / job->weight >= min(NEARLY * top, level->height))
-			enlist(&ahead, job);
-		else if (job->before > 0 && !job->is_limited)
-			enlist(&behind, job);
+		bool is_ahead = level->tries_higher ? job->rate / job->weight > level->former
+						    : job->before / job->weight > level->height;
+
+		if (job->before > 0 && (is_ahead || !job->is_limited))
+			enlist(is_ahead ? &ahead : &behind, job);
 	}
 
 	double sympathy = SYMPATHY * min(behind.weight, ahead.weight);
@@ -72,7 +72,7 @@ static double next_lower(const struct level *level, const struct contender *jobs
 
 	double top = first->rate / first->weight;
 	double even = (first->rate + last->rate) / (first->weight + last->weight);
-	double lower = max(max(STEP * top, even), GUARANTEE * level->free_total / weights);
+	double lower = max(max(STEP_DOWN * top, even), GUARANTEE * level->free_total / weights);
 
 	return lower < NEARLY * top ? lower : 0;
 }
@@ -89,7 +89,8 @@ static void start_trial(struct level *level, const struct contender *jobs, size_
 {
 	level->tries_higher &= level->height > 0;
 
-	double height = level->tries_higher ? level->height / STEP : next_lower(level, jobs, count);
+	double height =
+		level->tries_higher ? level->height * STEP_UP : next_lower(level, jobs, count);
 
 	if (height > 0) {
 		level->former = level->height;
