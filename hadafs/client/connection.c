@@ -50,7 +50,7 @@ __attribute__((constructor)) static void at_load(void)
 static void abandon_files(struct hadafs *fs, struct waiter *waiter)
 {
 	for (struct hadafs_file *file = fs->files; file; file = file->next) {
-		struct request request = {.op = OP_CLOSE, .token = file->token};
+		struct request request = {.op = OP_CLOSE, .token = file->token, .site = file->site};
 
 		if (file->late_error)
 			dprintf(STDERR_FILENO, "libhadafs: %s: writes were lost: %s\n", file->name,

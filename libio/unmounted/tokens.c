@@ -1,5 +1,10 @@
 #include "libio/unmounted/tokens.h"
 
+#include "libio/unmounted/moves.h"
+
+/* No server knows it, so whoever meets it tries again, and mends what a killed process left. */
+#define TOKEN_IN_TRANSIT 1
+
 _Atomic uint64_t process_lock_owner;
 
 uint64_t shadow_token(const struct shadow *shadow)
@@ -9,42 +14,65 @@ uint64_t shadow_token(const struct shadow *shadow)
 	return claimed->span.end ? claimed->token : shadow->record->token;
 }
 
-int shadow_open_again(struct shadow *shadow, uint64_t *token)
+uint64_t shadow_site(const struct shadow *shadow)
 {
-	char path[PATH_MAX];
-	struct reply reply = {0};
-	struct request request = {
+	const struct claimed *claimed = &shadow->view->claimed;
+
+	return claimed->span.end ? claimed->site : shadow->record->site;
+}
+
+struct request shadow_reopening(const struct shadow *shadow, char path[PATH_MAX])
+{
+	record_path(shadow->record, path);
+	return (struct request){
 		.op = OP_OPEN,
 		.flags = open_flags_from_posix(shadow->record->flags) | OPEN_AGAIN,
 		.file = {shadow->record->id, path},
 	};
+}
 
-	record_path(shadow->record, path);
+int shadow_open_again(struct shadow *shadow, uint64_t site, struct reply *opened)
+{
+	char path[PATH_MAX];
+	struct request request = shadow_reopening(shadow, path);
 
-	int error = visit_ask(shadow->visit, shadow->volume, &request, &reply);
+	request.site = site;
 
-	*token = reply.token;
+	int error = visit_ask(shadow->visit, shadow->volume, &request, opened);
+
 	return error == -EACCES || error == -ENOENT ? -ESTALE : error;
 }
 
-static void tell(struct shadow *shadow, enum op op, uint32_t flags, uint64_t token, bool surely)
+static void tell(struct shadow *shadow, enum op op, uint32_t flags, uint64_t token,
+		 const _Atomic uint64_t *site, bool surely)
 {
+	struct request request = {.op = op, .flags = flags, .token = token, .site = *site};
+
 	if (token)
-		visit_tell(shadow->visit, shadow->volume,
-			   &(struct request){.op = op, .flags = flags, .token = token}, surely);
+		visit_tell(shadow->visit, shadow->volume, &request, surely);
+}
+
+void shadow_drop_claim(struct shadow *shadow)
+{
+	struct claimed *claimed = &shadow->view->claimed;
+
+	claimed->span.end = 0;
+	tell(shadow, OP_CLOSE, 0, atomic_exchange(&claimed->token, 0), &claimed->site, true);
 }
 
 void shadow_keep(struct shadow *shadow, bool briefly)
 {
+	struct record *record = shadow->record;
 	struct view *view = shadow->view;
 
 	if (!shadow->visit->is_at_home)
 		return;
-	view->kept = shadow->record->token;
+	view->kept = record->token;
 	view->keeper = process_id();
-	tell(shadow, OP_KEEP, briefly && shadow->record->was_locked ? KEEP_BRIEFLY : 0, view->kept,
+	tell(shadow, OP_KEEP, briefly && record->was_locked ? KEEP_BRIEFLY : 0, view->kept,
+	     &record->site, true);
+	tell(shadow, OP_KEEP, briefly ? KEEP_BRIEFLY : 0, view->claimed.token, &view->claimed.site,
 	     true);
-	tell(shadow, OP_KEEP, briefly ? KEEP_BRIEFLY : 0, view->claimed.token, true);
 }
 
 static bool is_kept(const struct shadow *shadow)
@@ -55,27 +83,62 @@ static bool is_kept(const struct shadow *shadow)
 	       (view->kept == shadow->record->token && view->keeper == process_id());
 }
 
-static int replace_token(struct shadow *shadow, uint64_t lost)
+bool token_replace(_Atomic uint64_t *token, _Atomic uint64_t *site, uint64_t former,
+		   const struct reply *opened)
+{
+	if (!atomic_compare_exchange_strong(token, &former, TOKEN_IN_TRANSIT))
+		return false;
+	*site = opened->site;
+	return atomic_compare_exchange_strong(token, &(uint64_t){TOKEN_IN_TRANSIT}, opened->token);
+}
+
+void shadow_take_token(struct shadow *shadow, uint64_t former, const struct reply *opened)
 {
 	struct record *record = shadow->record;
-	uint64_t token;
 
+	if (!token_replace(&record->token, &record->site, former, opened)) {
+		tell(shadow, OP_CLOSE, 0, opened->token, &(_Atomic uint64_t){opened->site}, false);
+		return;
+	}
+	record->was_locked = false;
+	record->opener = shadow->visit->is_at_home ? process_id() : 0;
+}
+
+static int renew_token(struct shadow *shadow, uint64_t lost)
+{
+	struct record *record = shadow->record;
+	struct reply opened = {0};
+
+	shadow_await_move(shadow);
 	if (record->token != lost)
 		return 0;
 	if (record_has_locks(record))
 		record->lost_lock = true;
 
-	int error = shadow_open_again(shadow, &token);
+	int error = shadow_open_again(shadow, 0, &opened);
 
-	if (error)
-		return error;
-	if (!atomic_compare_exchange_strong(&record->token, &lost, token)) {
-		tell(shadow, OP_CLOSE, 0, token, false);
-		return 0;
-	}
-	record->was_locked = false;
-	record->opener = shadow->visit->is_at_home ? process_id() : 0;
-	return 0;
+	if (!error)
+		shadow_take_token(shadow, lost, &opened);
+	return error;
+}
+
+static int ask_on_token(struct shadow *shadow, const struct request *request, struct reply *reply)
+{
+	struct bridge *bridge = visit_bridge(shadow->visit, shadow->volume);
+
+	return bridge ? bridge_call_open(bridge, &shadow->record->unsynced, request,
+					 reply ?: &(struct reply){0})
+		      : -EIO;
+}
+
+int shadow_late_error(struct shadow *shadow)
+{
+	struct record *record = shadow->record;
+	const struct bridge *bridge = shadow->volume->bridge;
+
+	return record->late_error
+		       ?: unsynced_check(&record->unsynced, bridge ? bridge->settings.servers : NULL,
+					 shadow_site(shadow));
 }
 
 static bool needs_no_lock(const struct request *request)
@@ -87,18 +150,20 @@ static bool needs_no_lock(const struct request *request)
 
 int shadow_ask_shared(struct shadow *shadow, struct request *request, struct reply *reply)
 {
+	shadow_follow(shadow);
 	for (;;) {
 		if (!is_kept(shadow))
 			shadow_keep(shadow, true);
 		request->token = shadow->record->token;
+		request->site = shadow->record->site;
 		if (shadow->record->lost_lock && !needs_no_lock(request))
 			return -EIO;
 
-		int error = visit_ask(shadow->visit, shadow->volume, request, reply);
+		int error = ask_on_token(shadow, request, reply);
 
 		if (error != -ENOTOKEN)
 			return error;
-		error = replace_token(shadow, request->token);
+		error = renew_token(shadow, request->token);
 		if (error)
 			return error;
 	}
@@ -107,10 +172,11 @@ int shadow_ask_shared(struct shadow *shadow, struct request *request, struct rep
 int shadow_ask(struct shadow *shadow, struct request *request, struct reply *reply)
 {
 	request->token = shadow_token(shadow);
+	request->site = shadow_site(shadow);
 	if (request->token == shadow->record->token || !shadow->view->claimed.span.end)
 		return shadow_ask_shared(shadow, request, reply);
 
-	int error = visit_ask(shadow->visit, shadow->volume, request, reply);
+	int error = ask_on_token(shadow, request, reply);
 
 	if (error != -ENOTOKEN)
 		return error;
@@ -178,6 +244,17 @@ int shadow_publish(struct shadow *shadow)
 	return error == -EINTR ? -EIO : error;
 }
 
+/* Only a server that answers can tell whether it has lost power. */
+static int await_server(struct shadow *shadow)
+{
+	if (!unsynced_is_old(&shadow->record->unsynced, shadow_site(shadow)))
+		return 0;
+
+	int error = shadow_ask(shadow, &(struct request){.op = OP_FLUSH}, NULL);
+
+	return error == -EINTR ? -EIO : error == -ESTALE ? 0 : error;
+}
+
 struct leaving {
 	const struct shadow *shadow;
 	bool has_twin; /* another descriptor of this process has the same open */
@@ -196,8 +273,7 @@ static ssize_t part_from(struct shadow *other, void *context)
 			     other->record->lock_owner == leaving->shadow->record->lock_owner;
 	if (claimed->span.end)
 		shadow_publish(other);
-	claimed->span.end = 0;
-	tell(other, OP_CLOSE, 0, atomic_exchange(&claimed->token, 0), true);
+	shadow_drop_claim(other);
 	return 0;
 }
 
@@ -210,17 +286,17 @@ ssize_t shadow_leave(struct shadow *shadow, UNUSED void *unused)
 		return 0;
 	return_loan(shadow);
 
-	int error = shadow_publish(shadow);
+	int error = shadow_publish(shadow) ?: await_server(shadow) ?: shadow_late_error(shadow);
 	bool is_last = record->token && shadow_was_last(shadow);
 
 	/* Looking at every other descriptor is worth it only if there may be something to find. */
 	if (record->token && (process_lock_owner || !is_last))
 		shadows_visit_file(shadow->visit, record->id.ino, part_from, &leaving);
 	if (is_last)
-		tell(shadow, OP_CLOSE, 0, record->token, record_has_locks(record));
+		tell(shadow, OP_CLOSE, 0, record->token, &record->site, record_has_locks(record));
 	else if (!leaving.has_twin && is_kept(shadow))
 		tell(shadow, OP_KEEP, KEEP_NO_LONGER | (record->was_locked ? KEEP_BRIEFLY : 0),
-		     record->token, false);
+		     record->token, &record->site, false);
 	shadow_retire(shadow);
 	return error;
 }

@@ -4,6 +4,8 @@
 #include "core/setup/issuer.h"
 #include "lwfs/server/backend.h"
 
+struct peers;
+
 struct server_settings {
 	struct key key;
 	bool has_munge;
@@ -12,6 +14,8 @@ struct server_settings {
 	bool root_squash;
 	unsigned lease; /* seconds */
 	unsigned threads;
+	unsigned number;     /* its place among... */
+	struct peers *peers; /* ...the export's servers; may be NULL */
 	struct sharing *sharing; /* may be NULL */
 };
 
