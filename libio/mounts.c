@@ -193,6 +193,7 @@ static int greet(struct mount *mount, dev_t device, struct waiter *waiter)
 	AUTO_CLOSE int board = -1;
 	int error = credential_of_self(&mount->credential);
 
+	memcpy(request.name, job, strnlen(job, JOB_NAME_SIZE - 1));
 	error = error ?: converse_with(mount, &request, &board, welcome, sizeof(*welcome), waiter);
 	if (error || welcome->device != device) /* as under an overlay */
 		return error ?: -EXDEV;

@@ -103,7 +103,7 @@ struct claim {
 
 /* Each request on the control socket, a SOCK_SEQPACKET, gets one reply. */
 enum control_kind {
-	CONTROL_HELLO = 1, /* gives struct welcome, and the board's descriptor */
+	CONTROL_HELLO = 1, /* names its job; gives struct welcome, and the board's descriptor */
 	CONTROL_TICKET,	   /* gives struct ticket */
 	CONTROL_RING,	   /* takes a sealed memfd; gives the ring's id, or 0 */
 	CONTROL_NOTICE,	   /* tells of a name made or removed; gives a zero when the kernel knows */

@@ -3,16 +3,19 @@
 
 #include "core/codec.h"
 
+#define OFFER_AILING 1 /* a job that has not started there should keep off it */
+#define OFFER_OWN 2 /* it is assigned to the job */
+
 struct offer {
 	const char *host; /* as the servers' config has it */
 	uint32_t port;
-	uint32_t is_ailing; /* so a job that has not started there should keep off it */
+	uint32_t flags;
 };
 
 static inline void code_offer(struct codec codec, struct offer *offer)
 {
 	code_string(codec, &offer->host);
 	code32(codec, &offer->port);
-	code32(codec, &offer->is_ailing);
+	code32(codec, &offer->flags);
 	codec.wire->failed |= !offer->host || offer->port > UINT16_MAX;
 }

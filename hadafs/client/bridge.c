@@ -7,6 +7,7 @@
 #include "core/setup/nearest.h"
 #include "core/setup/resolve.h"
 #include "lwfs/client/identity.h"
+#include "lwfs/client/placing.h"
 #include "lwfs/client/status.h"
 #include "lwfs/client/tender.h"
 
@@ -19,6 +20,7 @@
 struct roaming {
 	struct tender tender;
 	struct servers servers;
+	struct placing placing;
 };
 
 static bool is_hadafs(const struct bridge *bridge)
@@ -105,6 +107,20 @@ struct bridge_waiter bridge_waiter(struct bridge *bridge, bool heeds_signals)
 	};
 }
 
+static unsigned pick(struct client *client)
+{
+	const struct roaming *roaming = container_of(client, struct bridge, client)->roaming;
+
+	return placing_pick(&roaming->placing, &roaming->servers, client->home);
+}
+
+static void place(struct bridge *bridge)
+{
+	if (bridge->roaming && !is_hadafs(bridge))
+		placing_renew(&bridge->roaming->placing, &bridge->client, &bridge->service->servers,
+			      bridge->client.home, true);
+}
+
 /* Giving up on the others would lose accepted writes, or leave a lock in doubt. */
 static bool may_be_interrupted(enum op op)
 {
@@ -114,6 +130,9 @@ static bool may_be_interrupted(enum op op)
 int bridge_call(struct bridge *bridge, const struct request *request, struct reply *reply)
 {
 	struct bridge_waiter wait = bridge_waiter(bridge, may_be_interrupted(request->op));
+
+	place(bridge);
+
 	int error = client_call(&bridge->client, request, reply, &wait.waiter);
 
 	return error == -EINTR && !wait.waiter.signalled ? -EIO : error;
@@ -129,11 +148,13 @@ int bridge_call_open(struct bridge *bridge, struct unsynced *unsynced,
 	return error;
 }
 
-unsigned bridge_destination(const struct bridge *bridge, uint64_t site)
+unsigned bridge_destination(struct bridge *bridge, uint64_t site)
 {
+	place(bridge);
+
 	const struct servers *servers = bridge->settings.servers;
 	unsigned from = servers ? site_server(servers, site) : NO_SERVER;
-	unsigned to = from == NO_SERVER ? from : servers_pick(servers, bridge->client.home);
+	unsigned to = from == NO_SERVER ? from : client_pick(&bridge->client);
 
 	if (to == from || to == NO_SERVER || servers->views[from].state != SERVER_UP ||
 	    servers->views[to].state == SERVER_SILENT)
@@ -272,6 +293,7 @@ static int start_roaming(struct bridge *bridge, unsigned home, struct problem *p
 	tender_start(&roaming->tender, &settings, &roaming->servers, &bridge->client, home);
 	bridge->settings.servers = &roaming->servers;
 	bridge->settings.tender = &roaming->tender;
+	bridge->settings.pick = pick;
 	bridge->client.home = home;
 	return 0;
 }

@@ -53,7 +53,7 @@ int bridge_call_open(struct bridge *bridge, struct unsynced *unsynced,
 		     const struct request *request, struct reply *reply);
 
 /* Where an open that is at `site` should be moved, or NO_SERVER if it should not or can't be. */
-unsigned bridge_destination(const struct bridge *bridge, uint64_t site);
+unsigned bridge_destination(struct bridge *bridge, uint64_t site);
 
 /* Whether the server of `site` is reached by its Unix socket. */
 bool bridge_is_local(const struct bridge *bridge, uint64_t site);

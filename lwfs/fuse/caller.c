@@ -5,6 +5,8 @@
 #include "lwfs/fuse/loop.h"
 #include "lwfs/fuse/process.h"
 
+#define LOOK_PERIOD (500 * NS_PER_MS)
+
 /*
  * The kernel's own notice of an interruption doesn't say which signal came, and none comes for a
  * process that was killed and now closes its files. Any fatal signal shows as SIGKILL.
@@ -18,6 +20,11 @@ static bool is_interrupted(struct waiter *waiter)
 		return true;
 	if (!thread) /* it is in a namespace that we can't see into */
 		return fuse_req_interrupted(caller->request);
+	if (clock_now() < caller->next_look && !fuse_req_interrupted(caller->request))
+		return false;
+
+	/* A throttled job may have hundreds of requests waiting. */
+	caller->next_look = clock_now() + LOOK_PERIOD;
 
 	uint64_t pending = process_signals(thread);
 

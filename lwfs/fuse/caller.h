@@ -10,6 +10,7 @@ struct caller {
 	uint64_t tick;	    /* the board's, before anything was asked of the server */
 	struct user *user;  /* found at the first need */
 	struct waiter waiter;
+	uint64_t next_look; /* at its signals, unless the kernel says that one came */
 	bool is_paging; /* only its death ends a wait: an error would be a SIGBUS */
 };
 

@@ -6,6 +6,7 @@
 #include "core/random.h"
 #include "lwfs/fuse/board.h"
 #include "lwfs/fuse/loop.h"
+#include "lwfs/fuse/routing.h"
 #include "lwfs/fuse/stages.h"
 
 /* Any further process leaves its I/O to the kernel. */
@@ -36,7 +37,21 @@ struct door control_door(const struct mount *mount, struct file_id file)
 	return (struct door){BYPASS_VERSION, mount->control->name, mount->control->secret, file};
 }
 
-static int send_welcome(const struct visitor *visitor)
+static unsigned home_of(const struct visitor *visitor, const char *job)
+{
+	struct mount *mount = visitor->mount;
+	struct user *user = users_find_job(mount->users, &visitor->credential, job);
+
+	if (!user)
+		return mount->settings.home;
+
+	unsigned server = user->placing.restricts ? routing_pick(mount, user) : NO_SERVER;
+
+	user_put(user);
+	return server == NO_SERVER ? mount->settings.home : server;
+}
+
+static int send_welcome(const struct visitor *visitor, const char *job)
 {
 	const struct mount *mount = visitor->mount;
 	struct welcome welcome = {
@@ -44,7 +59,7 @@ static int send_welcome(const struct visitor *visitor)
 		.read_ahead = mount->settings.read_ahead,
 		.spin_ns = spin_limit(),
 		.user_namespace = own_user_namespace(),
-		.home = mount->settings.home,
+		.home = home_of(visitor, job),
 		.lender = mount->settings.lender,
 	};
 
@@ -79,7 +94,8 @@ static int answer(struct visitor *visitor)
 	request.name[sizeof(request.name) - 1] = '\0';
 	switch (request.kind) {
 	case CONTROL_HELLO:
-		return send_welcome(visitor);
+		request.name[JOB_NAME_SIZE - 1] = '\0';
+		return send_welcome(visitor, request.name);
 	case CONTROL_TICKET:
 		return send_ticket(visitor);
 	case CONTROL_RING:

@@ -134,6 +134,7 @@ static void release(struct mount *mount, struct open *open)
 	grants_review(mount, node);
 	node_unlock(node);
 	board_give_slot(mount, open->slot);
+	open->user->open_count--;
 	user_put(open->user);
 	node_count_open(mount, node, false);
 	node_put(mount, node, 1);
@@ -222,6 +223,7 @@ static struct open *adopt(struct caller *caller, struct node *node, uint32_t fla
 		.is_dirty = flags & OPEN_TRUNCATE,
 	};
 	node_get(mount, node);
+	open->user->open_count++;
 	node_count_open(mount, node, true);
 	join(caller, open, &reply->attr);
 	if (node->type == S_IFREG)

@@ -24,9 +24,19 @@ static struct servers *servers_of(const struct mount *mount)
 	return &mount->board->servers;
 }
 
-unsigned routing_pick(const struct mount *mount, UNUSED const struct user *user)
+unsigned routing_pick(const struct mount *mount, const struct user *user)
 {
-	return servers_pick(servers_of(mount), mount->settings.home);
+	return placing_pick(&user->placing, servers_of(mount), mount->settings.home);
+}
+
+void routing_place(struct mount *mount, struct user *user)
+{
+	const struct mount_settings *settings = &mount->settings;
+
+	if (strcmp(settings->type, "lwfs") == 0 &&
+	    placing_renew(&user->placing, &user->client, settings->servers, settings->home, user->open_count) &&
+	    user->open_count)
+		moves_review(mount, MOVES_REGROUP);
 }
 
 bool routing_reaches(const struct mount *mount, uint64_t site)

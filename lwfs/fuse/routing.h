@@ -21,6 +21,9 @@ int routing_start(struct mount *mount, struct client *own);
  */
 unsigned routing_pick(const struct mount *mount, const struct user *user);
 
+/* Asks where the job belongs, at most once a second, and has its opens follow. */
+void routing_place(struct mount *mount, struct user *user);
+
 /* Whether the server of `site` answers, in that boot. */
 bool routing_reaches(const struct mount *mount, uint64_t site);
 

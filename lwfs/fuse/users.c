@@ -22,7 +22,7 @@ struct known_thread {
 };
 
 struct users {
-	const struct mount *mount;
+	struct mount *mount;
 	struct client_settings settings;
 	atomic_int last_outcome; /* of connecting */
 
@@ -95,6 +95,7 @@ static struct user *find_or_add(struct users *users, const struct credential *cr
 	client_init(&user->client, &users->settings, job);
 	user->credential = *credential;
 	user->users = users;
+	pthread_mutex_init(&user->arriving, NULL);
 	sem_init(&user->paging, 0, PAGING_PER_USER);
 	LL_PREPEND(users->all, user);
 	return user;
@@ -128,6 +129,33 @@ int users_create(struct mount *mount)
 	return routing_start(mount, &own->client);
 }
 
+/* Nothing is done for a job before the servers have said where it belongs. */
+static void place(struct user *user)
+{
+	{
+		LOCKED(&user->arriving);
+		if (!user->has_arrived)
+			routing_place(user->users->mount, user);
+		user->has_arrived = true;
+	}
+	routing_place(user->users->mount, user);
+}
+
+struct user *users_find_job(struct users *users, const struct credential *credential, const char *job)
+{
+	struct user *user;
+
+	{
+		LOCKED(&users->mutex);
+		user = find_or_add(users, credential, job);
+		if (!user)
+			return NULL;
+		user->references++;
+	}
+	place(user);
+	return user;
+}
+
 struct user *users_find(struct users *users, fuse_req_t request, enum user_lookup lookup)
 {
 	const struct fuse_ctx *thread = fuse_req_ctx(request);
@@ -145,12 +173,12 @@ struct user *users_find(struct users *users, fuse_req_t request, enum user_looku
 	credential.group_count = (uint32_t)min(max(groups, 0), CREDENTIAL_GROUPS_MAX);
 	if (needs_job)
 		process_job(thread->pid, job);
-
-	LOCKED(&users->mutex);
-	user = find_or_add(users, &credential, job);
+	user = users_find_job(users, &credential, job);
 	if (!user)
 		return NULL;
-	user->references += 2;
+
+	LOCKED(&users->mutex);
+	user->references++;
 	release(known->user);
 	*known = (struct known_thread){thread->pid, needs_job, clock_now() + THREAD_MEMORY, user};
 	return user;
@@ -202,5 +230,7 @@ void users_tidy(struct users *users)
 
 		if (client_keep_alive(&user->client, &waiter) == -ETIMEDOUT)
 			return;
+		if (user->open_count)
+			routing_place(users->mount, user);
 	}
 }

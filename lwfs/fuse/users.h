@@ -6,6 +6,7 @@
 
 #include <semaphore.h>
 
+#include "lwfs/client/placing.h"
 #include "lwfs/fuse/mount.h"
 
 struct user {
@@ -16,6 +17,10 @@ struct user {
 	uint64_t idle_since;
 	unsigned own_stages; /* belongs to stages.c */
 	sem_t paging;	     /* counts down the requests under way for the page cache */
+	atomic_uint open_count;
+	struct placing placing;
+	pthread_mutex_t arriving; /* held while it is placed for the first time */
+	bool has_arrived;
 	struct user *next;
 };
 
@@ -29,6 +34,7 @@ int users_create(struct mount *mount);
 
 /* Returns NULL, or a user to hand back with user_put(). */
 struct user *users_find(struct users *users, fuse_req_t request, enum user_lookup lookup);
+struct user *users_find_job(struct users *users, const struct credential *credential, const char *job);
 struct user *user_get(struct user *user);
 void user_put(struct user *user);
 

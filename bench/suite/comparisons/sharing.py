@@ -111,13 +111,17 @@ def measure_neighbour(system: System, _is_warm_up: bool) -> list[float]:
     shape: list[Word] = ["-b", "256m", "-k", "-o"]
     files = [site.new_file(1), site.new_file(1)]
 
+    def timed(*options: Word) -> float:
+        # In a virtual machine, memory that has lain free is slow to use. This wakes some.
+        system.testbed.run(sys.executable, "-S", "-c", "b'x' * (768 << 20)")
+        return float(site.bench(0, system.name, "second", *options)["mib_per_second"])
+
     def work(cold: Path) -> list[float]:
         written = site.new_file(0)
-        passes = [site.bench(0, system.name, "second", "-t", "4k", "-w", *shape, written),
-                  site.bench(0, system.name, "second", "-t", "1m", "-r", *shape,
-                             site.node(0) / "lwfs" / cold.name)]
+        rates = [timed("-t", "4k", "-w", *shape, written),
+                 timed("-t", "1m", "-r", *shape, site.node(0) / "lwfs" / cold.name)]
         system.testbed.run("rm", written, cold)
-        return [each["mib_per_second"] for each in passes]
+        return rates
 
     for file in files:
         site.bench(1, "libio", "setup", "-t", "1m", "-w", *shape, file)

@@ -121,14 +121,10 @@ static int on_rules(struct inquiry *inquiry)
 }
 
 /* A job with no forwarders of its own keeps off those of others, if there are any left. */
-static struct server_set forwarders_for(const struct book *book, const char *job, size_t count)
+static struct server_set common_forwarders(const struct book *book, size_t count)
 {
-	struct subject subject = subject_of_job(job);
-	const struct rule *rule = rules_find(&book->rules, &subject, RULE_FORWARDERS);
 	struct server_set set = {0};
 
-	if (rule)
-		return rule->forwarders;
 	for (size_t i = 0; i < count; i++)
 		server_set_add(&set, i);
 	server_set_shun(&set, &book->assigned);
@@ -139,23 +135,24 @@ static int on_placement(struct inquiry *inquiry)
 {
 	struct sharing *sharing = inquiry->sharing;
 	const struct hostlist *servers = &lwfs_service(sharing->config)->servers;
+	struct subject job = subject_of_job(inquiry->connection->channel->session->job);
 
 	if (sharing->service != SERVICE_LWFS)
 		return 0;
 
 	LOCKED(&sharing->book.mutex);
-	struct server_set allowed = forwarders_for(
-		&sharing->book, inquiry->connection->channel->session->job, servers->count);
-	struct server_set healthy = allowed;
+	const struct rule *own = rules_find(&sharing->book.rules, &job, RULE_FORWARDERS);
+	struct server_set allowed = own ? own->forwarders : common_forwarders(&sharing->book, servers->count);
 
-	server_set_shun(&healthy, &sharing->ailing);
-	if (server_set_count(&healthy) == servers->count)
+	if (server_set_count(&allowed) == servers->count && !server_set_count(&sharing->ailing))
 		return 0;
-	for (size_t i = 0; i < servers->count; i++)
+	for (size_t i = 0; i < servers->count; i++) {
+		struct offer offer = {servers->hosts[i].name, servers->hosts[i].port, own ? OFFER_OWN : 0};
+
+		offer.flags |= server_set_has(&sharing->ailing, i) ? OFFER_AILING : 0;
 		if (server_set_has(&allowed, i))
-			code_offer((struct codec){&inquiry->answer, false},
-				   &(struct offer){servers->hosts[i].name, servers->hosts[i].port,
-						   !server_set_has(&healthy, i)});
+			code_offer((struct codec){&inquiry->answer, false}, &offer);
+	}
 	return 0;
 }
 

@@ -1,0 +1,169 @@
+"""Jobs go to the forwarders that they are assigned, and new work keeps off ailing servers."""
+import contextlib
+import errno
+import json
+import os
+
+import pytest
+
+from harness.cases import KIB, PAGE, blob, create, get, put, refused, same
+from harness.sharing import Moods, new_job
+from harness.waiting import wait_until
+
+
+@pytest.fixture
+def trio(shared_cluster):
+    return shared_cluster(servers=3, nodes=2)
+
+
+@contextlib.contextmanager
+def assigned(cluster, job, *words):
+    try:
+        yield cluster.spillway("assign", "--job", job, *words).stdout
+    finally:
+        cluster.spillway("assign", "--job", job, "--clear")
+
+
+def served_by(cluster, action, counter="write_bytes", daemon="lwfsd"):
+    """The numbers of the servers whose counter rose during action()."""
+    def counts():
+        return [server.get(counter, 0) for server in cluster.status()["servers"]
+                if server["name"].startswith(daemon)]
+
+    before = counts()
+    action()
+    return [number for number, count in enumerate(counts()) if count > before[number]]
+
+
+def home_of(workdir, node=0, **where):
+    """Where the data of a new process goes."""
+    process = workdir.process(node, **where)
+    return served_by(workdir.cluster, lambda: process.call(put, f"{process.command.pid}", b"x"))
+
+
+def test_a_job_spreads_over_its_own_forwarders_and_others_keep_off(trio, workdir_on, way):
+    job, env = new_job()
+    workdir = workdir_on(trio, way=way)
+    with assigned(trio, job, "lwfsd-[1-2]") as said:
+        assert said == f"job {job} uses lwfsd-[1-2]\n"
+        assert [home_of(workdir, node, env=env) for node in (0, 1)] == [[1], [2]]
+        assert home_of(workdir, 1, env=new_job()[1]) == [0]
+    assert home_of(workdir, 1, env=new_job()[1]) == [1]
+
+
+def write_and_sync(fd, data):
+    os.write(fd, data)
+    os.fsync(fd)
+
+
+@pytest.mark.parametrize("way, options", [("fuse", ()), ("libio", ()), ("libio", ("--no-mount",))],
+                         ids=["fuse", "libio", "unmounted"])
+def test_a_running_job_moves_with_its_open_file(shared_cluster, workdir_on, way, options):
+    shape = {"options": options} if options else {"nodes": 2}
+    cluster = shared_cluster(servers=3, **shape)
+    job, env = new_job()
+    workdir = workdir_on(cluster, way=way)
+    process, written = workdir.process(env=env), []
+    fd = process.call(create, "f")
+
+    def writes_go_to(server):
+        written.append(blob(PAGE, len(written)))
+        return served_by(cluster, lambda: process.call(write_and_sync, fd, written[-1])) == [server]
+
+    assert writes_go_to(0)
+    with assigned(cluster, job, cluster.server_status(2)["address"]):
+        wait_until(lambda: writes_go_to(2), "the job to move")
+    wait_until(lambda: writes_go_to(0), "the job to come back")
+    process.os.close(fd)
+    same(get(workdir.backing / "f"), b"".join(written), "content")
+
+
+def test_a_job_whose_forwarder_is_down_uses_another(start_cluster, workdir_on):
+    cluster = start_cluster(servers=2)
+    cluster.down()
+    cluster.configure("cluster", failover=1)
+    cluster.up()
+    job, env = new_job()
+    workdir = workdir_on(cluster)
+    cluster.spillway("assign", "--job", job, "lwfsd-1")
+    cluster.kill("lwfsd-1")
+    assert home_of(workdir, env=env) == [0]
+
+
+def test_an_unknown_server_is_refused_and_nothing_changes(trio):
+    with assigned(trio, "j", "LWFSD-2"):
+        for words, status, complaint in [
+                (["lwfsd-[1-3]"], 1, "lwfsd-3 is not among"), (["hadafsd-0"], 1, "not among"),
+                (["127.0.0.1:2"], 1, "not among"), (["lwfsd-[1"], 1, "["), ([""], 1, ""),
+                (["lwfsd-0", "--auto"], 2, "only one"), (["lwfsd-0", "lwfsd-1"], 2, "unexpected")]:
+            ended = trio.spillway("assign", "--job", "j", *words, check=False)
+            assert ended.returncode == status and complaint in ended.stderr, words
+        assert trio.spillway("assign", "lwfsd-0", check=False).returncode == 2
+        assert json.loads(trio.spillway("assign", "--json").stdout) == {
+            "assignments": [{"job": "j", "servers": ["lwfsd-2"]}]}
+
+
+def ailments(cluster, daemon):
+    return next(each["ailments"] for each in cluster.status()["servers"] if each["name"] == daemon)
+
+
+def test_new_jobs_avoid_a_slow_forwarder_until_it_recovers(start_cluster, workdir_on, scratch,
+                                                           program):
+    cluster = start_cluster(servers=2)
+    moods = Moods(cluster, scratch, program)
+    workdir = workdir_on(cluster)
+    settled = workdir.process(env=new_job()[1])
+    fd = settled.call(create, "f")
+    with moods.making("lwfsd-0", "sluggish"):
+        wait_until(lambda: ailments(cluster, "lwfsd-0") == ["slow"], "the flag")
+        assert cluster.spillway("status").stdout.splitlines()[1].endswith(" (slow)")
+        wait_until(lambda: home_of(workdir, env=new_job()[1]) == [1], "new jobs to avoid it")
+    assert served_by(cluster, lambda: settled.call(write_and_sync, fd, b"x")) == [0]
+    wait_until(lambda: home_of(workdir, env=new_job()[1]) == [0], "new jobs to come back")
+
+
+def write_each(fd, count):
+    for number in range(count):
+        os.pwrite(fd, bytes(KIB), number * PAGE)
+
+
+def fail_to_write(fd):
+    with refused(errno.EIO):
+        os.write(fd, b"x")
+
+
+def test_new_files_avoid_servers_that_are_slow_failing_or_full(start_cluster, workdir_on, scratch,
+                                                               program):
+    cluster = start_cluster(servers=5, nodes=3, file_system="hadafs", consistency="strict")
+    moods = Moods(cluster, scratch, program)
+    local, striped = workdir_on(cluster), workdir_on(cluster, layout="striped 4k")
+    writer, spreader = local.process(), striped.process()
+    everywhere = spreader.call(create, "everywhere")
+    spreader.call(write_each, everywhere, 50)
+    doomed = local.process(1)
+    doomed_file = doomed.call(create, "doomed")
+
+    def holders(process):
+        def pieces():
+            return set(cluster.directory.glob("ssd/*/data/*/*"))
+
+        before = pieces()
+        process.call(put, new_job()[0], bytes(5 * PAGE))
+        return sorted(int(path.parts[-4]) for path in pieces() - before)
+
+    def is_found_slow():
+        spreader.call(write_each, everywhere, 10)
+        return ailments(cluster, "hadafsd-0") == ["slow"]
+
+    assert (holders(writer), holders(spreader)) == ([0], [0, 1, 2, 3, 4])
+    with moods.making("hadafsd-1", "failing"):
+        for _ in range(5):
+            doomed.call(fail_to_write, doomed_file)
+        wait_until(lambda: "failing" in ailments(cluster, "hadafsd-1"), "the flag for errors")
+        wait_until(lambda: holders(doomed) != [1], "a local file to go elsewhere")
+    with moods.making("hadafsd-0", "slow"), moods.making("hadafsd-2", "full"):
+        wait_until(is_found_slow, "the flag for slowness")
+        wait_until(lambda: "nearly full" in ailments(cluster, "hadafsd-2"), "the flag for room")
+        wait_until(lambda: not {0, 2} & set(holders(spreader)), "stripes to avoid them")
+        assert holders(writer) != [0]
+    wait_until(lambda: 2 in holders(spreader), "stripes to come back to the one with room")
