@@ -127,11 +127,6 @@ def write_each(fd, count):
         os.pwrite(fd, bytes(KIB), number * PAGE)
 
 
-def fail_to_write(fd):
-    with refused(errno.EIO):
-        os.write(fd, b"x")
-
-
 def test_new_files_avoid_servers_that_are_slow_failing_or_full(start_cluster, workdir_on, scratch,
                                                                program):
     cluster = start_cluster(servers=5, nodes=3, file_system="hadafs", consistency="strict")
@@ -158,7 +153,7 @@ def test_new_files_avoid_servers_that_are_slow_failing_or_full(start_cluster, wo
     assert (holders(writer), holders(spreader)) == ([0], [0, 1, 2, 3, 4])
     with moods.making("hadafsd-1", "failing"):
         for _ in range(5):
-            doomed.call(fail_to_write, doomed_file)
+            doomed.call(refused, errno.EIO, "a write", os.write, doomed_file, b"x")
         wait_until(lambda: "failing" in ailments(cluster, "hadafsd-1"), "the flag for errors")
         wait_until(lambda: holders(doomed) != [1], "a local file to go elsewhere")
     with moods.making("hadafsd-0", "slow"), moods.making("hadafsd-2", "full"):
