@@ -4,7 +4,7 @@
 #include "core/codec.h"
 
 #define OFFER_AILING 1 /* a job that has not started there should keep off it */
-#define OFFER_OWN 2 /* it is assigned to the job */
+#define OFFER_OWN 2    /* it is assigned to the job */
 
 struct offer {
 	const char *host; /* as the servers' config has it */

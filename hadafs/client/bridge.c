@@ -37,8 +37,8 @@ static bool seems_well(const struct bridge *bridge, size_t server)
 {
 	const struct servers *servers = bridge->settings.servers;
 
-	return !servers || (servers->views[server].state <= SERVER_UP &&
-			    !servers->views[server].is_draining);
+	return !servers ||
+	       (servers->views[server].state <= SERVER_UP && !servers->views[server].is_draining);
 }
 
 static bool ask_stand_ins(const struct bridge *bridge, bool well, struct ticket *ticket)
@@ -70,7 +70,8 @@ static int get_ticket(struct client *client, struct ticket *ticket, struct waite
 		return 0;
 	if (!bridge->issuer.length)
 		return -ENOKEY;
-	return ask_stand_ins(bridge, true, ticket) || ask_stand_ins(bridge, false, ticket) ? 0 : error;
+	return ask_stand_ins(bridge, true, ticket) || ask_stand_ins(bridge, false, ticket) ? 0
+											   : error;
 }
 
 static void note_outcome(struct client *client, int error)

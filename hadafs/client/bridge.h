@@ -11,7 +11,7 @@ struct bridge {
 	unsigned patience; /* seconds; 0 for no end */
 	struct client_settings settings;
 	struct client client;
-	struct roaming *roaming; /* NULL if it is tied to one server */
+	struct roaming *roaming;     /* NULL if it is tied to one server */
 	struct address issuer;	     /* a server on this machine; of length 0 if none answered */
 	bool may_borrow;	     /* descriptors, as lwfs/client/loan.h describes */
 	atomic_int last_outcome;     /* of connecting */
@@ -19,7 +19,8 @@ struct bridge {
 	char their_group[CONFIG_GROUP_MAX + 1]; /* after -ENODEV */
 };
 
-/* Logs in to the nearest server that answers, and fails over from there. `config` outlives the bridge. */
+/* Logs in to the nearest server that answers, and fails over from there. `config` outlives the
+ * bridge. */
 int bridge_open(struct bridge *bridge, const struct config *config, struct problem *problem);
 
 /* The same, to hadafsd-`index` and no other. */

@@ -52,7 +52,8 @@ static size_t find_offered(const struct hostlist *hosts, const struct offer *off
 }
 
 /* The nodes of a job take turns at its own forwarders. */
-static unsigned own_share(const struct server_set *own, const struct servers *servers, unsigned home)
+static unsigned own_share(const struct server_set *own, const struct servers *servers,
+			  unsigned home)
 {
 	unsigned turn = (servers->spread * servers->count + home) % server_set_count(own);
 	unsigned server = 0;
@@ -96,7 +97,8 @@ bool placing_take(struct placing *placing, struct wire answer, const struct serv
 	for (unsigned server = 0; offers_none && server < servers->count; server++)
 		server_set_add(&allowed, server);
 	for (size_t i = 0; i < ARRAY_SIZE(allowed.words); i++)
-		is_new |= atomic_exchange(&placing->allowed[i], allowed.words[i]) != allowed.words[i];
+		is_new |=
+			atomic_exchange(&placing->allowed[i], allowed.words[i]) != allowed.words[i];
 
 	struct server_set healthy = allowed;
 	unsigned former = placing->first;

@@ -11,7 +11,7 @@ struct caller {
 	struct user *user;  /* found at the first need */
 	struct waiter waiter;
 	uint64_t next_look; /* at its signals, unless the kernel says that one came */
-	bool is_paging; /* only its death ends a wait: an error would be a SIGBUS */
+	bool is_paging;	    /* only its death ends a wait: an error would be a SIGBUS */
 };
 
 struct caller caller_begin(fuse_req_t request);

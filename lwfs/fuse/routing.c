@@ -34,7 +34,8 @@ void routing_place(struct mount *mount, struct user *user)
 	const struct mount_settings *settings = &mount->settings;
 
 	if (strcmp(settings->type, "lwfs") == 0 &&
-	    placing_renew(&user->placing, &user->client, settings->servers, settings->home, user->open_count) &&
+	    placing_renew(&user->placing, &user->client, settings->servers, settings->home,
+			  user->open_count) &&
 	    user->open_count)
 		moves_review(mount, MOVES_REGROUP);
 }
@@ -116,13 +117,15 @@ static void log_change(const struct mount *mount, unsigned server, enum server_s
 	struct host_label label = host_label(host);
 
 	if (state == former)
-		log_info("%s %s", label.text, view->is_draining ? "is draining" : "takes work again");
+		log_info("%s %s", label.text,
+			 view->is_draining ? "is draining" : "takes work again");
 	else if (state == SERVER_SILENT)
 		log_silence(host, error);
 	else if (state == SERVER_AWAY && servers_pick(servers_of(mount), 0) == NO_SERVER)
 		log_error("gave up on %s; calls fail until a server answers", label.text);
 	else if (state == SERVER_AWAY)
-		log_warning("left %s; now using %s", label.text, host_label(routing_host(mount)).text);
+		log_warning("left %s; now using %s", label.text,
+			    host_label(routing_host(mount)).text);
 	else if (former != SERVER_UNHEARD)
 		log_info("%s answers again", label.text);
 }
@@ -179,8 +182,8 @@ int routing_start(struct mount *mount, struct client *own)
 	routing->tender.client = own;
 
 	/* The probe has tried these. */
-	for (unsigned step = 0, server;
-	     (server = servers_choice(servers_of(mount), settings->home, step)) != settings->answered;
+	for (unsigned step = 0, server; (server = servers_choice(servers_of(mount), settings->home,
+								 step)) != settings->answered;
 	     step++)
 		tender_pass_over(&routing->tender, server, -ENOTCONN);
 	return start_watching(routing, settings->answered);

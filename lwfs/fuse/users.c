@@ -141,7 +141,8 @@ static void place(struct user *user)
 	routing_place(user->users->mount, user);
 }
 
-struct user *users_find_job(struct users *users, const struct credential *credential, const char *job)
+struct user *users_find_job(struct users *users, const struct credential *credential,
+			    const char *job)
 {
 	struct user *user;
 

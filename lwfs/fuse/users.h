@@ -34,7 +34,8 @@ int users_create(struct mount *mount);
 
 /* Returns NULL, or a user to hand back with user_put(). */
 struct user *users_find(struct users *users, fuse_req_t request, enum user_lookup lookup);
-struct user *users_find_job(struct users *users, const struct credential *credential, const char *job);
+struct user *users_find_job(struct users *users, const struct credential *credential,
+			    const char *job);
 struct user *user_get(struct user *user);
 void user_put(struct user *user);
 

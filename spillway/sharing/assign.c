@@ -17,12 +17,14 @@
 enum {
 	OPTION_JOB = FIRST_LONG_OPTION,
 	OPTION_AUTO,
+	OPTION_USER,
+	OPTION_PROGRAM,
 	OPTION_CLEAR,
 	OPTION_JSON,
 };
 
 struct wishes {
-	const char *job;
+	struct applicant applicant;
 	const char *servers;
 	unsigned changes;
 	bool json;
@@ -71,12 +73,14 @@ static int find_servers(const struct config *config, const char *text, struct se
 /* Leaves in `said` what went wrong, or else why it chose as it did, if it did choose. */
 static int change(struct decree *decree, const struct wishes *wishes, struct problem *said)
 {
-	struct rule rule = {.subject = subject_of_job(wishes->job), .kind = RULE_FORWARDERS};
-	int error = job_name_check(wishes->job, said);
+	struct rule rule = {.subject = subject_of_job(wishes->applicant.job),
+			    .kind = RULE_FORWARDERS};
+	int error = job_name_check(wishes->applicant.job, said);
 
 	if (!error && wishes->servers)
 		error = strcmp(wishes->servers, AUTOMATIC) == 0
-				? choose_forwarders(decree, wishes->job, &rule.forwarders, said)
+				? choose_forwarders(decree, &wishes->applicant, &rule.forwarders,
+						    said)
 				: find_servers(decree->panel.config, wishes->servers,
 					       &rule.forwarders, said);
 	rule.value = server_set_count(&rule.forwarders);
@@ -85,16 +89,29 @@ static int change(struct decree *decree, const struct wishes *wishes, struct pro
 	return error;
 }
 
-int assign_forwarders(const struct config *config, const char *job, const char *servers,
-		      struct problem *problem)
+static int change_once(const struct config *config, const struct wishes *wishes,
+		       struct problem *said)
 {
 	struct decree decree;
-	int error = decree_open(&decree, config, problem)
-			    ?: change(&decree, &(struct wishes){.job = job, .servers = servers},
-				      problem);
+	int error = decree_open(&decree, config, said) ?: change(&decree, wishes, said);
 
 	decree_close(&decree);
 	return error;
+}
+
+int assign_forwarders(const struct config *config, const char *job, const char *servers,
+		      struct problem *problem)
+{
+	return change_once(config, &(struct wishes){.applicant.job = job, .servers = servers},
+			   problem);
+}
+
+int assign_automatically(const struct config *config, const char *job, uid_t uid,
+			 const char *program, struct problem *reason)
+{
+	const struct wishes wishes = {.applicant = {job, true, uid, program}, .servers = AUTOMATIC};
+
+	return change_once(config, &wishes, reason);
 }
 
 int assign_clear(const struct config *config, const char *job, struct problem *problem)
@@ -139,7 +156,8 @@ static int show(const struct rules *rules, const struct wishes *wishes, const ch
 
 	for (const struct rule *rule = rules->list; rule < rules->list + rules->count; rule++) {
 		if (rule->kind != RULE_FORWARDERS || !rule->value ||
-		    (wishes->job && strcmp(rule->subject.job, wishes->job) != 0))
+		    (wishes->applicant.job &&
+		     strcmp(rule->subject.job, wishes->applicant.job) != 0))
 			continue;
 		has_any = true;
 		if (assignments)
@@ -150,8 +168,8 @@ static int show(const struct rules *rules, const struct wishes *wishes, const ch
 	if (assignments)
 		return print_json(json_pack("{s:o, s:o*}", "assignments", assignments, "reason",
 					    reason[0] ? json_text(reason) : NULL));
-	if (!has_any && wishes->job)
-		print_line("job %s has no forwarders of its own", wishes->job);
+	if (!has_any && wishes->applicant.job)
+		print_line("job %s has no forwarders of its own", wishes->applicant.job);
 	if (reason[0])
 		print_line("%s", reason);
 	return command_finish(EXIT_SUCCESS);
@@ -166,9 +184,14 @@ static int take(void *context, int option, const char *value)
 	wishes->json |= option == OPTION_JSON;
 	if (option == OPTION_AUTO)
 		wishes->servers = AUTOMATIC;
+	if (option == OPTION_PROGRAM)
+		wishes->applicant.program = basename(value);
+	wishes->applicant.has_uid |= option == OPTION_USER;
+	if (option == OPTION_USER && user_parse(value, &wishes->applicant.uid, &problem))
+		return command_bad_usage(COMMAND, "%s", problem.text);
 	if (option != OPTION_JOB)
 		return 0;
-	wishes->job = value;
+	wishes->applicant.job = value;
 	return job_name_check(value, &problem) ? command_bad_usage(COMMAND, "%s", problem.text) : 0;
 }
 
@@ -184,10 +207,14 @@ static const struct syntax syntax = {
 		"      --job J        a job, as in $SPILLWAY_JOB or $SLURM_JOB_ID\n"
 		"      --auto         choose by its earlier runs and the present load, and say "
 		"why\n"
+		"      --user U       for --auto: whose job it is, if it has done no I/O yet\n"
+		"      --program P    for --auto: what it will run\n"
 		"      --clear        let it use the common forwarders again\n"
 		"      --json         print a JSON object with the list \"assignments\"\n",
 	.options = (const struct option[]){{"job", required_argument, NULL, OPTION_JOB},
 					   {"auto", no_argument, NULL, OPTION_AUTO},
+					   {"user", required_argument, NULL, OPTION_USER},
+					   {"program", required_argument, NULL, OPTION_PROGRAM},
 					   {"clear", no_argument, NULL, OPTION_CLEAR},
 					   {"json", no_argument, NULL, OPTION_JSON},
 					   COMMON_OPTIONS},
@@ -211,7 +238,10 @@ int command_assign(int argc, char **argv, const char *config_path)
 	}
 	if (wishes.changes > 1)
 		return command_bad_usage(COMMAND, "give only one of SERVERS, --auto and --clear");
-	if (wishes.changes && !wishes.job)
+	if ((wishes.applicant.has_uid || wishes.applicant.program) &&
+	    strcmp(wishes.servers ?: "", AUTOMATIC) != 0)
+		return command_bad_usage(COMMAND, "--user and --program go with --auto");
+	if (wishes.changes && !wishes.applicant.job)
 		return command_bad_usage(COMMAND, "say which job, with --job");
 	if (config_load(arguments.config, false, &config, &said))
 		return command_fail(&said);

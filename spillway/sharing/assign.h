@@ -1,11 +1,17 @@
 /* Giving a job its own forwarders. These need an administrator. */
 #pragma once
 
+#include <sys/types.h>
+
 #include "core/setup/config.h"
 
 /* `servers` is "auto", or a host list of names such as lwfsd-0, or of the config's hosts. */
 int assign_forwarders(const struct config *config, const char *job, const char *servers,
 		      struct problem *problem);
+
+/* For a job that has not started. `program` may be NULL. `reason` says why, even on success. */
+int assign_automatically(const struct config *config, const char *job, uid_t uid,
+			 const char *program, struct problem *reason);
 
 /* Does nothing if the job has none. */
 int assign_clear(const struct config *config, const char *job, struct problem *problem);

@@ -2,7 +2,7 @@
 
 #include <errno.h>
 
-int choose_forwarders(UNUSED struct decree *decree, UNUSED const char *job,
+int choose_forwarders(UNUSED struct decree *decree, UNUSED const struct applicant *applicant,
 		      UNUSED struct server_set *chosen, struct problem *reason)
 {
 	return problem_set(reason, -EOPNOTSUPP,

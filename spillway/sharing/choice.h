@@ -1,8 +1,16 @@
-/* Choosing a job's forwarders from what is known of it and of them. */
+/* Choosing a job's forwarders from its earlier runs and the present load. */
 #pragma once
 
 #include "spillway/sharing/decree.h"
 
-/* `program` may be NULL. An empty set says that it needs none of its own. */
-int choose_forwarders(struct decree *decree, const char *job, struct server_set *chosen,
-		      struct problem *reason);
+/* What is not given is taken from the job's own record, if it has one. */
+struct applicant {
+	const char *job;
+	bool has_uid;
+	uint32_t uid;
+	const char *program; /* may be NULL */
+};
+
+/* Says why in `reason`, as it does for an error. An empty set says that the job needs none. */
+int choose_forwarders(struct decree *decree, const struct applicant *applicant,
+		      struct server_set *chosen, struct problem *reason);

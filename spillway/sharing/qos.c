@@ -58,18 +58,6 @@ static int take_setting(struct wishes *wishes, enum rule_kind kind, const char *
 				 settings[kind].wanted, text_excerpt(typed, length).text);
 }
 
-static int take_user(struct subject *subject, const char *name)
-{
-	const struct passwd *entry = getpwnam(name);
-	uint64_t uid = entry ? entry->pw_uid : 0;
-
-	if (!entry && number_parse(name, 0, UINT32_MAX - 1, &uid))
-		return command_bad_usage(COMMAND, "there is no user \"%s\"",
-					 text_excerpt(name, strlen(name)).text);
-	subject->uid = (uint32_t)uid;
-	return 0;
-}
-
 static int take(void *context, int option, const char *value)
 {
 	struct wishes *wishes = context;
@@ -83,7 +71,9 @@ static int take(void *context, int option, const char *value)
 			       ? command_bad_usage(COMMAND, "%s", problem.text)
 			       : 0;
 	case OPTION_USER:
-		return take_user(&wishes->subject, value);
+		return user_parse(value, &wishes->subject.uid, &problem)
+			       ? command_bad_usage(COMMAND, "%s", problem.text)
+			       : 0;
 	case OPTION_JSON:
 		wishes->json = true;
 		return 0;

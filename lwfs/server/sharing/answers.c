@@ -142,12 +142,14 @@ static int on_placement(struct inquiry *inquiry)
 
 	LOCKED(&sharing->book.mutex);
 	const struct rule *own = rules_find(&sharing->book.rules, &job, RULE_FORWARDERS);
-	struct server_set allowed = own ? own->forwarders : common_forwarders(&sharing->book, servers->count);
+	struct server_set allowed =
+		own ? own->forwarders : common_forwarders(&sharing->book, servers->count);
 
 	if (server_set_count(&allowed) == servers->count && !server_set_count(&sharing->ailing))
 		return 0;
 	for (size_t i = 0; i < servers->count; i++) {
-		struct offer offer = {servers->hosts[i].name, servers->hosts[i].port, own ? OFFER_OWN : 0};
+		struct offer offer = {servers->hosts[i].name, servers->hosts[i].port,
+				      own ? OFFER_OWN : 0};
 
 		offer.flags |= server_set_has(&sharing->ailing, i) ? OFFER_AILING : 0;
 		if (server_set_has(&allowed, i))
