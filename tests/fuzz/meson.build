@@ -18,6 +18,7 @@ fuzz_targets = {
   'request': lwfs_client,
   'ring': lwfs_client,
   'rofs_text': rofs_client,
+  'sharing': lwfs_server,
   'size': [],
   'staging': hadafs_server,
   'stream': [],

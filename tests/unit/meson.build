@@ -8,6 +8,7 @@ rig = declare_dependency(
 # test_NAME.c, and what it needs beyond core.
 unit_tests = {
   'bypass': lwfs_client,
+  'chair': lwfs_server,
   'config': [],
   'daemon': [],
   'expression': hadash_expression,
@@ -17,10 +18,12 @@ unit_tests = {
   'hdf5_cache': declare_dependency(sources: files('../../hadafs/hdf5/cache.c')),
   'hostlist': [],
   'keyfile': [],
+  'level': lwfs_server,
   'libio_texts': libio_texts,
   'log': [],
   'mount_options': lwfs_fuse,
   'nearest': [],
+  'placing': lwfs_client,
   'plugin_route': plugin_support,
   'protocol': lwfs_client,
   'reader': rig,
@@ -29,6 +32,7 @@ unit_tests = {
   'rofs_iscsi': rofs_iscsi,
   'rofs_store': rofs_store,
   'rofs_text': rofs_client,
+  'rules': lwfs_client,
   'server_files': rig,
   'server_login': rig,
   'server_operations': rig,
