@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "core/setup/usage.h"
 #include "lwfs/protocol.h"
 #include "lwfs/server_set.h"
 
@@ -16,6 +17,9 @@ struct call {
 	const struct credential *credential; /* the opener's, if the request has a token */
 	bool is_local;			     /* the reply can carry the payload's descriptor */
 	bool is_administrator; /* the sender is the server's own user, squashed or not */
+
+	/* The sender's, against which a back end counts descriptors beside opens. May be NULL. */
+	struct usage *usage;
 
 	/* If not NULL, a back end that waits must give up once tenancy_has_lapsed(). */
 	struct tenancy *bound;

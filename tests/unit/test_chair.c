@@ -55,7 +55,8 @@ static void hear(struct meeting *meeting)
 
 static uint64_t claim(struct meeting *meeting, uint32_t server, uint64_t wanted)
 {
-	report = (struct report){server % 2, server, .claim_count = 1, .claims = {{7, LIMIT, wanted}}};
+	report = (struct report){server % 2, server, .claim_count = 1,
+				 .claims = {{7, LIMIT, wanted}}};
 	hear(meeting);
 	assert_int_equal(verdict.claim_count, 1);
 	return verdict.claims[0].rate;
@@ -92,13 +93,15 @@ static void the_share_of_a_dead_server_goes_to_the_others(void **state)
 	assert_int_equal(claim(meeting, 0, CLAIM_ALL), WHOLE);
 }
 
-/* Each of the first `count` servers does writes that take so many µs, or none. Returns the flagged. */
+/* Each of the first `count` servers does writes that take so many µs, or none. Returns the flagged.
+ */
 static uint64_t work(struct meeting *meeting, int rounds, uint32_t count, const uint64_t *took)
 {
 	for (; rounds; rounds--, meeting->now += ROUND) {
 		for (uint32_t i = 0; i < count; i++) {
 			for (int n = 0; took[i] && n < 20; n++)
-				vitals_note(&meeting->vitals[i], SIGN_SMALL_WRITE, took[i] * NS_PER_US, meeting->now);
+				vitals_note(&meeting->vitals[i], SIGN_SMALL_WRITE,
+					    took[i] * NS_PER_US, meeting->now);
 			report = (struct report){.index = i};
 			vitals_read(&meeting->vitals[i], meeting->now, &report.checkup);
 			hear(meeting);

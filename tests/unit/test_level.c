@@ -65,7 +65,9 @@ static void one_process_gets_about_as_much_as_sixteen(void **state UNUSED)
 
 static void shares_follow_weights(void **state UNUSED)
 {
-	struct job jobs[] = {{64, CAPACITY, .weight = 1}, {8, CAPACITY, .weight = 1}, {1, CAPACITY, .weight = 2}};
+	struct job jobs[] = {{64, CAPACITY, .weight = 1},
+			     {8, CAPACITY, .weight = 1},
+			     {1, CAPACITY, .weight = 2}};
 
 	simulate(jobs, 3);
 	assert_mean(jobs[0], 220, 320);

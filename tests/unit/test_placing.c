@@ -5,8 +5,10 @@
 
 #define COUNT 4
 
-static struct host known[COUNT] = {{.name = "fwd1", .port = 1}, {.name = "fwd10.site", .port = 1},
-				   {.name = "10.0.0.1", .port = 1}, {.name = "fwd1", .port = 2}};
+static struct host known[COUNT] = {{.name = "fwd1", .port = 1},
+				   {.name = "fwd10.site", .port = 1},
+				   {.name = "10.0.0.1", .port = 1},
+				   {.name = "fwd1", .port = 2}};
 static const struct hostlist hosts = {known, COUNT};
 static struct servers servers = {.count = COUNT};
 
@@ -17,13 +19,15 @@ static unsigned place(struct placing *placing, unsigned home, bool is_settled, s
 
 	for (; offers && offers->host; offers++)
 		code_offer((struct codec){&wire, false}, offers);
-	placing_take(placing, wire_over(bytes, wire_used(&wire)), &servers, &hosts, home, is_settled);
+	placing_take(placing, wire_over(bytes, wire_used(&wire)), &servers, &hosts, home,
+		     is_settled);
 	return placing_pick(placing, &servers, home);
 }
 
 static unsigned given(const char *host, uint32_t port)
 {
-	return place(&(struct placing){0}, 3, false, (struct offer[]){{host, port, OFFER_OWN}, {0}});
+	return place(&(struct placing){0}, 3, false,
+		     (struct offer[]){{host, port, OFFER_OWN}, {0}});
 }
 
 static void a_forwarder_is_known_with_or_without_its_domain(void **state UNUSED)
@@ -38,7 +42,8 @@ static void a_forwarder_is_known_with_or_without_its_domain(void **state UNUSED)
 
 static void nodes_spread_evenly_over_a_jobs_own_forwarders(void **state UNUSED)
 {
-	struct offer own[] = {{"fwd1", 1, OFFER_OWN}, {"fwd10", 1, OFFER_OWN}, {"fwd1", 2, OFFER_OWN}, {0}};
+	struct offer own[] = {
+		{"fwd1", 1, OFFER_OWN}, {"fwd10", 1, OFFER_OWN}, {"fwd1", 2, OFFER_OWN}, {0}};
 	unsigned nodes[COUNT] = {0};
 
 	for (unsigned node = 0; node < 12; node++) {
@@ -51,7 +56,11 @@ static void nodes_spread_evenly_over_a_jobs_own_forwarders(void **state UNUSED)
 
 static void only_a_job_with_nothing_open_leaves_an_ailing_forwarder(void **state UNUSED)
 {
-	struct offer all[] = {{"fwd1", 1, OFFER_AILING}, {"fwd10", 1, 0}, {"10.0.0.1", 1, 0}, {"fwd1", 2, 0}, {0}};
+	struct offer all[] = {{"fwd1", 1, OFFER_AILING},
+			      {"fwd10", 1, 0},
+			      {"10.0.0.1", 1, 0},
+			      {"fwd1", 2, 0},
+			      {0}};
 	struct placing placing = {0};
 
 	assert_int_equal(place(&placing, 0, false, NULL), 0);
@@ -73,9 +82,11 @@ static void any_answer_leaves_a_server_to_use(void **state UNUSED)
 
 		for (unsigned count = dice_throw(&dice, 5); count; count--)
 			code_offer((struct codec){&wire, false},
-				   &(struct offer){dice_pick(&dice, known).name, 1, dice_throw(&dice, 4)});
+				   &(struct offer){dice_pick(&dice, known).name, 1,
+						   dice_throw(&dice, 4)});
 		bytes[dice_throw(&dice, sizeof(bytes))] = (uint8_t)dice_throw(&dice, 256);
-		placing_take(&placing, wire_over(bytes, wire_used(&wire)), &servers, &hosts, home, round % 2);
+		placing_take(&placing, wire_over(bytes, wire_used(&wire)), &servers, &hosts, home,
+			     round % 2);
 		assert_in_range(placing_pick(&placing, &servers, home), 0, COUNT - 1);
 	}
 }

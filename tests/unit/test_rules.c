@@ -20,12 +20,14 @@ static struct rules some_rules(struct dice *dice)
 	struct rules rules = {0};
 
 	for (unsigned count = dice_throw(dice, 12); count; count--) {
-		struct rule rule = {subject_of_job(dice_pick(dice, jobs)), .made = dice_throw(dice, 3)};
+		struct rule rule = {subject_of_job(dice_pick(dice, jobs)),
+				    .made = dice_throw(dice, 3)};
 
 		rule.subject.uid = rule.subject.job[0] ? 0 : dice_throw(dice, 2);
 		rule.kind = dice_throw(dice, rule.subject.job[0] ? RULE_KINDS : RULE_FORWARDERS);
 		rule.value = dice_throw(dice, 3) * (rule.kind == RULE_BANDWIDTH ? MIB : 1);
-		while (rule.kind == RULE_FORWARDERS && server_set_count(&rule.forwarders) < rule.value)
+		while (rule.kind == RULE_FORWARDERS &&
+		       server_set_count(&rule.forwarders) < rule.value)
 			server_set_add(&rule.forwarders, dice_throw(dice, SERVER_SET_MAX));
 		add(&rules, rule);
 	}
@@ -91,7 +93,8 @@ static void a_value_out_of_range_is_refused(void **state UNUSED)
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(wrong); i++) {
-		struct wire wire = wire_over(bytes, put(&(struct rules){(struct rule *)&wrong[i], 1}));
+		struct wire wire =
+			wire_over(bytes, put(&(struct rules){(struct rule *)&wrong[i], 1}));
 
 		assert_int_equal(rules_get(&wire, &(struct rules){0}), -EPROTO);
 	}
@@ -103,7 +106,7 @@ static void the_oldest_cleared_rules_make_room(void **state UNUSED)
 
 	for (uint32_t i = 0; i < RULES_MAX; i++)
 		rules.list[i] = (struct rule){{.uid = i}, RULE_OPS, .made = i, .value = i < 2};
-	add(&rules, (struct rule){{"new"}, RULE_OPS, .made = RULES_MAX, .value = 1});
+	add(&rules, (struct rule){{.job = "new"}, RULE_OPS, .made = RULES_MAX, .value = 1});
 	assert_int_equal(rules.count, RULES_MAX);
 	assert_int_equal(rules_in_force(&rules), 3);
 	assert_int_equal(rules.list[2].subject.uid, 3);
