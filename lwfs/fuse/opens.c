@@ -97,9 +97,11 @@ int open_late_error(struct mount *mount, struct open *open)
 {
 	char path[PATH_MAX];
 
-	if (!open->late_error && unsynced_check(&open->unsynced, &mount->board->servers, open->site)) {
-		log_error("writes to %s may be lost: their server went down before they were synced",
-			  node_ref(mount, open->node, path).path ?: "a deleted file");
+	if (!open->late_error &&
+	    unsynced_check(&open->unsynced, &mount->board->servers, open->site)) {
+		log_error(
+			"writes to %s may be lost: their server went down before they were synced",
+			node_ref(mount, open->node, path).path ?: "a deleted file");
 		open->late_error = -EIO;
 	}
 	return open->late_error;
@@ -134,6 +136,7 @@ static void release(struct mount *mount, struct open *open)
 	grants_review(mount, node);
 	node_unlock(node);
 	board_give_slot(mount, open->slot);
+	open->user->open_count--;
 	user_put(open->user);
 	node_count_open(mount, node, false);
 	node_put(mount, node, 1);
@@ -222,6 +225,7 @@ static struct open *adopt(struct caller *caller, struct node *node, uint32_t fla
 		.is_dirty = flags & OPEN_TRUNCATE,
 	};
 	node_get(mount, node);
+	open->user->open_count++;
 	node_count_open(mount, node, true);
 	join(caller, open, &reply->attr);
 	if (node->type == S_IFREG)
@@ -373,7 +377,8 @@ int open_fence(struct caller *caller, struct open *open)
 /* Only a server that answers can tell whether it has lost power. */
 static int await_server(struct caller *caller, struct open *open)
 {
-	if (!unsynced_has(&open->unsynced, open->site) || routing_reaches(caller->mount, open->site))
+	if (!unsynced_has(&open->unsynced, open->site) ||
+	    routing_reaches(caller->mount, open->site))
 		return 0;
 
 	int error = open_call(caller, open, &(struct request){.op = OP_FLUSH}, &(struct reply){0});
