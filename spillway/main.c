@@ -18,6 +18,7 @@ static const struct command {
 	{"assign", command_assign, "give a job its own forwarders"},
 	{"run", command_run, "run a program with LIBIO"},
 	{"env", command_env, "print what run would set, for eval"},
+	{"job", command_job, "give a job its directory, input and images, as a scheduler does"},
 };
 
 static int help(void)

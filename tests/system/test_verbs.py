@@ -73,6 +73,7 @@ def test_demanding_verbs_where_no_device_serves_names_the_fix(product, scratch):
 def test_client_that_demands_verbs_does_not_fall_back_to_tcp(product, start_cluster, scratch):
     cluster = start_cluster(options=("--no-mount",))
     cluster.configure("cluster", transport="verbs")
+    cluster.configure("hadafs", pass_descriptors="no")
     (scratch / "point").mkdir()
     cluster.configure("lwfs", mount=scratch / "point")
     launcher, env = cluster.launcher("libio")
