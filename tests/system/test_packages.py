@@ -58,7 +58,7 @@ def follow(site, block):
 
 
 def assert_installing_started_nothing(server):
-    assert not re.search("start", (server.root / "run/systemctl.log").read_text())
+    assert "start" not in server.run("touch /run/systemctl.log; cat /run/systemctl.log")
     assert server.run(f"systemctl is-enabled {' '.join(SERVICES)} || :").split() == ["disabled"] * 3
 
 
