@@ -8,7 +8,7 @@ import pytest
 from harness import commands
 from harness.machines import machines, run_on
 from harness.needs import need, need_programs
-from harness.pages import assert_prints, shell_blocks
+from harness.pages import SOURCE, assert_prints, shell_blocks
 
 pytestmark = pytest.mark.unsanitized
 
@@ -96,6 +96,15 @@ def test_guides_lead_from_the_packages_to_a_working_cluster(site):
     assert site["io1"].run("systemd-analyze verify lwfsd.service hadafsd.service rofsd.service "
                            "2>&1") == ""
     site["io1"].run("apt-get purge -y spillway-server; test -z \"$(pgrep 'fsd$')\"")
+
+
+@pytest.mark.long
+def test_systemd_boots_the_units_and_mounts_from_fstab(packages):
+    need(os.path.exists("/var/cache/spillway-guest/kernel"), "tests/in-guest --prepare")
+    ended = commands.run([SOURCE / "tests/in-guest", "bash", SOURCE / "tests/system/programs/boot.sh",
+                          *packages.glob("*-client_*.deb"), *packages.glob("*-server_*.deb")],
+                         timeout=700)
+    assert "\npassed\n" in ended.stdout, ended.stdout
 
 
 def test_lintian_finds_no_fault(packages):
