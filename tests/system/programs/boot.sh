@@ -67,6 +67,7 @@ cat >/etc/systemd/system/check.service <<-END
 	WantedBy=multi-user.target
 END
 systemctl --root=/ enable lwfsd hadafsd rofsd check
+systemctl --root=/ mask systemd-tmpfiles-setup.service # it would take minutes to empty the guest's view of /tmp
 container=other unshare --pid --mount --fork --mount-proc /lib/systemd/systemd \
 	--unit=multi-user.target || true
 cat /check.log
