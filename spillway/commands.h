@@ -11,4 +11,5 @@ int command_drain(int argc, char **argv, const char *config);
 int command_qos(int argc, char **argv, const char *config);
 int command_assign(int argc, char **argv, const char *config);
 int command_run(int argc, char **argv, const char *config);
+int command_job(int argc, char **argv, const char *config);
 int command_env(int argc, char **argv, const char *config);
