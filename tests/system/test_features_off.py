@@ -1,18 +1,15 @@
 """Spillway builds from nothing but its source: with its optional features off."""
 import os
-import re
 
 import pytest
 
 from harness import commands
 from harness.mounts import mounts_under
 from harness.needs import need
-from harness.pages import SOURCE, assert_prints, shell_blocks
+from harness.pages import FEATURES, SOURCE, assert_prints, shell_blocks
 
 pytestmark = pytest.mark.unsanitized
 
-FEATURES = re.findall(r"option\('(\w+)',\s+type: 'feature'",
-                      (SOURCE / "meson_options.txt").read_text())
 BUILD_PATIENCE = 1200
 
 

@@ -4,7 +4,7 @@ import re
 import pytest
 
 from harness.helps import programs
-from harness.pages import SOURCE
+from harness.pages import FEATURES, SOURCE
 
 pytestmark = pytest.mark.unsanitized
 
@@ -32,7 +32,7 @@ def test_every_link_leads_somewhere():
 
 def test_readme_lists_every_page():
     readme = (SOURCE / "README.md").read_text()
-    assert not [page.name for page in SOURCE.glob("docs/*.md") if f"(docs/{page.name})" not in readme]
+    assert not [page for page in SOURCE.glob("docs/*.md") if f"(docs/{page.name})" not in readme]
 
 
 def test_map_of_the_code_has_every_part():
@@ -49,7 +49,5 @@ def test_troubleshooting_quotes_real_messages(product):
 
 
 def test_spack_recipe_has_every_optional_feature():
-    features = re.findall(r"option\('(\w+)',\s+type: 'feature'",
-                          (SOURCE / "meson_options.txt").read_text())
     recipe = next(SOURCE.glob("packaging/spack/**/spillway/package.py")).read_text()
-    assert set(re.findall(r'(?m)^    "(\w+)": \(', recipe)) == set(features) - {"man", "tests"}
+    assert set(re.findall(r'(?m)^    "(\w+)": \(', recipe)) == set(FEATURES) - {"man", "tests"}

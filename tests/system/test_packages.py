@@ -101,9 +101,9 @@ def test_guides_lead_from_the_packages_to_a_working_cluster(site):
 @pytest.mark.long
 def test_systemd_boots_the_units_and_mounts_from_fstab(packages):
     need(os.path.exists("/var/cache/spillway-guest/kernel"), "tests/in-guest --prepare")
-    ended = commands.run([SOURCE / "tests/in-guest", "bash", SOURCE / "tests/system/programs/boot.sh",
+    ended = commands.run(["tests/in-guest", "bash", "tests/system/programs/boot.sh",
                           *packages.glob("*-client_*.deb"), *packages.glob("*-server_*.deb")],
-                         timeout=700)
+                         cwd=SOURCE, timeout=700)
     assert "\npassed\n" in ended.stdout, ended.stdout
 
 

@@ -1,8 +1,10 @@
-"""The manual's pages, and the commands in them."""
+"""The source tree: its optional features, and the commands in its manual."""
 import re
 from pathlib import Path
 
 SOURCE = Path(__file__).resolve().parents[3]
+FEATURES = re.findall(r"option\('(\w+)',\s+type: 'feature'",
+                      (SOURCE / "meson_options.txt").read_text())
 
 
 def shell_blocks(page):

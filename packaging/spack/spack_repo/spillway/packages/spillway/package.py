@@ -34,6 +34,8 @@ class Spillway(MesonPackage):
     depends_on("isa-l")
     depends_on("libiscsi")
     depends_on("libmd")
+    depends_on("libmicrohttpd")
+    depends_on("ncurses")
     depends_on("squashfs-tools-ng")
     depends_on("squashfs+lz4", type="run")
     depends_on("squashfuse+lz4", type="run")
