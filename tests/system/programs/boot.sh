@@ -4,7 +4,7 @@
 set -eux
 
 if [[ $1 == booted ]]; then
-	await() { timeout 120 sh -c "until $1; do sleep 1; done"; }
+	await() { timeout 200 sh -c "until $1; do sleep 2; done"; }
 	await 'systemctl is-active lwfs.mount && systemctl is-active hadafs.mount'
 	await 'spillway status'
 	echo kept | spillway run tee /lwfs/f /hadafs/f
@@ -66,8 +66,9 @@ cat >/etc/systemd/system/check.service <<-END
 	[Install]
 	WantedBy=multi-user.target
 END
-systemctl --root=/ enable lwfsd hadafsd rofsd check
-systemctl --root=/ mask systemd-tmpfiles-setup.service # it would take minutes to empty the guest's view of /tmp
+systemctl --root=/ enable remote-fs.target lwfsd hadafsd rofsd check
+# These are slow here: the first would empty the guest's view of /tmp.
+systemctl --root=/ mask systemd-{tmpfiles-setup,udevd,udev-trigger,logind}.service
 container=other unshare --pid --mount --fork --mount-proc /lib/systemd/systemd \
 	--unit=multi-user.target || true
 cat /check.log
