@@ -1,5 +1,6 @@
 /* One request of a logged-in client, from its frame to its reply. */
 #include <errno.h>
+#include <poll.h>
 
 #include "core/setup/log.h"
 #include "lwfs/server/internal.h"
@@ -20,6 +21,7 @@ struct exchange {
 	struct server_open *open;
 	struct waiter waiter;
 	int link_error;
+	bool was_parked; /* and its client awaits the reply, unless it has given up */
 	bool is_unanswered;
 };
 
@@ -143,6 +145,24 @@ static int write_staged_piece(struct exchange *exchange, uint64_t at)
 	return error;
 }
 
+/* What its caller gave up on must not take effect minutes later. */
+static int check_still_wanted(struct exchange *exchange)
+{
+	struct pollfd end = {.fd = exchange->link->fd, .events = POLLRDHUP};
+
+	return exchange->was_parked && poll(&end, 1, 0) > 0 ? -ECONNRESET : 0;
+}
+
+/* The news that a client has hung up comes behind its data. */
+static int receive_whole(struct exchange *exchange)
+{
+	struct link *link = exchange->link;
+
+	return link->ops->receive_bulk(link, exchange->call.payload->memory,
+				       exchange->request.data_length, fresh_waiter(exchange))
+		       ?: check_still_wanted(exchange);
+}
+
 static int run_write(struct exchange *exchange)
 {
 	struct link *link = exchange->link;
@@ -152,8 +172,12 @@ static int run_write(struct exchange *exchange)
 	int error;
 
 	do {
+		if (exchange->was_parked)
+			payload_filled(payload, exchange->request.data_length);
 		exchange->link_error =
-			link->ops->receive_piece(link, payload, fresh_waiter(exchange));
+			exchange->was_parked
+				? receive_whole(exchange)
+				: link->ops->receive_piece(link, payload, fresh_waiter(exchange));
 		if (exchange->link_error)
 			return -EIO;
 
@@ -168,14 +192,10 @@ static int run_write(struct exchange *exchange)
 
 static int run_with_data(struct exchange *exchange)
 {
-	struct link *link = exchange->link;
-	char *memory = exchange->call.payload->memory;
-
-	exchange->link_error = link->ops->receive_bulk(link, memory, exchange->request.data_length,
-						       fresh_waiter(exchange));
+	exchange->link_error = receive_whole(exchange);
 	if (exchange->link_error)
 		return -EIO;
-	exchange->request.data = memory;
+	exchange->request.data = exchange->call.payload->memory;
 
 	int error = run_unless_fenced(exchange, &exchange->call);
 
@@ -318,6 +338,8 @@ static bool is_admitted(struct server *server, struct connection *connection,
 	if (server->throttle &&
 	    !throttle_admit(server->throttle, &connection->passage, &exchange->request))
 		return false;
+	exchange->was_parked = connection->passage.held_since && !exchange->is_unanswered &&
+			       exchange->request.op != OP_WRITE_STAGED;
 	if (exchange->request.op == OP_BORROW)
 		exchange->reply.offset =
 			server->throttle ? connection->passage.bytes : QUOTA_UNLIMITED;
@@ -358,6 +380,8 @@ static int answer(struct worker *worker, struct connection *connection, const st
 		return -EPROTO;
 	if (!is_admitted(worker->server, connection, &exchange))
 		return -EPARKED;
+	if (check_still_wanted(&exchange))
+		return -ECONNRESET;
 	counter_add(&worker->server->counters, COUNT_REQUESTS, 1);
 
 	enum op op = exchange.request.op;

@@ -3,14 +3,18 @@ Limits and fair shares. A slow machine only makes work take longer, so these tes
 time, or that something ends at all which a limit would hold up for many minutes.
 """
 import contextlib
+import errno
 import os
 import shutil
 import signal
+import socket
+import struct
 import time
 from pathlib import Path
 
 import pytest
 
+from harness import wire
 from harness.cases import KIB, MIB, blob, get, needs, put, same
 from harness.sharing import (Moods, in_background, limits, new_job, total, write_for_ever,
                              writes_so_far)
@@ -214,6 +218,25 @@ def test_a_process_that_waits_for_its_limit_can_be_killed(pair, workdir_on, way)
         assert reader.kill() == -signal.SIGKILL
 
 
+def test_a_parked_request_is_dropped_if_its_client_has_hung_up(pair, workdir_on):
+    path = workdir_on(pair).backing / "f"
+    name = str(path.relative_to(pair.export))
+    ticket = wire.fetch_ticket(pair.directory / "run/lwfsd-0.sock")
+    before = total(pair, "delayed")
+    with limited(pair, "--job", "job", "--bandwidth", CRAWL):
+        with wire.Connection(pair.server_status()["address"]) as connection:
+            assert connection.log_in(ticket, str(pair.export)) == 0
+            token = connection.create(name)
+            connection.write(token, bytes(MIB))  # and so it is in debt for 16 s or more
+            connection.sendall(wire.frame(wire.WRITE, bytes(4) + token + bytes(16), bytes(BLOCK)))
+            connection.shutdown(socket.SHUT_WR)
+            wait_until(lambda: total(pair, "delayed") > before, "the write to be parked")
+            put(path, b"later")
+            pair.spillway("qos", "clear", "--job", "job")
+            assert connection.is_hung_up_on()
+    assert get(path) == b"later"
+
+
 def test_limits_outlive_restarts_and_reach_a_server_that_was_down(start_cluster):
     cluster = start_cluster(servers=2, options=["--no-mount"])
     others = ["lwfsd-1", "hadafsd-0", "hadafsd-1"]
@@ -251,6 +274,21 @@ def test_stored_rules_of_format_1_are_read_and_others_are_refused_untouched(star
         {"user": "61001", "uid": 61001, "bandwidth": None, "ops": 500, "weight": None},
         {"job": "42", "bandwidth": 20 * MIB, "ops": None, "weight": 3}]
     assert cluster.spillway("assign").stdout == "job 42 uses lwfsd-1\n"
+
+
+def test_only_servers_may_confer(pair):
+    peer, confer, rules = 68, 69, 71
+    body = struct.pack("<IQ", 0, MIB)
+    for kind, bulk in (confer, bytes(112)), (rules, (STORES / "rules-1").read_bytes()):
+        with wire.Connection(pair.server_status()["address"]) as connection:
+            connection.greet()
+            connection.sendall(wire.frame(kind, body, bulk))
+            assert connection.is_hung_up_on()
+    with wire.Connection(pair.server_status()["address"]) as connection:
+        connection.greet()
+        assert connection.ask(peer, body, bytes(64))[0] == errno.EKEYREJECTED
+        assert connection.is_hung_up_on()
+    assert limits(pair) == []
 
 
 def test_settings_are_changed_one_by_one_and_names_stay_text(pair):
