@@ -69,6 +69,9 @@ int explain_dial_failure(const struct host *host, int error, uint32_t version,
 int server_status_fetch(const struct host *host, uint64_t timeout_ns, struct server_status *status,
 			struct problem *problem)
 {
+	if (host->transport == TRANSPORT_VERBS) /* the server is not to blame for this time */
+		verbs_prepare(false);
+
 	struct waiter waiter = waiter_for(timeout_ns);
 	struct frame frame = {.type = OP_STATUS};
 	struct hello hello = {0};
