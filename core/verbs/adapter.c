@@ -109,7 +109,7 @@ int adapter_get(struct device_name name, enum adapter_use use, struct adapter **
 		if (!error && use != ADAPTER_ALONE)
 			LL_PREPEND(shared, adapter);
 	}
-	if (!error) {
+	if (adapter) {
 		adapter->users++;
 		*result = adapter;
 	}

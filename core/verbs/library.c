@@ -95,7 +95,7 @@ static int publish(void *calls, const void *found, size_t size, atomic_bool *is_
 	return 0;
 }
 
-#define FIND(prefix, name) (found.name = dlsym(library, prefix #name)) &&
+#define FIND(prefix, name) is_complete &= (found.name = dlsym(library, prefix #name)) != NULL;
 #define FIND_IBV(name) FIND("ibv_", name)
 #define FIND_RDMA(name) FIND("rdma_", name)
 
@@ -112,10 +112,12 @@ int library_load(bool guest)
 
 	void *library = dlopen("libibverbs.so.1", RTLD_NOW | RTLD_LOCAL);
 	struct ibv_calls found;
+	bool is_complete = true;
 
-	if (library && IBV_CALLS(FIND_IBV) true)
-		return publish(&ibv, &found, sizeof(found), &has_ibv);
-	return VERBS_NO_LIBRARY;
+	if (!library)
+		return VERBS_NO_LIBRARY;
+	IBV_CALLS(FIND_IBV)
+	return is_complete ? publish(&ibv, &found, sizeof(found), &has_ibv) : VERBS_NO_LIBRARY;
 }
 
 int library_load_for_server(void)
@@ -127,8 +129,10 @@ int library_load_for_server(void)
 
 	void *library = dlopen("librdmacm.so.1", RTLD_NOW | RTLD_LOCAL);
 	struct rdma_calls found;
+	bool is_complete = true;
 
-	if (library && RDMA_CALLS(FIND_RDMA) true)
-		return publish(&rdma, &found, sizeof(found), &has_rdma);
-	return VERBS_NO_LIBRARY;
+	if (!library)
+		return VERBS_NO_LIBRARY;
+	RDMA_CALLS(FIND_RDMA)
+	return is_complete ? publish(&rdma, &found, sizeof(found), &has_rdma) : VERBS_NO_LIBRARY;
 }

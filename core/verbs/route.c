@@ -133,7 +133,7 @@ int route_connect(struct route *route, struct pair *pair, struct waiter *waiter)
 	};
 	struct ucma_abi_accept establish = {HEADER(ACCEPT, ucma_abi_accept, 0), .uid = TAG,
 					    .id = route->id};
-	struct ucma_abi_event_resp event;
+	struct ucma_abi_event_resp event = {0};
 
 	terms_put(request.conn_param.private_data, pair->window);
 

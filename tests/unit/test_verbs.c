@@ -192,6 +192,19 @@ static void peer_that_falls_silent_is_noticed(void **state)
 	link_end(&server);
 }
 
+static void idle_server_does_not_poll(void **state)
+{
+	struct ends *ends = *state;
+
+	must_send(ends, ends->client, (struct frame){0});
+	must_receive(ends, ends->server);
+
+	clock_t before = clock();
+
+	clock_sleep(NS_PER_SECOND);
+	assert_true(clock() - before < CLOCKS_PER_SEC / 2);
+}
+
 static void *reply_as_nobody(void *argument)
 {
 	struct ends *ends = argument;
@@ -253,6 +266,7 @@ int main(int argc, char **argv)
 		ends_test(sent_buffer_is_the_programs_own_and_only_while_it_is_sent),
 		ends_test(sender_waits_for_credits_and_one_that_cheats_is_dropped),
 		ends_test(error_of_a_queue_pair_in_mid_transfer_frees_everything),
+		ends_test(idle_server_does_not_poll),
 		ends_test(thread_that_has_become_another_user_can_reply),
 		ends_test(signal_handler_registers_nothing),
 		ends_test(peer_that_falls_silent_is_noticed),

@@ -50,8 +50,9 @@ static size_t move(handle file, bool writes, size_t size)
 int main(int argc, char **argv)
 {
 	/* On either side of an inline message, a message, a region, a piece and a frame. */
-	static const size_t sizes[] = {1,     2,      150,    300,    4096,    8100,    8193,   65535,
-				       65536, 100000, 262144, 262145, 1048575, 1048576, 1048577};
+	static const size_t sizes[] = {1,      2,      150,	300,	 4096,
+				       8100,   8193,   65535,	65536,	 100000,
+				       262144, 262145, 1048575, 1048576, 1048577};
 
 	MUST(argc == 4);
 
