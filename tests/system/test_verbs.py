@@ -1,4 +1,4 @@
-"""The verbs transport: on soft-RoCE in an emulated machine, and its messages where there is none."""
+"""The verbs transport: on soft-RoCE in an emulated machine, and its messages without it."""
 import os
 import re
 import sys
@@ -56,7 +56,8 @@ def test_everyday_cases_pass_on_soft_roce(product):
     script = 'exec "$@" --verbs "$GUEST_ADDRESS"'
     result = in_guest(product, "env", f"SPILLWAY_BUILD={product.build}", "sh", "-c", script, "sh",
                       sys.executable, "-B", "-m", "pytest", "-q", *files,
-                      "-k", "not root and not users-own-cluster", cwd=HERE.parents[1], timeout=14400)
+                      "-k", "not root and not users-own-cluster", cwd=HERE.parents[1],
+                      timeout=7200)
     assert result.returncode == 0
 
 

@@ -3,6 +3,7 @@
 #
 # Runs in the guest, with the product and the tests' programs on PATH. The steps run in the order
 # given, and each prints "PASSED: STEP" or "FAILED: STEP". Those from `up` on share one cluster.
+# shellcheck disable=SC2317  # the steps and their conditions are called by name
 set -uo pipefail
 
 MIB=$((1 << 20))
