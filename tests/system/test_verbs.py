@@ -24,8 +24,8 @@ def in_guest(product, *argv, path=(), timeout, **options):
     need((product.build / "tests/unit/test_verbs").exists(), "a build with -Drdma=enabled")
     path = [product.prefix / "bin", product.prefix / "sbin", *path, commands.SEARCH_PATH]
     env = {"PATH": ":".join(map(str, path)), "SPILLWAY_GUEST_CACHE": str(CACHE)}
-    result = commands.run([IN_GUEST, "--rdma", "--timeout", timeout, *argv], env=env,
-                          timeout=timeout + 60, check=False, **options)
+    result = commands.run([IN_GUEST, "--rdma", "--own-clock", "--timeout", timeout, *argv],
+                          env=env, timeout=timeout + 60, check=False, **options)
     print(result.stdout, result.stderr)
     return result
 

@@ -99,7 +99,8 @@ step_unit_in_full() {
 }
 
 step_up() {
-	spillway up "$CLUSTER" --servers 2 --nodes 2 --transport verbs --address "$GUEST_ADDRESS"
+	eventually spillway up "$CLUSTER" --servers 2 --nodes 2 --transport verbs \
+		--address "$GUEST_ADDRESS"
 	chmod 777 "$CLUSTER"/{lwfs,hadafs}
 	setfattr --name system.hadafs.layout --value striped "$CLUSTER/hadafs"
 	all_use_verbs() { [[ $(spillway status | grep -c ' by verbs') == 8 ]]; }
@@ -168,7 +169,7 @@ step_server_kill() {
 		kill -0 "$writer"
 		kill -KILL "$(<"$CLUSTER/run/${system}d-0.pid")"
 		eventually says "${system}d-0 is down" spillway status
-		spillway up "$CLUSTER"
+		eventually spillway up "$CLUSTER"
 		wait "$writer"
 		every_size read "$CLUSTER/node1/$system/survivor" $((16 * MIB))
 	done
