@@ -181,7 +181,9 @@ step_auto() {
 	eventually shows "by verbs" with "transport = auto"
 	eventually shows "by tcp, since the memlock limit is too low" \
 		with "transport = auto" "${AS_USER[@]}" prlimit --memlock=65536
-	by_rdma with "transport = auto" unmounted every_size write "$CLUSTER/lwfs/auto" $((4 * MIB))
+	# Without the variable, it would take the Unix socket of the server on this machine.
+	HADAFS_TRANSPORT=tcp \
+		by_rdma with "transport = auto" unmounted every_size write "$CLUSTER/lwfs/auto" $((4 * MIB))
 	libio cat /proc/self/maps >"$TMPDIR/maps"
 	says "" grep -E 'libibverbs|librdmacm' "$TMPDIR/maps"
 }
