@@ -40,7 +40,8 @@ void page_family(struct page *page, const char *name, const char *type, const ch
 	fprintf(page->out, "# HELP %s %s\n# TYPE %s %s\n", name, help, name, type);
 }
 
-/* The format has no escape for other control characters, so their \xNN becomes part of the value. */
+/* The format has no escape for other control characters, so their \xNN becomes part of the value.
+ */
 static void put_value(FILE *out, const char *value)
 {
 	for (const unsigned char *at = (const unsigned char *)value; *at; at++) {
@@ -104,7 +105,8 @@ void page_histogram(struct page *page, const char *label, const char *value, con
 	page_count(page, "_count", LABELS(label, value), total);
 }
 
-/* Returns its length, without the blanks around it, or 0. It is read each time, so it may change. */
+/* Returns its length, without the blanks around it, or 0. It is read each time, so it may change.
+ */
 static size_t read_token(const char *path, char token[TOKEN_MAX + 1], struct problem *problem)
 {
 	AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);

@@ -28,3 +28,12 @@ core = declare_dependency(
   include_directories: top,
   dependencies: [inih, sodium, threads],
 )
+
+# Only daemons serve /metrics.
+exporter_needs = [core, dependency('libmicrohttpd')]
+exporter = declare_dependency(
+  link_with: static_library('core-exporter', files('exporter.c', 'neighbour.c'),
+    dependencies: exporter_needs,
+  ),
+  dependencies: exporter_needs,
+)

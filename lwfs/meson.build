@@ -11,6 +11,7 @@ lwfs_wire = static_library('lwfs-wire',
     'client/stager.c',
     'handshake.c',
     'protocol.c',
+    'usage.c',
   ),
   include_directories: top,
   link_with: core_wire,
@@ -26,11 +27,37 @@ lwfs_client = declare_dependency(
   dependencies: core,
 )
 
+record_needs = [core, jansson, dependency('libxxhash')]
+lwfs_record = declare_dependency(
+  link_with: static_library('lwfs-record',
+    files(
+      'record/format.c',
+      'record/meter.c',
+      'record/ranking.c',
+      'record/record.c',
+      'record/sketch.c',
+      'record/timeline.c',
+    ),
+    dependencies: record_needs,
+    link_with: lwfs_wire,
+  ),
+  dependencies: record_needs,
+)
+
+monitor = declare_dependency(dependencies: [exporter, lwfs_record])
+
 lwfs_server = declare_dependency(
   link_with: static_library('lwfs-server',
     files(
       'server/accounts.c',
       'server/greeting.c',
+      'server/monitor/archive.c',
+      'server/monitor/events.c',
+      'server/monitor/metrics.c',
+      'server/monitor/monitor.c',
+      'server/monitor/notes.c',
+      'server/monitor/queries.c',
+      'server/monitor/rows.c',
       'server/posix/attrs.c',
       'server/posix/backend.c',
       'server/posix/data.c',
@@ -43,10 +70,10 @@ lwfs_server = declare_dependency(
       'server/session.c',
       'server/worker.c',
     ),
-    dependencies: core,
+    dependencies: [core, monitor],
     link_with: lwfs_wire,
   ),
-  dependencies: lwfs_client,
+  dependencies: [lwfs_client, monitor],
 )
 
 executable('lwfsd', 'server/main.c',

@@ -74,6 +74,11 @@ enum op {
 	/* Between the movers of a HADAFS group; see docs/staging.md. */
 	OP_MOVE = 60,
 
+	/* See docs/monitoring.md. The last two are frames that get no reply, and not requests. */
+	OP_WATCH = 64,
+	OP_INTRODUCE = 65,
+	OP_USAGE = 66,
+
 	OP_LIMIT
 };
 

@@ -24,8 +24,8 @@ bool usage_is_due(struct usage *usage, uint64_t cell)
 void usage_count_part(struct usage *usage, enum direction direction, uint64_t offset, size_t size,
 		      unsigned size_class)
 {
-	uint64_t end =
-		atomic_exchange(&usage->ends[direction], offset == USAGE_IN_ORDER ? 0 : offset + size);
+	uint64_t end = atomic_exchange(&usage->ends[direction],
+				       offset == USAGE_IN_ORDER ? 0 : offset + size);
 
 	usage->cells[direction][size_class] += (uint64_t)size << CELL_CALL_BITS;
 	if (offset != end && end && offset != USAGE_IN_ORDER)

@@ -46,7 +46,8 @@ static inline unsigned size_class_of(uint64_t size)
 	return log < ARRAY_SIZE(by_log) ? by_log[log] : SIZE_CLASSES - 1;
 }
 
-/* A *cell* has the calls and the bytes of one class in one word, so that one addition counts both. */
+/* A *cell* has the calls and the bytes of one class in one word, so that one addition counts both.
+ */
 #define CELL_CALL_BITS 20
 
 static inline uint64_t cell_calls(uint64_t cell)

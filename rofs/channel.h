@@ -8,14 +8,13 @@
 
 #include "core/link.h"
 #include "core/problem.h"
+#include "core/setup/output.h"
 
 #define CONTROL_VERSION 1
 
 /* No iSCSI login starts so. It is the low byte of the length of a frame's body, and none has one.
  */
 #define CONTROL_FIRST_BYTE 0
-
-#define AUTO_JSON __attribute__((cleanup(json_decrefp)))
 
 struct channel {
 	struct link *link; /* NULL if closed */

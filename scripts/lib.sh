@@ -9,7 +9,7 @@ BUILD_PACKAGES=(
 	meson ninja-build pkg-config gcc libc6-dev libfuse3-dev fuse3 libinih-dev libjansson-dev
 	libsodium-dev uthash-dev librocksdb-dev libxxhash-dev libcmocka-dev scdoc libopenmpi-dev
 	openmpi-bin libhdf5-dev libnetcdf-dev libiscsi-dev libisal-dev libmd-dev libsquashfs-dev
-	squashfs-tools squashfuse
+	squashfs-tools squashfuse libmicrohttpd-dev libncurses-dev
 	libmunge-dev
 )
 

@@ -11,7 +11,7 @@ struct part {
 	const char *mounter;	      /* the mount program; NULL if users mount, not `up` */
 	const char *mount_type;	      /* as the mount table has it */
 	const char *status_attribute; /* the extended attribute that a mount answers with JSON */
-	unsigned ports;		      /* that a server listens on, in a row */
+	unsigned ports;		      /* that a server may listen on, in a row */
 	const char *stores;	      /* the directory of its servers' stores, if they have any */
 	bool is_spread; /* each server keeps a share of the data, so their number is fixed */
 	bool has_consistency;

@@ -26,12 +26,24 @@ static const struct syntax syntax = {
 	.take = arguments_take_switch,
 };
 
+static json_t *metrics_url(const struct member *member)
+{
+	struct host host;
+
+	if (!metrics_host(member->config, member->part->service(member->config), member->index,
+			  &host))
+		return json_null();
+	return json_text(path_format("http://%s/metrics", host_label(&host).text).text);
+}
+
 static json_t *describe(const struct member *member)
 {
 	json_t *object =
 		json_pack("{s:s, s:b, s:o}", "name", member->name, "up", !member->error,
 			  member->host ? "address" : "path", json_text(member_place(member).text));
 
+	if (member->host)
+		json_object_set_new(object, "metrics_url", metrics_url(member));
 	if (member->error)
 		json_object_set_new(object, "error", json_text(member->problem.text));
 	else

@@ -13,7 +13,8 @@
 #define LWFS_DEFAULT_PORT 7100
 #define HADAFS_DEFAULT_PORT 7200
 #define ROFS_DEFAULT_PORT 3260
-#define CONFIG_GROUP_MAX 63 /* bytes in a name */
+#define METRICS_PORT_OFFSET 2 /* from a server's own port */
+#define CONFIG_GROUP_MAX 63   /* bytes in a name */
 
 /* A file in run_dir, while a cluster that `spillway up` started is meant to have no mounts. */
 #define NO_MOUNT_FILE "no-mount"
@@ -34,10 +35,14 @@ struct cluster_config {
 	bool munge;
 	char *munge_socket; /* NULL: where MUNGE has it */
 	enum transport transport;
-	long node;	  /* this node's number, which picks its server; -1: go by the host name */
-	unsigned lease;	  /* seconds that a session outlives its last connection; 60 */
-	bool fuse;	  /* whether this node mounts; yes */
-	unsigned spin_us; /* how long a thread polls before it sleeps; 100 */
+	long node;	 /* this node's number, which picks its server; -1: go by the host name */
+	unsigned lease;	 /* seconds that a session outlives its last connection; 60 */
+	bool fuse;	 /* whether this node mounts; yes */
+	bool monitoring; /* yes */
+	bool metrics;	 /* whether daemons serve /metrics; no */
+	char *metrics_token;  /* the file; NULL if not set */
+	unsigned record_days; /* that a job's record is kept; 30 */
+	unsigned spin_us;     /* how long a thread polls before it sleeps; 100 */
 };
 
 /* One entry of `servers`, with what its own section, as [lwfsd-N], overrides. */
@@ -52,8 +57,9 @@ struct server_config {
 /* What [lwfs] and [hadafs] both have. [rofs] has all but `consistency` and `threads`. */
 struct service_config {
 	struct hostlist servers;
-	struct server_config *server; /* servers.count of them */
-	char *mount;		      /* this node's mount path; NULL if not set */
+	struct hostlist metrics_hosts; /* empty if not set; see metrics_host() */
+	struct server_config *server;  /* servers.count of them */
+	char *mount;		       /* this node's mount path; NULL if not set */
 	enum consistency consistency;
 	bool root_squash;    /* yes */
 	unsigned threads;    /* the most requests that a server runs at once; 128 */
@@ -133,6 +139,10 @@ bool config_mounts_nothing(const struct config *config);
 
 /* Where the rest of the group reaches hadafsd-`index`. */
 struct host hadafs_mesh_host(const struct hadafs_config *hadafs, size_t index);
+
+/* Where server `index` of a service serves /metrics. False if it does not. */
+bool metrics_host(const struct config *config, const struct service_config *service, size_t index,
+		  struct host *host);
 
 /* The Unix socket of a server, such as "hadafsd" 0, on that server's own node. */
 struct path server_socket_path(const struct config *config, const char *name, size_t index);

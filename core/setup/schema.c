@@ -56,6 +56,11 @@ static const struct setting cluster_settings[] = {
 	SETTING(cluster_config, lease, setting_unsigned, .fallback = "60", .least = 1,
 		.most = 86400),
 	SETTING(cluster_config, fuse, setting_switch, .fallback = "yes"),
+	SETTING(cluster_config, monitoring, setting_switch, .fallback = "yes"),
+	SETTING(cluster_config, metrics, setting_switch, .fallback = "no"),
+	SETTING(cluster_config, metrics_token, setting_path),
+	SETTING(cluster_config, record_days, setting_unsigned, .fallback = "30", .least = 1,
+		.most = 3650),
 	SETTING(cluster_config, spin_us, setting_unsigned, .fallback = "100", .most = 1000000),
 };
 
@@ -71,6 +76,8 @@ static_assert(!offsetof(struct lwfs_config, service) && !offsetof(struct hadafs_
 
 static const struct setting lwfs_settings[] = {
 	SETTING(service_config, servers, setting_hosts, .port = LWFS_DEFAULT_PORT),
+	SETTING(service_config, metrics_hosts, setting_hosts,
+		.port = LWFS_DEFAULT_PORT + METRICS_PORT_OFFSET),
 	SETTING(lwfs_config, export, setting_path),
 	SETTING(service_config, mount, setting_path),
 	SETTING(service_config, consistency, read_lwfs_consistency, .fallback = "close",
@@ -85,6 +92,8 @@ static const struct setting lwfsd_settings[] = {
 
 static const struct setting hadafs_settings[] = {
 	SETTING(service_config, servers, setting_hosts, .port = HADAFS_DEFAULT_PORT),
+	SETTING(service_config, metrics_hosts, setting_hosts,
+		.port = HADAFS_DEFAULT_PORT + METRICS_PORT_OFFSET),
 	SETTING(hadafs_config, mesh, setting_hosts, .port = HADAFS_DEFAULT_PORT + 1),
 	SETTING(hadafs_config, group, setting_name, .fallback = "default",
 		.most = CONFIG_GROUP_MAX),
@@ -107,6 +116,8 @@ static_assert(!offsetof(struct rofs_config, service), "as in [lwfs] and [hadafs]
 
 static const struct setting rofs_settings[] = {
 	SETTING(service_config, servers, setting_hosts, .port = ROFS_DEFAULT_PORT),
+	SETTING(service_config, metrics_hosts, setting_hosts,
+		.port = ROFS_DEFAULT_PORT + METRICS_PORT_OFFSET),
 	SETTING(rofs_config, store, setting_path),
 	SETTING(rofs_config, sources, setting_path),
 	SETTING(service_config, mount, setting_path),
@@ -160,6 +171,48 @@ struct host hadafs_mesh_host(const struct hadafs_config *hadafs, size_t index)
 	return host;
 }
 
+static bool has_port(const struct hostlist *servers, const struct host *host, unsigned width)
+{
+	for (const struct host *own = servers->hosts; own < servers->hosts + servers->count; own++)
+		if (host->port >= own->port && host->port < own->port + width &&
+		    strcmp(host->name, own->name) == 0)
+			return true;
+	return false;
+}
+
+bool metrics_host(const struct config *config, const struct service_config *service, size_t index,
+		  struct host *host)
+{
+	if (!config->cluster.metrics || !config->cluster.monitoring)
+		return false;
+	if (service->metrics_hosts.count) {
+		*host = service->metrics_hosts.hosts[index];
+		return true;
+	}
+	*host = service->servers.hosts[index];
+	host->port += METRICS_PORT_OFFSET;
+	host->transport = TRANSPORT_TCP;
+	return host->port >= METRICS_PORT_OFFSET &&
+	       !has_port(&lwfs_service(config)->servers, host, 1) &&
+	       !has_port(&hadafs_service(config)->servers, host,
+			 config->hadafs.mesh.count ? 1 : 2) &&
+	       !has_port(&config->hadafs.mesh, host, 1) &&
+	       !has_port(&rofs_service(config)->servers, host, 1);
+}
+
+static int check_metrics(const struct service_config *service, const void **culprit,
+			 struct problem *problem)
+{
+	*culprit = &service->metrics_hosts;
+	if (!service->metrics_hosts.count || service->metrics_hosts.count == service->servers.count)
+		return 0;
+	return problem_set(
+		problem, -EINVAL,
+		"\"metrics_hosts\" lists %zu and \"servers\" %zu; give one host for each "
+		"server, in the same order",
+		service->metrics_hosts.count, service->servers.count);
+}
+
 struct path server_socket_path(const struct config *config, const char *name, size_t index)
 {
 	return path_format("%s/%s-%zu.sock", config->cluster.run_dir, name, index);
@@ -205,9 +258,25 @@ static int check_mesh(const struct config *config, const void **culprit, struct 
 	return count ? check_mesh_ports(hadafs, problem) : 0;
 }
 
-static const struct per_server each_lwfsd = {"lwfs", create_lwfsd, NULL};
-static const struct per_server each_hadafsd = {"hadafs", create_hadafsd, check_mesh};
-static const struct per_server each_rofsd = {"rofs", create_rofsd, NULL};
+static int check_lwfs(const struct config *config, const void **culprit, struct problem *problem)
+{
+	return check_metrics(lwfs_service(config), culprit, problem);
+}
+
+static int check_hadafs(const struct config *config, const void **culprit, struct problem *problem)
+{
+	return check_mesh(config, culprit, problem)
+		       ?: check_metrics(hadafs_service(config), culprit, problem);
+}
+
+static int check_rofs(const struct config *config, const void **culprit, struct problem *problem)
+{
+	return check_metrics(rofs_service(config), culprit, problem);
+}
+
+static const struct per_server each_lwfsd = {"lwfs", create_lwfsd, check_lwfs};
+static const struct per_server each_hadafsd = {"hadafs", create_hadafsd, check_hadafs};
+static const struct per_server each_rofsd = {"rofs", create_rofsd, check_rofs};
 
 #define SETTINGS(array) .settings = (array), .setting_count = ARRAY_SIZE(array)
 

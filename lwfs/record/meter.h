@@ -1,4 +1,5 @@
-/* What a server has done for someone. It is nothing but counts, so meters are summed word by word. */
+/* What a server has done for someone. It is nothing but counts, so meters are summed word by word.
+ */
 #pragma once
 
 #include "lwfs/usage.h"

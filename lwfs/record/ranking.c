@@ -79,7 +79,8 @@ void ranking_merge(struct ranking *ranking, const struct ranking *other)
 			continue;
 		if (ranking->count == RANKING_SIZE) {
 			ranking_sort(ranking);
-			if (ranked_bytes(&ranking->entries[RANKING_SIZE - 1]) >= ranked_bytes(entry))
+			if (ranked_bytes(&ranking->entries[RANKING_SIZE - 1]) >=
+			    ranked_bytes(entry))
 				continue;
 			free(ranking->entries[--ranking->count].name);
 		}

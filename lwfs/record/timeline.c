@@ -65,6 +65,7 @@ uint64_t timeline_peak(const struct timeline *timeline)
 	uint64_t most = 0;
 
 	for (unsigned i = 0; i < timeline->count; i++)
-		most = max(most, timeline->slots[i][SERIES_READ] + timeline->slots[i][SERIES_WRITE]);
+		most = max(most,
+			   timeline->slots[i][SERIES_READ] + timeline->slots[i][SERIES_WRITE]);
 	return most ? most * 1000 / timeline->step : 0;
 }

@@ -89,10 +89,8 @@ void account_put(struct accounts *accounts, struct account *account)
 	free(account);
 }
 
-void accounts_visit(struct accounts *accounts,
-		    void (*visit)(struct account *account, void *context), void *context)
+bool account_is_shared(struct accounts *accounts, const struct account *account)
 {
 	LOCKED(&accounts->mutex);
-	for (struct account *account = accounts->by_name; account; account = account->hh.next)
-		visit(account, context);
+	return account->references > 1;
 }

@@ -53,6 +53,5 @@ struct account *account_get(struct accounts *accounts, uid_t uid, const char *jo
 void account_hold(struct accounts *accounts, struct account *account);
 void account_put(struct accounts *accounts, struct account *account);
 
-/* Calls `visit` for each, with the mutex held. */
-void accounts_visit(struct accounts *accounts,
-		    void (*visit)(struct account *account, void *context), void *context);
+/* Whether anyone but the caller holds it. */
+bool account_is_shared(struct accounts *accounts, const struct account *account);

@@ -46,6 +46,7 @@ struct server {
 	struct backend *backend;
 	struct sessions sessions;
 	struct counters counters;
+	struct monitor *monitor; /* NULL on the mesh, or if the config has none */
 
 	int epoll;
 	int stop_event;

@@ -7,6 +7,7 @@
 #include "core/setup/command.h"
 #include "core/setup/daemon.h"
 #include "core/setup/resolve.h"
+#include "lwfs/server/monitor/monitor.h"
 #include "lwfs/server/server.h"
 
 struct daemon {
@@ -85,6 +86,10 @@ static int start(struct daemon *self)
 	error = server_start(&self->settings, self->backend, &self->server);
 	if (error)
 		return problem_set(&self->problem, error, "can't start: %s", strerror(-error));
+	error = monitor_start(self->server, &self->role, self->program->service(&self->role.config),
+			      &self->problem);
+	if (error)
+		return error;
 	error = server_listen(self->server, &self->address);
 	if (error)
 		return problem_set(&self->problem, error,

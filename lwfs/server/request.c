@@ -2,6 +2,7 @@
 #include <errno.h>
 
 #include "lwfs/server/internal.h"
+#include "lwfs/server/monitor/monitor.h"
 
 /* A client that stops in the middle of a frame loses its connection, and can make another. */
 #define STALL_LIMIT (30 * NS_PER_SECOND)
@@ -16,7 +17,15 @@ struct exchange {
 	struct server_open *open;
 	struct waiter waiter;
 	int link_error;
+	struct event event;
 };
+
+static void count_bytes(struct exchange *exchange, enum direction direction, uint64_t bytes)
+{
+	exchange->event.bytes[direction] += bytes;
+	counter_add(&exchange->server->counters,
+		    direction == READING ? COUNT_READ_BYTES : COUNT_WRITE_BYTES, bytes);
+}
 
 static bool server_is_stopping(struct waiter *waiter)
 {
@@ -80,7 +89,7 @@ static int write_piece(struct exchange *exchange, uint64_t at, uint64_t *count)
 	size_t written = piece.data_length - call.payload->length;
 
 	*count += written;
-	counter_add(&exchange->server->counters, COUNT_WRITE_BYTES, written);
+	count_bytes(exchange, WRITING, written);
 	return error;
 }
 
@@ -134,21 +143,23 @@ static int run_write(struct exchange *exchange)
 	return exchange->reply.count ? 0 : error;
 }
 
-static int run_with_data(struct exchange *exchange)
+static int receive_data(struct exchange *exchange)
 {
 	struct link *link = exchange->link;
 	char *memory = exchange->call.payload->memory;
 
 	exchange->link_error = link->ops->receive_bulk(link, memory, exchange->request.data_length,
 						       fresh_waiter(exchange));
-	if (exchange->link_error)
-		return -EIO;
 	exchange->request.data = memory;
+	return exchange->link_error ? -EIO : 0;
+}
 
-	int error = run_unless_fenced(exchange, &exchange->call);
+static int run_with_data(struct exchange *exchange)
+{
+	int error = receive_data(exchange) ?: run_unless_fenced(exchange, &exchange->call);
 
 	if (exchange->request.op == OP_APPEND)
-		counter_add(&exchange->server->counters, COUNT_WRITE_BYTES, exchange->reply.count);
+		count_bytes(exchange, WRITING, exchange->reply.count);
 	return error;
 }
 
@@ -158,8 +169,9 @@ static int run_open(struct exchange *exchange)
 
 	if (error)
 		return error;
-	exchange->reply.token =
-		open_register(&exchange->server->sessions, exchange->session, exchange->call.open);
+	exchange->reply.token = open_register(
+		&exchange->server->sessions, exchange->session, exchange->call.open,
+		monitor_label(exchange->server->monitor, &exchange->request, &exchange->reply));
 	return exchange->reply.token ? 0 : -ENOMEM;
 }
 
@@ -177,16 +189,16 @@ static int run_copy(struct exchange *exchange)
 	int error = run(exchange);
 
 	open_put(sessions, destination);
-	counter_add(&exchange->server->counters, COUNT_READ_BYTES, exchange->reply.count);
-	counter_add(&exchange->server->counters, COUNT_WRITE_BYTES, exchange->reply.count);
+	count_bytes(exchange, READING, exchange->reply.count);
+	count_bytes(exchange, WRITING, exchange->reply.count);
 	return error;
 }
 
 /* The borrower says what it has moved since it last asked. */
 static int run_borrow(struct exchange *exchange)
 {
-	counter_add(&exchange->server->counters, COUNT_READ_BYTES, exchange->request.floor);
-	counter_add(&exchange->server->counters, COUNT_WRITE_BYTES, exchange->request.position);
+	count_bytes(exchange, READING, exchange->request.floor);
+	count_bytes(exchange, WRITING, exchange->request.position);
 	return run(exchange);
 }
 
@@ -213,6 +225,10 @@ static int dispatch(struct exchange *exchange)
 	case OP_MANAGE:
 	case OP_MOVE:
 		return run_with_data(exchange);
+	case OP_WATCH:
+		return receive_data(exchange)
+			       ?: monitor_answer(exchange->server->monitor, exchange->session,
+						 &exchange->call);
 	case OP_FENCE:
 		return raise_fence(exchange->open, exchange->request.epoch);
 	case OP_COPY:
@@ -233,6 +249,8 @@ static int execute(struct exchange *exchange)
 	exchange->open = open_get(sessions, exchange->request.token);
 	if (!exchange->open)
 		return -ENOTOKEN;
+	if (exchange->request.op == OP_CLOSE)
+		monitor_closing(exchange->server->monitor, exchange->open);
 	exchange->call.open = exchange->open->file;
 	exchange->call.credential = rights_of(exchange->server, exchange->open->session);
 
@@ -242,6 +260,27 @@ static int execute(struct exchange *exchange)
 		open_revoke(sessions, exchange->request.token);
 	open_put(sessions, exchange->open);
 	return error;
+}
+
+/* Executes the request between two readings of the clock, and tells the monitor. */
+static int execute_watched(struct exchange *exchange, struct connection *connection)
+{
+	struct monitor *monitor = exchange->server->monitor;
+	struct event *event = &exchange->event;
+	uint64_t started = monitor ? clock_now() : 0;
+	uint64_t queued_at = connection->queued_at ?: started;
+
+	connection->queued_at = 0;
+	event->error = execute(exchange);
+	if (exchange->request.op == OP_READ && !event->error)
+		count_bytes(exchange, READING, exchange->call.payload->length);
+	if (monitor) {
+		event->request = &exchange->request;
+		event->wait_ns = started - min(queued_at, started);
+		event->service_ns = clock_now() - started;
+		monitor_count(monitor, exchange->session, event);
+	}
+	return event->error;
 }
 
 /* Runs the request, and leaves its reply in the channel and in the payload. */
@@ -266,14 +305,12 @@ static int answer(struct worker *worker, struct connection *connection, const st
 	counter_add(&worker->server->counters, COUNT_REQUESTS, 1);
 
 	enum op op = exchange.request.op;
-	int error = execute(&exchange);
+	int error = execute_watched(&exchange, connection);
 
 	if (exchange.link_error)
 		return exchange.link_error;
 	if (error || !(op_returns_data(op) || op == OP_BORROW))
 		payload_clear(&worker->payload);
-	if (op == OP_READ)
-		counter_add(&worker->server->counters, COUNT_READ_BYTES, worker->payload.length);
 	channel->last = (struct frame){
 		.id = frame->id,
 		.type = frame->type,
@@ -293,6 +330,8 @@ int serve_request(struct worker *worker, struct connection *connection, const st
 
 	if (channel->evicted)
 		return -ECONNRESET;
+	if (frame->type == OP_INTRODUCE || frame->type == OP_USAGE)
+		return monitor_hear(worker->server->monitor, channel->session, frame);
 	payload_clear(&worker->payload);
 
 	int error = is_retry ? 0 : answer(worker, connection, frame);

@@ -7,6 +7,7 @@
 #include <utlist.h>
 
 #include "lwfs/server/internal.h"
+#include "lwfs/server/monitor/monitor.h"
 
 #define LOGIN_LIMIT (10 * NS_PER_SECOND)
 #define STOP_PATIENCE 5 /* seconds */
@@ -198,6 +199,7 @@ int server_stop(struct server *server)
 			connection->link->ops->send(connection->link, &goodbye, 1, NULL);
 		connection_close(server, connection);
 	}
+	monitor_stop(server->monitor);
 	sessions_expire(&server->sessions, 0);
 	server_free(server);
 	return 0;

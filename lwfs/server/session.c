@@ -146,17 +146,20 @@ void channel_vacate(struct sessions *sessions, struct server_channel *channel)
 	pthread_cond_broadcast(&sessions->vacated);
 }
 
-uint64_t open_register(struct sessions *sessions, struct session *session, void *file)
+uint64_t open_register(struct sessions *sessions, struct session *session, void *file,
+		       struct file_label *label)
 {
 	struct server_open *open = malloc(sizeof(*open));
 
 	if (!open) {
 		sessions->backend->close(sessions->backend, file);
+		free(label);
 		return 0;
 	}
 	*open = (struct server_open){
 		.token = random_id(),
 		.file = file,
+		.label = label,
 		.session = session,
 		.references = 1,
 		.staging = PTHREAD_MUTEX_INITIALIZER,
@@ -189,6 +192,7 @@ void open_put(struct sessions *sessions, struct server_open *open)
 		session_put(open->session);
 	}
 	sessions->backend->close(sessions->backend, open->file);
+	free(open->label);
 	free(open);
 }
 

@@ -31,6 +31,7 @@ struct session {
 	char job[JOB_NAME_SIZE];
 	struct account *account;
 	struct accounts *accounts; /* that it came from */
+	struct tap *_Atomic tap;   /* the monitor's */
 	struct server_channel *channels;
 	struct server_open *opens;
 	unsigned connections;
@@ -41,7 +42,8 @@ struct session {
 
 struct server_open {
 	uint64_t token;
-	void *file; /* the back end's */
+	void *file;		  /* the back end's */
+	struct file_label *label; /* the monitor's; may be NULL */
 	struct session *session;
 	unsigned references;
 	struct server_open *prev, *next;
@@ -80,8 +82,10 @@ int channel_occupy(struct sessions *sessions, const struct login *login,
 		   struct server_channel **channel);
 void channel_vacate(struct sessions *sessions, struct server_channel *channel);
 
-/* Returns a new token for `file`. With no memory it closes the file and returns 0. */
-uint64_t open_register(struct sessions *sessions, struct session *session, void *file);
+/* Returns a new token for `file`. With no memory it closes the file and returns 0. It frees
+ * `label`. */
+uint64_t open_register(struct sessions *sessions, struct session *session, void *file,
+		       struct file_label *label);
 
 /* Returns NULL, or an open to hand back with open_put(). */
 struct server_open *open_get(struct sessions *sessions, uint64_t token);

@@ -9,6 +9,7 @@
 #include "core/setup/command.h"
 #include "core/setup/daemon.h"
 #include "core/setup/resolve.h"
+#include "rofs/server/metrics.h"
 #include "rofs/server/peers.h"
 
 enum {
@@ -24,6 +25,7 @@ struct daemon {
 	const struct server_config *own;
 	struct address address;
 	struct pollfd watches[WATCHES];
+	struct exporter *exporter;
 	struct problem problem;
 };
 
@@ -120,6 +122,8 @@ static int start(struct daemon *self)
 	error = credential_of_self(&server->self) ?: server_spawn(server, peers_keep_up, NULL);
 	if (error)
 		return problem_set(&self->problem, error, "can't start: %s", strerror(-error));
+	self->exporter = exporter_start(&self->role, rofs_service(&self->role.config),
+					rofs_write_metrics, server);
 	log_info("serving %s on %s", self->own->store, label.text);
 	daemon_notify("READY=1");
 	return 0;
@@ -187,6 +191,7 @@ static int serve(struct daemon *self)
 	}
 	for (int i = 0; i < WATCHES; i++)
 		close_at_exit(&self->watches[i].fd);
+	exporter_stop(self->exporter);
 	if (!server_stop(&self->server))
 		_exit(EXIT_SUCCESS); /* the store is safe against an end at any moment */
 	if (self->server.store)

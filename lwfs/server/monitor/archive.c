@@ -235,7 +235,8 @@ void archive_read(struct archive *archive, uid_t uid, const char *job, record_ta
 	for (size_t i = 0; i < shelf.count && !has_expired(archive, &shelf.items[i]); i++) {
 		struct job_record *record = NULL;
 
-		if (load(archive, &shelf.items[i], &record) == 0 && record && !take(record, context))
+		if (load(archive, &shelf.items[i], &record) == 0 && record &&
+		    !take(record, context))
 			break;
 	}
 	free(shelf.items);

@@ -81,7 +81,8 @@ struct job_record *ledger_record(struct ledger *ledger);
 /* Drains every tap. The caller holds the monitor's mutex. */
 void monitor_harvest(struct monitor *monitor);
 
-/* Saves the records of that user, or ANY_USER, and that job, or NULL. The caller holds `archiving`. */
+/* Saves the records of that user, or ANY_USER, and that job, or NULL. The caller holds `archiving`.
+ */
 void monitor_save(struct monitor *monitor, uid_t uid, const char *job);
 
 /* Adds to the session's record the two sides of a COPY. */

@@ -45,8 +45,8 @@ static void write_times(struct page *page, const char *name, const char *help,
 		limits[i] = (double)time_bucket_limit(i) / NS_PER_SECOND;
 	page_family(page, name, "histogram", help);
 	for (unsigned i = 0; i < CLASSES; i++)
-		page_histogram(page, "class", class_names[i], limits, times[i].buckets, TIME_BUCKETS,
-			       (double)times[i].total_ns / NS_PER_SECOND);
+		page_histogram(page, "class", class_names[i], limits, times[i].buckets,
+			       TIME_BUCKETS, (double)times[i].total_ns / NS_PER_SECOND);
 }
 
 static const struct {
@@ -65,8 +65,8 @@ static const struct {
 static void write_rows(struct page *page, struct monitor *monitor, bool by_node, uid_t uid)
 {
 	size_t count;
-	AUTO_FREE struct row *rows =
-		monitor_rows(monitor, BY_USER | BY_JOB | (by_node ? BY_NODE : 0), uid, NULL, &count);
+	AUTO_FREE struct row *rows = monitor_rows(
+		monitor, BY_USER | BY_JOB | (by_node ? BY_NODE : 0), uid, NULL, &count);
 
 	for (size_t k = 0; count && k < (by_node ? 3 : ARRAY_SIZE(row_series)); k++) {
 		char name[64], help[128], user[12];

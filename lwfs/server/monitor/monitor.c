@@ -265,6 +265,9 @@ static void *keep_watch(void *argument)
 int monitor_start(struct server *server, const struct server_role *role,
 		  const struct service_config *service, struct problem *problem)
 {
+	if (!role->config.cluster.monitoring)
+		return 0;
+
 	struct monitor *monitor = calloc(1, sizeof(*monitor));
 
 	if (!monitor)

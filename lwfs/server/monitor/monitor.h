@@ -22,7 +22,6 @@ void monitor_stop(struct monitor *monitor);
 /* One request that has run. */
 struct event {
 	const struct request *request;
-	const struct reply *reply;
 	uint64_t bytes[DIRECTIONS];
 	uint64_t wait_ns;
 	uint64_t service_ns;

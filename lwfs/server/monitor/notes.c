@@ -29,8 +29,10 @@ struct file_label *monitor_label(const struct monitor *monitor, const struct req
 		return NULL;
 	while (kept != path && (*kept & 0xc0) == 0x80) /* within a character */
 		kept++;
-	label->key = key_of(reply->attr.id.ino ^ reply->attr.id.stamp, monitor->file_system, prefix);
-	stpcpy(stpcpy(stpcpy(label->name, monitor->file_system), kept == path ? "/" : "/..."), kept);
+	label->key =
+		key_of(reply->attr.id.ino ^ reply->attr.id.stamp, monitor->file_system, prefix);
+	stpcpy(stpcpy(stpcpy(label->name, monitor->file_system), kept == path ? "/" : "/..."),
+	       kept);
 	return label;
 }
 
