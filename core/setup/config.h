@@ -43,6 +43,7 @@ struct cluster_config {
 	char *metrics_token;  /* the file; NULL if not set */
 	unsigned record_days; /* that a job's record is kept; 30 */
 	unsigned spin_us;     /* how long a thread polls before it sleeps; 100 */
+	bool avoid_unhealthy; /* whether new work keeps off ailing servers; yes */
 };
 
 /* One entry of `servers`, with what its own section, as [lwfsd-N], overrides. */
@@ -69,7 +70,8 @@ struct service_config {
 /* [lwfs] */
 struct lwfs_config {
 	struct service_config service;
-	char *export; /* NULL if not set */
+	char *export;		      /* NULL if not set */
+	uint64_t forwarder_bandwidth; /* bytes a second; 1 GiB */
 };
 
 /* [hadafs] */

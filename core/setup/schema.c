@@ -62,6 +62,7 @@ static const struct setting cluster_settings[] = {
 	SETTING(cluster_config, record_days, setting_unsigned, .fallback = "30", .least = 1,
 		.most = 3650),
 	SETTING(cluster_config, spin_us, setting_unsigned, .fallback = "100", .most = 1000000),
+	SETTING(cluster_config, avoid_unhealthy, setting_switch, .fallback = "yes"),
 };
 
 static_assert(!offsetof(struct lwfs_config, service) && !offsetof(struct hadafs_config, service),
@@ -79,6 +80,8 @@ static const struct setting lwfs_settings[] = {
 	SETTING(service_config, metrics_hosts, setting_hosts,
 		.port = LWFS_DEFAULT_PORT + METRICS_PORT_OFFSET),
 	SETTING(lwfs_config, export, setting_path),
+	SETTING(lwfs_config, forwarder_bandwidth, setting_size, .fallback = "1G", .least = KIB,
+		.most = 1024 * 1024 * MIB),
 	SETTING(service_config, mount, setting_path),
 	SETTING(service_config, consistency, read_lwfs_consistency, .fallback = "close",
 		.words = lwfs_consistency_names),

@@ -67,5 +67,5 @@ static inline const char *order_name(const struct pattern *pattern)
 extern const char *const way_keys[WAYS];
 extern const char *const way_names[WAYS];
 
-/* "4K-8K" */
+/* "<8K" */
 struct word size_class_word(unsigned size_class);

@@ -11,7 +11,7 @@ struct frame_box {
 	double left, top, width, height;
 };
 
-/* The least of 1, 2, 5, 10, 20... times a power of `base` that is at least `value`. */
+/* The next round number, as a multiple of a power of `base`. */
 static double round_up(double value, double base)
 {
 	static const unsigned steps[] = {1, 2, 4, 6, 10, 20, 40, 60, 100, 200, 400, 600, 800};

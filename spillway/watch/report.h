@@ -21,7 +21,7 @@ struct path report_path(const struct report *report, const struct ranked *file);
 /* The strings of an array, with commas between. */
 struct path report_names(const json_t *names);
 
-/* "1 process", or "several". */
+/* How many processes used it: "one", "two" or "several". */
 const char *report_sharers(const struct ranked *file);
 
 /* "file per process, sequential, small". */

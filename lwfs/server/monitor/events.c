@@ -13,7 +13,6 @@ static enum request_kind kind_of(enum op op)
 	case OP_APPEND:
 	case OP_COPY:
 		return KIND_WRITE;
-	case OP_FLUSH:
 	case OP_FSYNC:
 		return KIND_SYNC;
 	case OP_LOOKUP:
@@ -31,6 +30,7 @@ static enum request_kind kind_of(enum op op)
 	case OP_MAKE:
 	case OP_LINK:
 		return KIND_CREATE;
+	case OP_FLUSH:
 	case OP_CLOSE:
 		return KIND_CLOSE;
 	case OP_UNLINK:
