@@ -40,7 +40,7 @@ static int enter(struct history *history, struct job_record *record)
 
 		if (known->uid == record->uid && strcmp(known->job, record->job) == 0) {
 			record_merge(known, record);
-			record_free(record);
+			job_record_free(record);
 			return 0;
 		}
 	}
@@ -49,7 +49,7 @@ static int enter(struct history *history, struct job_record *record)
 		reallocarray(history->records, history->count + 1, sizeof(struct job_record *));
 
 	if (!records) {
-		record_free(record);
+		job_record_free(record);
 		return -ENOMEM;
 	}
 	history->records = records;
@@ -71,10 +71,11 @@ static void take_answer(struct history *history, struct respondent *respondent)
 			error = enter(history, record);
 	}
 	if (error)
-		respondent->error = problem_set(
-			&respondent->problem, error, "can't read its records: %s",
-			error == -EPROTONOSUPPORT ? "they are of another version; upgrade the older side"
-						  : strerror(-error));
+		respondent->error =
+			problem_set(&respondent->problem, error, "can't read its records: %s",
+				    error == -EPROTONOSUPPORT
+					    ? "they are of another version; upgrade the older side"
+					    : strerror(-error));
 }
 
 static int latest_first(const void *a, const void *b)
@@ -103,7 +104,7 @@ void history_fetch(struct panel *panel, int64_t uid, const char *job, struct his
 void history_free(struct history *history)
 {
 	for (size_t i = 0; i < history->count; i++)
-		record_free(history->records[i]);
+		job_record_free(history->records[i]);
 	free(history->records);
 	*history = (struct history){0};
 }
@@ -113,8 +114,9 @@ json_t *history_summary(const struct job_record *record)
 	const struct timeline *timeline = &record->timeline;
 
 	return json_pack("{s:s, s:I, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o}", "job", record->job,
-			 "uid", (json_int_t)record->uid, "program", json_text(record_program(record)),
-			 "start", json_count(timeline->start / 1000), "end",
+			 "uid", (json_int_t)record->uid, "program",
+			 json_text(record_program(record)), "start",
+			 json_count(timeline->start / 1000), "end",
 			 json_count((timeline_end(timeline) + 999) / 1000), "read_bytes",
 			 json_count(record_bytes(record, READING)), "write_bytes",
 			 json_count(record_bytes(record, WRITING)), "metadata_ops",

@@ -206,13 +206,13 @@ int record_from_json(const json_t *object, struct job_record **result)
 	if (failed || uid > UINT32_MAX || !job || strlen(job) >= JOB_TEXT_SIZE)
 		return -EBADMSG;
 
-	struct job_record *record = record_new((uid_t)uid, job);
+	struct job_record *record = job_record_new((uid_t)uid, job);
 
 	if (!record)
 		return -ENOMEM;
 	walk_record(walk, record);
 	if (failed) {
-		record_free(record);
+		job_record_free(record);
 		return -EBADMSG;
 	}
 	*result = record;

@@ -12,7 +12,7 @@ void record_text(char *out, size_t size, const char *text)
 	json_decref(string);
 }
 
-struct job_record *record_new(uid_t uid, const char *job)
+struct job_record *job_record_new(uid_t uid, const char *job)
 {
 	struct job_record *record = calloc(1, sizeof(*record));
 
@@ -23,7 +23,7 @@ struct job_record *record_new(uid_t uid, const char *job)
 	return record;
 }
 
-void record_free(struct job_record *record)
+void job_record_free(struct job_record *record)
 {
 	if (!record)
 		return;
@@ -38,7 +38,7 @@ void record_free(struct job_record *record)
 static struct ranked named(const char *name, const uint64_t bytes[DIRECTIONS])
 {
 	return (struct ranked){
-		.key = key_of(0, name, strlen(name)),
+		.key = hash_key(0, name, strlen(name)),
 		.bytes = {bytes[READING], bytes[WRITING]},
 		.name = (char *)name,
 	};
@@ -72,7 +72,7 @@ void record_add_note(struct job_record *record, const struct note *note, const c
 		     uint64_t file, const char *name)
 {
 	const uint64_t bytes[] = {note_bytes(note, READING), note_bytes(note, WRITING)};
-	uint64_t process = key_of(note->process, node, strlen(node));
+	uint64_t process = hash_key(note->process, node, strlen(node));
 	struct ranked entry = named(note->program, bytes);
 
 	if (note->program[0])
@@ -86,7 +86,7 @@ void record_add_note(struct job_record *record, const struct note *note, const c
 		entry.by[direction] = process;
 		sketch_add(&calls->processes, process);
 		sketch_add(&calls->files, file);
-		sketch_add(&calls->pairs, key_of(process ^ file, "", 0));
+		sketch_add(&calls->pairs, hash_key(process ^ file, "", 0));
 	}
 	if (!ranked_bytes(&entry))
 		return;

@@ -46,12 +46,12 @@ struct job_record {
 void record_text(char *out, size_t size, const char *text);
 
 /* NULL if memory ran out. */
-struct job_record *record_new(uid_t uid, const char *job);
-void record_free(struct job_record *record);
+struct job_record *job_record_new(uid_t uid, const char *job);
+void job_record_free(struct job_record *record);
 
 static inline void record_free_at_exit(struct job_record **record)
 {
-	record_free(*record);
+	job_record_free(*record);
 }
 
 #define AUTO_RECORD __attribute__((cleanup(record_free_at_exit)))

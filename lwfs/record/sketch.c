@@ -3,7 +3,7 @@
 #include <string.h>
 #include <xxhash.h>
 
-uint64_t key_of(uint64_t under, const void *bytes, size_t size)
+uint64_t hash_key(uint64_t under, const void *bytes, size_t size)
 {
 	return XXH3_64bits_withSeed(bytes, size, under) >> 1 ?: 1;
 }

@@ -16,7 +16,7 @@ struct sketch {
 };
 
 /* A key for `size` bytes, under another key or 0. It fits JSON's integers, and is never 0. */
-uint64_t key_of(uint64_t under, const void *bytes, size_t size);
+uint64_t hash_key(uint64_t under, const void *bytes, size_t size);
 
 void sketch_add(struct sketch *sketch, uint64_t key);
 void sketch_merge(struct sketch *sketch, const struct sketch *other);

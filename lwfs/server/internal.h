@@ -51,7 +51,7 @@ struct server {
 	struct backend *backend;
 	struct sessions sessions;
 	struct counters counters;
-	struct monitor *monitor; /* NULL on the mesh, or if the config has none */
+	struct monitor *monitor;   /* NULL on the mesh, or if the config has none */
 	struct sharing *sharing;   /* NULL if it serves no jobs... */
 	struct throttle *throttle; /* ...and so is this */
 	struct watched alarm;

@@ -7,7 +7,8 @@
 
 static const char *const calls_names[DIRECTIONS] = {"reads", "writes"};
 
-static PRINTF_LIKE(3, 4) void say(struct findings *findings, const char *step, const char *seen, ...)
+static PRINTF_LIKE(3, 4) void say(struct findings *findings, const char *step, const char *seen,
+				  ...)
 {
 	va_list arguments;
 
@@ -41,10 +42,10 @@ static void on_small_calls(const struct job_record *record, enum direction direc
 		return;
 	if (by_fuse >= 0.5)
 		say(findings,
-		    pattern->calls_by_way[WAY_LIBIO]
-			    ? "use LIBIO for every process. Where it is on, LIBIO_REPORT says why it "
-			      "left calls to the kernel."
-			    : "use LIBIO, as in 'spillway run PROGRAM'.",
+		    pattern->calls_by_way[WAY_LIBIO] ? "use LIBIO for every process. Where it is "
+						       "on, LIBIO_REPORT says why it "
+						       "left calls to the kernel."
+						     : "use LIBIO, as in 'spillway run PROGRAM'.",
 		    "%s of %s were under 8 KiB and came by FUSE", share_word(by_fuse).text, name);
 	else if (unmounted >= 0.5 && !record->served.lent_bytes[direction])
 		say(findings, "each waits for the server, so use a buffer of 1 MiB.",

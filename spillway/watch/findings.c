@@ -10,7 +10,7 @@
 
 const char *const way_keys[WAYS] = {"fuse",	 "page_cache", "libio",
 				    "unmounted", "libhadafs",  "copy"};
-const char *const way_names[WAYS] = {"FUSE",	  "FUSE, page cache", "LIBIO", "LIBIO, no mount",
+const char *const way_names[WAYS] = {"FUSE",	  "FUSE, page cache",  "LIBIO", "LIBIO, no mount",
 				     "libhadafs", "copy at the server"};
 
 const char *layout_name(enum layout layout, enum direction direction)

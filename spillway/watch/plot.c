@@ -80,7 +80,10 @@ static void time_axis(FILE *out, const struct frame_box *box, const struct timel
 	for (uint64_t time = 0; time <= span; time += gap)
 		fprintf(out, "<text x=\"%.1f\" y=\"%.1f\" text-anchor=\"middle\">%g %s</text>\n",
 			box->left + box->width * share_of(time, span), box->top + box->height + 18,
-			(double)time / unit, unit > 60000 ? "h" : unit > 1000 ? "min" : "s");
+			(double)time / unit,
+			unit > 60000  ? "h"
+			: unit > 1000 ? "min"
+				      : "s");
 }
 
 static void tips(FILE *out, const struct frame_box *box, double height,
@@ -104,7 +107,8 @@ void plot_timeline(FILE *out, const struct timeline *timeline)
 	const struct frame_box data = {86, 10, TIMELINE_WIDTH - 110, 140};
 	const struct frame_box names = {86, 172, TIMELINE_WIDTH - 110, 44};
 	double bytes = round_up(
-		max(max(peak_of(timeline, SERIES_READ), peak_of(timeline, SERIES_WRITE)), 2048.0), 1024);
+		max(max(peak_of(timeline, SERIES_READ), peak_of(timeline, SERIES_WRITE)), 2048.0),
+		1024);
 	double ops = round_up(peak_of(timeline, SERIES_METADATA), 1000);
 
 	if (!timeline->count)
@@ -152,7 +156,8 @@ void plot_bars(FILE *out, const struct bars *bars)
 					count_word(count).text);
 		}
 		if (i % labelled == 0)
-			fprintf(out, "<text x=\"%.1f\" y=\"%d\" text-anchor=\"middle\">%s%s</text>\n",
+			fprintf(out,
+				"<text x=\"%.1f\" y=\"%d\" text-anchor=\"middle\">%s%s</text>\n",
 				middle, BARS_HEIGHT - 6, label[0] == '<' ? "&lt;" : "",
 				label + (label[0] == '<'));
 	}

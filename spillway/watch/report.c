@@ -45,12 +45,14 @@ static int take(void *context, int option, const char *value)
 
 static const struct syntax syntax = {
 	.command = COMMAND,
-	.help = "Usage: spillway report [-c FILE] [--job JOB] [--user USER] [--json | --html FILE]\n"
+	.help = "Usage: spillway report [-c FILE] [--job JOB] [--user USER] [--json | --html "
+		"FILE]\n"
 		"Tells what a job read and wrote, how it did so, and what would make that faster.\n"
 		"Without --job, it lists the latest jobs. Users see only their own.\n"
 		"\n"
 		"  -c, --config FILE  the config; else $SPILLWAY_CONF, else /etc/spillway.conf\n"
-		"      --job JOB      its $SPILLWAY_JOB or $SLURM_JOB_ID; '' for I/O outside any job\n"
+		"      --job JOB      its $SPILLWAY_JOB or $SLURM_JOB_ID; '' for I/O outside any "
+		"job\n"
 		"      --user USER    only this user's; for administrators\n"
 		"      --json         print a JSON object\n"
 		"      --html FILE    write one page, with plots, that needs no other file; - for "
@@ -87,7 +89,8 @@ struct path report_names(const json_t *names)
 
 const char *report_sharers(const struct ranked *file)
 {
-	if (file->by[READING] == SEVERAL_PROCESSES_KEY || file->by[WRITING] == SEVERAL_PROCESSES_KEY)
+	if (file->by[READING] == SEVERAL_PROCESSES_KEY ||
+	    file->by[WRITING] == SEVERAL_PROCESSES_KEY)
 		return "several";
 	return file->by[READING] && file->by[WRITING] && file->by[READING] != file->by[WRITING]
 		       ? "two"
@@ -177,7 +180,8 @@ static int list_as_json(const struct history *history)
 	for (size_t i = 0; i < history->count; i++) {
 		json_t *job = history_summary(history->records[i]);
 
-		json_object_set_new(job, "user", json_text(user_word(history->records[i]->uid).text));
+		json_object_set_new(job, "user",
+				    json_text(user_word(history->records[i]->uid).text));
 		json_array_append_new(jobs, job);
 	}
 	return print_json(json_pack("{s:o, s:b}", "jobs", jobs, "has_older", history->is_cut));
@@ -189,8 +193,8 @@ static int list_as_table(const struct history *history)
 
 	for (size_t i = 0; i < history->count; i++)
 		width = max(width, columns_of(job_word(history->records[i]->job), 40));
-	print_line("%-*s  %-12s  %-19s  %10s  %10s  %10s  PROGRAM", width, "JOB", "USER", "LAST I/O",
-		   "READ", "WRITTEN", "METADATA");
+	print_line("%-*s  %-12s  %-19s  %10s  %10s  %10s  PROGRAM", width, "JOB", "USER",
+		   "LAST I/O", "READ", "WRITTEN", "METADATA");
 	for (size_t i = 0; i < history->count; i++) {
 		const struct job_record *record = history->records[i];
 
@@ -224,7 +228,8 @@ static int show(const struct options *options, struct panel *panel)
 	else if (history.count)
 		status = show_job(options, panel, &history);
 	else
-		log_error("job \"%s\" has no record that you may see; 'spillway report' lists the jobs "
+		log_error("job \"%s\" has no record that you may see; 'spillway report' lists the "
+			  "jobs "
 			  "that do",
 			  text_excerpt(options->job, strlen(options->job)).text);
 	history_free(&history);

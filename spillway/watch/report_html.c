@@ -85,11 +85,12 @@ static void put_header(FILE *out, const struct report *report)
 	fputs(record_program(record)[0] ? " &middot; " : "", out);
 	put_text(out, report_names(report->users).text);
 	fprintf(out, " &middot; %s node%s &middot; from %s, for %s</p></header>\n",
-		count_word(nodes).text, nodes == 1 ? "" : "s", date_word(record->timeline.start).text,
-		span_word(report_span(report)).text);
+		count_word(nodes).text, nodes == 1 ? "" : "s",
+		date_word(record->timeline.start).text, span_word(report_span(report)).text);
 	if (!json_array_size(report->missing))
 		return;
-	fputs("<div class=\"row\"><section class=\"advice\"><b>Incomplete:</b> no answer from ", out);
+	fputs("<div class=\"row\"><section class=\"advice\"><b>Incomplete:</b> no answer from ",
+	      out);
 	put_text(out, report_names(report->missing).text);
 	fputs(".</section></div>\n", out);
 }
@@ -122,7 +123,8 @@ static void put_tiles(FILE *out, const struct report *report)
 static void put_advice(FILE *out, const struct findings *findings)
 {
 	if (!findings->advice_count) {
-		fputs("<div class=\"row\"><section><h2>Advice</h2><p>Nothing in this job's I/O calls "
+		fputs("<div class=\"row\"><section><h2>Advice</h2><p>Nothing in this job's I/O "
+		      "calls "
 		      "for a change.</p></section></div>\n",
 		      out);
 		return;
@@ -156,12 +158,14 @@ static void put_sizes(FILE *out, const struct pattern patterns[DIRECTIONS])
 
 		if (pattern->calls)
 			fprintf(out,
-				"<tr><td>%s</td><td>%s</td><td>%s</td><td>%s</td><td>%s</td><td>%s</td>"
+				"<tr><td>%s</td><td>%s</td><td>%s</td><td>%s</td><td>%s</"
+				"td><td>%s</td>"
 				"</tr>\n",
 				direction_names[direction], count_word(pattern->calls).text,
 				share_word(pattern->sequential_share).text,
 				share_word(pattern->small_share).text,
-				count_word(pattern->processes).text, count_word(pattern->files).text);
+				count_word(pattern->processes).text,
+				count_word(pattern->files).text);
 	}
 	fputs("</table></section>\n", out);
 }
@@ -189,7 +193,9 @@ static void put_latency(FILE *out, const struct meter *meter)
 	      out);
 	for (unsigned i = 0; i < CLASSES; i++)
 		if (times_count(&meter->service[i]))
-			fprintf(out, "<tr><td>%s</td><td>%s</td><td>%s</td><td>%s</td><td>%s</td></tr>\n",
+			fprintf(out,
+				"<tr><td>%s</td><td>%s</td><td>%s</td><td>%s</td><td>%s</td></"
+				"tr>\n",
 				class_names[i], count_word(times_count(&meter->service[i])).text,
 				span_word(times_mean(&meter->wait[i])).text,
 				span_word(times_mean(&meter->service[i])).text,
@@ -206,8 +212,8 @@ static void start_table(FILE *out, const char *title, const char *extra)
 }
 
 /* `extra` is a further cell, or NULL. The bar is as long as its share of `most`. */
-static void put_row(FILE *out, const char *name, const char *extra, const uint64_t bytes[DIRECTIONS],
-		    uint64_t most)
+static void put_row(FILE *out, const char *name, const char *extra,
+		    const uint64_t bytes[DIRECTIONS], uint64_t most)
 {
 	fputs("<tr><td>", out);
 	put_text(out, name);
@@ -262,7 +268,8 @@ static void put_metadata(FILE *out, const struct meter *meter)
 	for (unsigned kind = KIND_STAT; kind < KINDS; kind++)
 		if (meter->requests[kind])
 			fprintf(out,
-				"<tr><td>%s</td><td>%s</td><td class=\"bar\"><div><i class=\"meta\" "
+				"<tr><td>%s</td><td>%s</td><td class=\"bar\"><div><i "
+				"class=\"meta\" "
 				"style=\"width:%.1f%%\"></i></div></td></tr>\n",
 				kind_names[kind], count_word(meter->requests[kind]).text,
 				100 * share_of(meter->requests[kind], meter_metadata_ops(meter)));

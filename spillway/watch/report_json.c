@@ -58,11 +58,11 @@ static json_t *describe_sizes(const struct pattern *read, const struct pattern *
 
 	for (unsigned i = 0; i < SIZE_CLASSES; i++)
 		json_array_append_new(
-			sizes,
-			json_pack("{s:o, s:o, s:o}", "under",
-				  i + 1 < SIZE_CLASSES ? json_count(size_class_limit(i)) : json_null(),
-				  "reads", json_count(read->calls_by_size[i]), "writes",
-				  json_count(write->calls_by_size[i])));
+			sizes, json_pack("{s:o, s:o, s:o}", "under",
+					 i + 1 < SIZE_CLASSES ? json_count(size_class_limit(i))
+							      : json_null(),
+					 "reads", json_count(read->calls_by_size[i]), "writes",
+					 json_count(write->calls_by_size[i])));
 	return sizes;
 }
 
@@ -97,10 +97,11 @@ static json_t *describe_timeline(const struct timeline *timeline)
 {
 	const uint64_t *first = (const uint64_t *)timeline->slots;
 
-	return json_pack("{s:f, s:f, s:o, s:o, s:o}", "start", (double)timeline->start / 1000, "step",
-			 (double)timeline->step / 1000, "read_bytes",
+	return json_pack("{s:f, s:f, s:o, s:o, s:o}", "start", (double)timeline->start / 1000,
+			 "step", (double)timeline->step / 1000, "read_bytes",
 			 list_of(first + SERIES_READ, timeline->count, SERIES_COUNT), "write_bytes",
-			 list_of(first + SERIES_WRITE, timeline->count, SERIES_COUNT), "metadata_ops",
+			 list_of(first + SERIES_WRITE, timeline->count, SERIES_COUNT),
+			 "metadata_ops",
 			 list_of(first + SERIES_METADATA, timeline->count, SERIES_COUNT));
 }
 
@@ -108,12 +109,13 @@ static json_t *describe_ranking(const struct report *report, const struct rankin
 {
 	json_t *list = json_array();
 
-	for (const struct ranked *entry = ranking->entries; entry < ranking->entries + ranking->count;
-	     entry++) {
+	for (const struct ranked *entry = ranking->entries;
+	     entry < ranking->entries + ranking->count; entry++) {
 		json_t *item = both_ways(entry->bytes[READING], entry->bytes[WRITING]);
 
 		if (ranking == &report->record->files) {
-			json_object_set_new(item, "path", json_text(report_path(report, entry).text));
+			json_object_set_new(item, "path",
+					    json_text(report_path(report, entry).text));
 			json_object_set_new(item, "processes", json_string(report_sharers(entry)));
 		} else {
 			json_object_set_new(item, "name", json_text(entry->name ?: ""));

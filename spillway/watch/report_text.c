@@ -21,7 +21,8 @@ static void print_totals(const struct report *report)
 	print_line("Job %s of %s%s%s", job_word(record->job), report_names(report->users).text,
 		   program[0] ? ", running " : "", program);
 	print_line("From %s, for %s, on %s node%s", date_word(record->timeline.start).text,
-		   span_word(report_span(report)).text, count_word(nodes).text, nodes == 1 ? "" : "s");
+		   span_word(report_span(report)).text, count_word(nodes).text,
+		   nodes == 1 ? "" : "s");
 	if (json_array_size(report->missing))
 		print_line("Incomplete: no answer from %s", report_names(report->missing).text);
 	putchar('\n');
@@ -44,7 +45,8 @@ static void print_advice(const struct findings *findings)
 			path_format("%s: %s", findings->advice[i].seen, findings->advice[i].step);
 
 		for (const char *rest = line.text; *rest; rest += strspn(rest, " ")) {
-			const char *end = strlen(rest) > WIDTH - 4 ? memrchr(rest, ' ', WIDTH - 3) : NULL;
+			const char *end =
+				strlen(rest) > WIDTH - 4 ? memrchr(rest, ' ', WIDTH - 3) : NULL;
 			int length = (int)(end ? (size_t)(end - rest) : strlen(rest));
 
 			printf("  %c %.*s\n", rest == line.text ? '*' : ' ', length, rest);
@@ -76,7 +78,9 @@ static void print_timeline(struct timeline timeline)
 		for (unsigned i = 0; i < timeline.count; i++) {
 			uint64_t amount = timeline.slots[i][series];
 
-			fputs((MB_CUR_MAX > 1 ? blocks : marks)[amount ? 1 + (int)(7 * share_of(amount, most)) : 0],
+			fputs((MB_CUR_MAX > 1
+				       ? blocks
+				       : marks)[amount ? 1 + (int)(7 * share_of(amount, most)) : 0],
 			      stdout);
 		}
 		most = most * 1000 / timeline.step;
@@ -141,9 +145,11 @@ static void print_files(const struct report *report)
 	const struct ranking *files = &report->record->files;
 
 	if (files->count)
-		printf("\nBusiest files\n  %10s %10s  %-9s  PATH\n", "READ", "WRITTEN", "PROCESSES");
+		printf("\nBusiest files\n  %10s %10s  %-9s  PATH\n", "READ", "WRITTEN",
+		       "PROCESSES");
 	for (unsigned i = 0; i < min(files->count, (unsigned)REPORT_FILES); i++)
-		print_line("  %10s %10s  %-9s  %s", size_label(files->entries[i].bytes[READING]).text,
+		print_line("  %10s %10s  %-9s  %s",
+			   size_label(files->entries[i].bytes[READING]).text,
 			   size_label(files->entries[i].bytes[WRITING]).text,
 			   report_sharers(&files->entries[i]),
 			   report_path(report, &files->entries[i]).text);

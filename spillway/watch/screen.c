@@ -38,7 +38,8 @@ static void put(attr_t attributes, const char *text)
 
 	attrset((int)attributes);
 	if (room > 0 && text[0])
-		addstr(fit(text, columns_of(text, room + 1) > room ? room : columns_of(text, room)).text);
+		addstr(fit(text, columns_of(text, room + 1) > room ? room : columns_of(text, room))
+			       .text);
 	attrset(A_NORMAL);
 }
 
@@ -49,14 +50,16 @@ static void draw_title(const struct screen *screen)
 	move(0, 0);
 	put(A_BOLD, "Spillway  ");
 	put(view->down ? COLOR_PAIR(INK_TROUBLE) | A_BOLD : A_NORMAL,
-	    path_format("%zu of %zu servers answer", view->servers - view->down, screen->panel->count)
+	    path_format("%zu of %zu servers answer", view->servers - view->down,
+			screen->panel->count)
 		    .text);
 	if (screen->choice->job)
 		put(A_NORMAL, path_format(", job %s", job_word(screen->choice->job)).text);
 	if (!view->has_all_users && view->down < view->servers)
 		put(A_NORMAL, ", your jobs only");
 	if (getcurx(stdscr) < COLS - 10)
-		mvaddstr(0, COLS - 9, date_word((uint64_t)time(NULL) * 1000).text + strlen("2000-01-01 "));
+		mvaddstr(0, COLS - 9,
+			 date_word((uint64_t)time(NULL) * 1000).text + strlen("2000-01-01 "));
 }
 
 static void draw_past(const struct screen *screen, int y, enum ink ink, enum flow_field field)
@@ -99,9 +102,10 @@ static struct table lay_out(const struct screen *screen)
 	int room = COLS - 1 - (table.has_user ? USER_WIDTH + 1 : 0);
 
 	for (size_t i = 0; i < view->count; i++) {
-		table.name_width =
-			max(table.name_width, columns_of(line_name(view, &view->lines[i]), COLS / 5));
-		table.most = max(table.most, line_measure(&view->lines[i].rate, screen->choice->order));
+		table.name_width = max(table.name_width,
+				       columns_of(line_name(view, &view->lines[i]), COLS / 5));
+		table.most =
+			max(table.most, line_measure(&view->lines[i].rate, screen->choice->order));
 	}
 	room -= table.name_width;
 	while (table.columns < VIEW_COLUMNS && room > view_columns[table.columns].width)
@@ -110,7 +114,8 @@ static struct table lay_out(const struct screen *screen)
 	return table;
 }
 
-static void draw_bar(const struct screen *screen, const struct table *table, const struct line *line)
+static void draw_bar(const struct screen *screen, const struct table *table,
+		     const struct line *line)
 {
 	const uint64_t *rate = line->rate.of;
 	uint64_t weight = flow_weight(&line->rate);
@@ -120,10 +125,11 @@ static void draw_bar(const struct screen *screen, const struct table *table, con
 	put(A_NORMAL, "  ");
 	for (int i = 0; i < min(length, table->bar_width); i++) {
 		double place = (i + 0.5) / length;
-		enum ink ink = place < share_of(rate[FLOW_READ_BYTES], weight) ? INK_READ
-			       : place < share_of(rate[FLOW_READ_BYTES] + rate[FLOW_WRITE_BYTES], weight)
-				       ? INK_WRITE
-				       : INK_METADATA;
+		enum ink ink =
+			place < share_of(rate[FLOW_READ_BYTES], weight) ? INK_READ
+			: place < share_of(rate[FLOW_READ_BYTES] + rate[FLOW_WRITE_BYTES], weight)
+				? INK_WRITE
+				: INK_METADATA;
 
 		put(COLOR_PAIR(ink), MB_CUR_MAX > 1 ? "■" : "#");
 	}
@@ -135,16 +141,18 @@ static void draw_line(const struct screen *screen, const struct table *table,
 {
 	static const enum ink inks[VIEW_COLUMNS] = {INK_READ, INK_WRITE, [3] = INK_METADATA};
 	bool is_busy = line && flow_weight(&line->rate);
-	attr_t plain = !line		? A_REVERSE
+	attr_t plain = !line	       ? A_REVERSE
 		       : line->is_down ? COLOR_PAIR(INK_TROUBLE)
-		       : is_busy	? A_NORMAL
-					: A_DIM;
+		       : is_busy       ? A_NORMAL
+				       : A_DIM;
 
 	put(plain | (is_busy ? A_BOLD : 0),
-	    fit(line ? line_name(&screen->view, line) : view_title(&screen->view), table->name_width)
+	    fit(line ? line_name(&screen->view, line) : view_title(&screen->view),
+		table->name_width)
 		    .text);
 	if (table->has_user)
-		put(plain, path_format(" %s", fit(line ? line->user.text : "USER", USER_WIDTH).text).text);
+		put(plain,
+		    path_format(" %s", fit(line ? line->user.text : "USER", USER_WIDTH).text).text);
 	for (unsigned i = 0; i < table->columns; i++)
 		put(is_busy ? COLOR_PAIR(inks[i]) : plain,
 		    path_format(" %*s", view_columns[i].width,
@@ -200,8 +208,8 @@ static void draw(struct screen *screen)
 		put(COLOR_PAIR(INK_TROUBLE), view->trouble.text);
 	draw_keys(screen);
 	if (shown < view->count)
-		put(A_DIM, path_format("   %zu-%zu of %zu", screen->first + 1, screen->first + shown,
-				       view->count)
+		put(A_DIM, path_format("   %zu-%zu of %zu", screen->first + 1,
+				       screen->first + shown, view->count)
 				   .text);
 	refresh();
 }
@@ -217,7 +225,8 @@ static void *ask(void *argument)
 /* Returns whether there is a new view. */
 static bool keep_up(struct screen *screen)
 {
-	if (!screen->is_asking && (clock_now() >= screen->due_at || screen->asked.by != screen->choice->by)) {
+	if (!screen->is_asking &&
+	    (clock_now() >= screen->due_at || screen->asked.by != screen->choice->by)) {
 		screen->asked = *screen->choice;
 		screen->is_asking = pthread_create(&screen->asker, NULL, ask, screen) == 0;
 	}

@@ -7,7 +7,7 @@ const char *const grouping_names[GROUPINGS + 1] = {"job", "user", "node", "serve
 const char *const order_names[ORDERS + 1] = {"traffic", "read", "write", "metadata", "wait"};
 
 const struct column view_columns[VIEW_COLUMNS] = {
-	{"READ/s", 10}, {"WRITE/s", 10}, {"I/O/s", 6},	 {"META/s", 6}, {"WAIT", 7},
+	{"READ/s", 10}, {"WRITE/s", 10}, {"I/O/s", 6},	  {"META/s", 6}, {"WAIT", 7},
 	{"SERVICE", 7}, {"READ", 10},	 {"WRITTEN", 10}, {"META", 6},
 };
 
@@ -60,13 +60,15 @@ static void add_answer(struct view *view, json_t *places, const struct choice *c
 	AUTO_JSON json_t *idle = json_object();
 
 	if (respondent->error && !view->down++)
-		problem_set(&view->trouble, 0, "%s: %s", respondent->name, respondent->problem.text);
+		problem_set(&view->trouble, 0, "%s: %s", respondent->name,
+			    respondent->problem.text);
 	add_flow(&view->rate, server, "rate");
 	view->has_all_users |= json_is_true(json_object_get(respondent->answer, "all_users"));
 	if (view->by == GROUP_BY_SERVER) {
 		bool is_filtered = choice->job || choice->uid != EVERY_USER;
 
-		add_row(view, places, server && is_filtered ? json_array_get(rows, 0) ?: idle : server,
+		add_row(view, places,
+			server && is_filtered ? json_array_get(rows, 0) ?: idle : server,
 			respondent->name);
 		return;
 	}
@@ -118,10 +120,12 @@ static int compare(const void *a, const void *b, void *context)
 	enum order order = *(enum order *)context;
 
 	if (line_measure(&first->rate, order) != line_measure(&second->rate, order))
-		return line_measure(&first->rate, order) < line_measure(&second->rate, order) ? 1 : -1;
+		return line_measure(&first->rate, order) < line_measure(&second->rate, order) ? 1
+											      : -1;
 	if (line_measure(&first->total, order) != line_measure(&second->total, order))
-		return line_measure(&first->total, order) < line_measure(&second->total, order) ? 1
-												: -1;
+		return line_measure(&first->total, order) < line_measure(&second->total, order)
+			       ? 1
+			       : -1;
 	return strverscmp(first->name, second->name) ?: strcmp(first->user.text, second->user.text);
 }
 
@@ -158,16 +162,19 @@ json_t *view_as_json(const struct view *view)
 		if (view->by != GROUP_BY_USER)
 			json_object_set_new(row, grouping_names[view->by], json_text(line->name));
 		if (line->user.text[0])
-			json_object_update_new(row, json_pack("{s:o, s:I}", "user", json_text(line->user.text),
-							      "uid", (json_int_t)line->uid));
+			json_object_update_new(row, json_pack("{s:o, s:I}", "user",
+							      json_text(line->user.text), "uid",
+							      (json_int_t)line->uid));
 		if (view->by == GROUP_BY_SERVER)
 			json_object_set_new(row, "up", json_boolean(!line->is_down));
 		json_object_update_new(row, flow_as_json(&line->total));
 		json_object_update_new(
-			row, json_pack("{s:o, s:f, s:f}", "per_second", flow_as_json(&line->rate),
-				       "mean_wait", (double)mean_of(&line->rate, FLOW_WAIT_NS) / NS_PER_SECOND,
-				       "mean_service",
-				       (double)mean_of(&line->rate, FLOW_SERVICE_NS) / NS_PER_SECOND));
+			row,
+			json_pack("{s:o, s:f, s:f}", "per_second", flow_as_json(&line->rate),
+				  "mean_wait",
+				  (double)mean_of(&line->rate, FLOW_WAIT_NS) / NS_PER_SECOND,
+				  "mean_service",
+				  (double)mean_of(&line->rate, FLOW_SERVICE_NS) / NS_PER_SECOND));
 		json_array_append_new(rows, row);
 	}
 	return json_pack("{s:s, s:o}", "by", grouping_names[view->by], "rows", rows);

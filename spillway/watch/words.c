@@ -151,7 +151,8 @@ int user_parse(const char *command, const char *text, int64_t *uid)
 	uint64_t number = entry ? entry->pw_uid : 0;
 
 	if (!entry && number_parse(text, 0, UINT32_MAX - 2, &number))
-		return command_bad_usage(command, "there is no user \"%s\"; give a name or a number",
+		return command_bad_usage(command,
+					 "there is no user \"%s\"; give a name or a number",
 					 text_excerpt(text, strlen(text)).text);
 	*uid = (int64_t)number;
 	return 0;

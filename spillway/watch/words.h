@@ -1,6 +1,7 @@
 /* Numbers and names as `spillway top` and `spillway report` show them. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 #include <sys/types.h>
 

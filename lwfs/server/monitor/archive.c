@@ -30,7 +30,7 @@ struct stored {
 
 static uint64_t hash_of(const char *job)
 {
-	return key_of(0, job, strlen(job));
+	return hash_key(0, job, strlen(job));
 }
 
 static struct path path_of(const struct archive *archive, const struct stored *stored)
@@ -70,7 +70,7 @@ static int load(const struct archive *archive, const struct stored *stored,
 
 	fclose(file);
 	if (!error && (*record)->uid != stored->uid) {
-		record_free(*record);
+		job_record_free(*record);
 		*record = NULL;
 		error = -EBADMSG;
 	}

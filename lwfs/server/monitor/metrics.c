@@ -1,6 +1,8 @@
 /* What lwfsd and hadafsd show at /metrics. docs/monitoring.md lists the series. */
+#include "lwfs/health.h"
 #include "lwfs/server/internal.h"
 #include "lwfs/server/monitor/internal.h"
+#include "lwfs/server/sharing/sharing.h"
 
 /* Only so many jobs have series of their own, and so many pairs of a job and a node. */
 #define LABELLED_MAX 100
@@ -91,6 +93,19 @@ static void write_rows(struct page *page, struct monitor *monitor, bool by_node,
 	}
 }
 
+static void write_sharing(struct page *page, const struct server *server)
+{
+	if (!server->sharing)
+		return;
+	page_single(page, "spillway_delayed_requests_total", "counter",
+		    "Requests that were held back by a limit or by their job's share.",
+		    throttle_delayed(server->throttle));
+	page_family(page, "spillway_ailing", "gauge", "Whether the server has that ailment.");
+	for (unsigned i = 0; i < AILMENT_KINDS; i++)
+		page_count(page, "", LABELS("ailment", ailment_name(i)),
+			   sharing_ailments(server->sharing) >> i & 1);
+}
+
 void monitor_write_metrics(struct page *page, const struct viewer *viewer, void *context)
 {
 	struct monitor *monitor = context;
@@ -104,6 +119,7 @@ void monitor_write_metrics(struct page *page, const struct viewer *viewer, void 
 		    status.open_files);
 	page_single(page, "spillway_record_save_failures_total", "counter",
 		    "Times that a job's record could not be saved.", monitor->failed_saves);
+	write_sharing(page, monitor->server);
 
 	LOCKED(&monitor->mutex);
 	monitor_harvest(monitor);

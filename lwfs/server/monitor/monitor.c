@@ -48,7 +48,7 @@ static void close_ledger(struct monitor *monitor, struct ledger *ledger)
 	monitor->ledger_count--;
 	ledger->account->ledger = NULL;
 	account_put(&monitor->server->sessions.accounts, ledger->account);
-	record_free(ledger->unsaved);
+	job_record_free(ledger->unsaved);
 	free(ledger);
 }
 
@@ -88,7 +88,7 @@ struct tap *monitor_tap(struct monitor *monitor, struct session *session, const 
 struct job_record *ledger_record(struct ledger *ledger)
 {
 	if (!ledger->unsaved)
-		ledger->unsaved = record_new(ledger->account->name.uid, ledger->job);
+		ledger->unsaved = job_record_new(ledger->account->name.uid, ledger->job);
 	return ledger->unsaved;
 }
 

@@ -30,7 +30,7 @@ struct file_label *monitor_label(const struct monitor *monitor, const struct req
 	while (kept != path && (*kept & 0xc0) == 0x80) /* within a character */
 		kept++;
 	label->key =
-		key_of(reply->attr.id.ino ^ reply->attr.id.stamp, monitor->file_system, prefix);
+		hash_key(reply->attr.id.ino ^ reply->attr.id.stamp, monitor->file_system, prefix);
 	stpcpy(stpcpy(stpcpy(label->name, monitor->file_system), kept == path ? "/" : "/..."),
 	       kept);
 	return label;
@@ -58,7 +58,7 @@ static void add_labelled(struct tap *tap, const struct note *note, const struct 
 	LOCKED(&ledger->mutex);
 	if (ledger_record(ledger))
 		record_add_note(ledger->unsaved, note, tap->node,
-				label ? label->key : key_of(note->token, "", 0),
+				label ? label->key : hash_key(note->token, "", 0),
 				label ? label->name : NULL);
 }
 

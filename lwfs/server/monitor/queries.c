@@ -91,7 +91,7 @@ static bool take_record(struct job_record *record, void *context)
 
 	bool has_room = append(query, record_to_json(record), RECORDS_MAX);
 
-	record_free(record);
+	job_record_free(record);
 	return has_room;
 }
 
