@@ -1,9 +1,11 @@
 #include "hadafs/client/file.h"
 
+#include "lwfs/client/moving.h"
+
 /* Unless `surely`, it doesn't wait to hear that the server is done. */
-static void close_token(struct bridge *bridge, uint64_t token, bool surely)
+static void close_token(struct bridge *bridge, uint64_t token, uint64_t site, bool surely)
 {
-	struct request request = {.op = OP_CLOSE, .token = token};
+	struct request request = {.op = OP_CLOSE, .token = token, .site = site};
 	struct bridge_waiter wait = bridge_waiter(bridge, false);
 
 	if (surely || client_tell(&bridge->client, &request, &wait.waiter))
@@ -17,7 +19,7 @@ int file_adopt(struct hadafs *fs, const char *name, int posix_flags, const struc
 	struct hadafs_file *file = malloc(sizeof(*file) + name_size);
 
 	if (!file) {
-		close_token(&fs->bridge, reply->token, false);
+		close_token(&fs->bridge, reply->token, reply->site, false);
 		return -ENOMEM;
 	}
 	*file = (struct hadafs_file){
@@ -32,6 +34,8 @@ int file_adopt(struct hadafs *fs, const char *name, int posix_flags, const struc
 		.reopening = PTHREAD_MUTEX_INITIALIZER,
 		.borrowing = PTHREAD_MUTEX_INITIALIZER,
 		.token = reply->token,
+		.site = reply->site,
+		.unsynced.is_needless = posix_flags & O_DSYNC,
 	};
 	memcpy(file->name, name, name_size);
 	lanes_note_change(file);
@@ -48,10 +52,11 @@ int file_close(struct hadafs_file *file)
 	loan_end(&file->loan, &file->fs->bridge.client, &wait.waiter);
 	file_publish(file);
 	if (file->token)
-		close_token(&file->fs->bridge, file->token, file_holds_locks(file));
+		close_token(&file->fs->bridge, file->token, file->site,
+			    file_holds_locks(file) || unsynced_is_old(&file->unsynced, file->site));
 	connection_remove_file(file);
 
-	int error = file->late_error;
+	int error = file_late_error(file);
 
 	free(file->locked.items);
 	free(file->listing);
@@ -69,6 +74,7 @@ void file_inherit(struct hadafs_file *file)
 	pthread_mutex_init(&file->borrowing, NULL);
 	loan_end(&file->loan, NULL, NULL);
 	file->token = 0;
+	file->unsynced = (struct unsynced){.is_needless = file->unsynced.is_needless};
 	file->lock_owner = 0;
 	file->locked = (struct ranges){0};
 	file->has_flock = false;
@@ -79,15 +85,20 @@ void file_inherit(struct hadafs_file *file)
 	file->late_error_is_told = false;
 }
 
-/* The caller holds `reopening`. */
-static int reopen(struct hadafs_file *file, uint64_t lost_token)
+static struct request open_again(const struct hadafs_file *file)
 {
-	struct reply reply = {0};
-	struct request request = {
+	return (struct request){
 		.op = OP_OPEN,
 		.flags = file->flags | OPEN_AGAIN,
 		.file = {file->id, file->name},
 	};
+}
+
+/* The caller holds `reopening`. */
+static int reopen(struct hadafs_file *file, uint64_t lost_token)
+{
+	struct request request = open_again(file);
+	struct reply reply = {0};
 
 	if (file->token != lost_token)
 		return 0;
@@ -95,9 +106,35 @@ static int reopen(struct hadafs_file *file, uint64_t lost_token)
 
 	int error = bridge_call(&file->fs->bridge, &request, &reply);
 
-	if (!error)
+	if (!error) {
+		file->site = reply.site;
 		file->token = reply.token;
+	}
 	return error == -EACCES || error == -ENOENT ? -ESTALE : error;
+}
+
+bool file_is_misplaced(const struct hadafs_file *file)
+{
+	return bridge_destination(&file->fs->bridge, file->site) != NO_SERVER && file->token &&
+	       clock_now() >= file->stays_until;
+}
+
+void file_follow_locked(struct hadafs_file *file)
+{
+	struct bridge *bridge = &file->fs->bridge;
+	struct bridge_waiter wait = bridge_waiter(bridge, false);
+	struct move move = {open_again(file), file->token, file->site, &file->unsynced, 0};
+	unsigned server = bridge_destination(bridge, move.site);
+
+	if (server == NO_SERVER || !move.token || file->is_written_behind)
+		return;
+	if (file_holds_locks(file) || move_open(&bridge->client, &move, server, &wait.waiter)) {
+		file->stays_until = clock_now() + MOVE_RETRY_PAUSE;
+		return;
+	}
+	file->site = move.site;
+	file->token = move.token;
+	file_fail_late(file, move.late_error);
 }
 
 static bool relies_on_locks(const struct request *request)
@@ -110,9 +147,11 @@ static bool relies_on_locks(const struct request *request)
 static int call_once(struct hadafs_file *file, struct request *request, struct reply *reply)
 {
 	request->token = file->token;
+	request->site = file->site;
 	if (file->lost_lock && relies_on_locks(request))
 		return -EIO;
-	return request->token ? bridge_call(&file->fs->bridge, request, reply) : -ENOTOKEN;
+	return request->token ? bridge_call_open(&file->fs->bridge, &file->unsynced, request, reply)
+			      : -ENOTOKEN;
 }
 
 int file_call_locked(struct hadafs_file *file, struct request *request, struct reply *reply)
@@ -129,6 +168,11 @@ int file_call_locked(struct hadafs_file *file, struct request *request, struct r
 
 int file_call(struct hadafs_file *file, struct request *request, struct reply *reply)
 {
+	if (file_is_misplaced(file) && pthread_mutex_trylock(&file->reopening) == 0) {
+		file_follow_locked(file);
+		pthread_mutex_unlock(&file->reopening);
+	}
+
 	int error = call_once(file, request, reply);
 
 	if (error != -ENOTOKEN)
@@ -156,6 +200,12 @@ void file_fail_late(struct hadafs_file *file, int error)
 	/* Programs repeat a call after EINTR, and that would mend nothing. */
 	atomic_compare_exchange_strong(&file->late_error, &(int){0},
 				       error == -EINTR ? -EIO : error);
+}
+
+int file_late_error(struct hadafs_file *file)
+{
+	return file->late_error
+		       ?: unsynced_check(&file->unsynced, file->fs->bridge.settings.servers, file->site);
 }
 
 int file_take_late_error(struct hadafs_file *file)

@@ -23,13 +23,14 @@ static void tie_to_connection(struct hadafs_file *file)
 {
 	struct request request = {.op = OP_KEEP, .flags = KEEP_BRIEFLY};
 
-	if (file->fs->bridge.settings.address.socket.ss_family == AF_UNIX)
+	if (bridge_is_local(&file->fs->bridge, file->site))
 		file_call_locked(file, &request, &(struct reply){0});
 }
 
 static int ask_as_owner(struct hadafs_file *file, struct request *request, struct reply *reply)
 {
 	LOCKED(&file->reopening);
+	file_follow_locked(file);
 	request->lock.owner = file->lock_owner = file->lock_owner ?: random_id();
 
 	int error = ranges_reserve(&file->locked) ?: file_call_locked(file, request, reply);

@@ -3,8 +3,7 @@
 #include "lwfs/fuse/mount.h"
 
 /*
- * Takes the `first` of `servers`, or the next that answers, and proves that the key and the export
- * are right. Fills in the settings' server, address and root.
+ * Takes the node's own server, or the next that answers, and proves that the key and the export are
+ * right. Fills in the settings' answered, server, address and root.
  */
-int probe_servers(const struct hostlist *servers, size_t first, struct mount_settings *settings,
-		  struct problem *problem);
+int probe_servers(struct mount_settings *settings, struct problem *problem);
