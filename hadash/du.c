@@ -21,7 +21,7 @@ struct counted {
 	UT_hash_handle hh;
 };
 
-struct usage {
+struct du_usage {
 	struct search search;
 	bool is_apparent, has_total, shows_files;
 	uint64_t unit; /* 0 for a human */
@@ -36,7 +36,7 @@ struct usage {
 
 static int take_option(void *context, int option, const char *value)
 {
-	struct usage *du = context;
+	struct du_usage *du = context;
 
 	du->is_apparent |= option == 'b' || option == OPTION_APPARENT;
 	du->has_total |= option == 'T';
@@ -76,7 +76,7 @@ static const struct syntax syntax = {
 	.take = take_option,
 };
 
-static void print_line(struct usage *du, const char *path, uint64_t bytes)
+static void print_line(struct du_usage *du, const char *path, uint64_t bytes)
 {
 	if (du->search.site.options->json) {
 		json_t *object = json_pack("{s:I}", "bytes", (json_int_t)bytes);
@@ -90,7 +90,7 @@ static void print_line(struct usage *du, const char *path, uint64_t bytes)
 	putchar('\n');
 }
 
-static bool is_counted(struct usage *du, uint64_t inode)
+static bool is_counted(struct du_usage *du, uint64_t inode)
 {
 	struct counted *counted;
 
@@ -103,7 +103,7 @@ static bool is_counted(struct usage *du, uint64_t inode)
 	return false;
 }
 
-static void charge(struct usage *du, uint32_t directory, uint64_t bytes)
+static void charge(struct du_usage *du, uint32_t directory, uint64_t bytes)
 {
 	if (directory < du->directory_count)
 		du->tallies[du->tally_of[directory]].bytes += bytes;
@@ -112,7 +112,7 @@ static void charge(struct usage *du, uint32_t directory, uint64_t bytes)
 
 static void take_sum(struct search *search, const struct sum *sum)
 {
-	struct usage *du = container_of(search, struct usage, search);
+	struct du_usage *du = container_of(search, struct du_usage, search);
 
 	charge(du, sum->directory, du->is_apparent ? sum->bytes : 512 * sum->blocks);
 }
@@ -123,7 +123,7 @@ static void *grown(void *array, uint32_t count, size_t size)
 				   : must_have(reallocarray(array, 2 * (size_t)count + 1, size));
 }
 
-static void add_directory(struct usage *du, const struct sighting *file)
+static void add_directory(struct du_usage *du, const struct sighting *file)
 {
 	uint32_t tally = file->directory < du->directory_count ? du->tally_of[file->directory] : 0;
 
@@ -140,7 +140,7 @@ static void add_directory(struct usage *du, const struct sighting *file)
 
 static void take(struct search *search, const struct sighting *file)
 {
-	struct usage *du = container_of(search, struct usage, search);
+	struct du_usage *du = container_of(search, struct du_usage, search);
 	const struct attr *attr = &file->summary.attr;
 	uint64_t bytes = du->is_apparent ? attr->size : 512 * attr->blocks;
 
@@ -154,7 +154,7 @@ static void take(struct search *search, const struct sighting *file)
 	}
 }
 
-static char *path_of(const struct usage *du, uint32_t tally)
+static char *path_of(const struct du_usage *du, uint32_t tally)
 {
 	if (!tally)
 		return must_have(strdup(du->tallies[0].name));
@@ -169,7 +169,7 @@ static char *path_of(const struct usage *du, uint32_t tally)
 }
 
 /* Each came after the one that it is in. */
-static void print_tallies(struct usage *du)
+static void print_tallies(struct du_usage *du)
 {
 	while (du->tally_count) {
 		struct tally *tally = &du->tallies[--du->tally_count];
@@ -183,7 +183,7 @@ static void print_tallies(struct usage *du)
 	du->directory_count = 0;
 }
 
-static void forget_counted(struct usage *du)
+static void forget_counted(struct du_usage *du)
 {
 	struct counted *counted = du->counted;
 
@@ -196,7 +196,7 @@ static void forget_counted(struct usage *du)
 
 int command_du(int argc, char **argv, struct options *options)
 {
-	struct usage du = {
+	struct du_usage du = {
 		.search = {.take = take, .take_sum = take_sum}, .unit = KIB, .depth = UINT32_MAX};
 	struct arguments arguments;
 

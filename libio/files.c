@@ -3,6 +3,7 @@
 #include "core/pages.h"
 #include "libio/report.h"
 #include "libio/unmounted/unmounted.h"
+#include "libio/usage.h"
 
 #define LOCK_PATIENCE NS_PER_SECOND
 #define CLAIMS_PER_CALL 8
@@ -145,6 +146,8 @@ static void start_epoch(struct file *file, struct mount *mount, const struct cla
 	if (file->token != claim->token) { /* another open has the slot */
 		file->next_read = file->refusals = 0;
 		file->shunned_until = 0;
+		file_post_usage(file);
+		file->usage = (struct usage){0};
 	}
 	file->token = claim->token;
 	file->site = claim->site;

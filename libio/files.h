@@ -37,6 +37,7 @@ struct file {
 	struct stage *stage;
 	struct lookahead *lookahead;
 	struct loan loan;
+	struct usage usage;
 };
 
 extern _Atomic uint64_t descriptors[DESCRIPTORS_MAX];

@@ -7,6 +7,7 @@
 #include "libio/loans.h"
 #include "libio/report.h"
 #include "libio/unmounted/unmounted.h"
+#include "libio/usage.h"
 #include "libio/wrap/next.h"
 #include "libio/wrap/stdio.h"
 
@@ -55,6 +56,8 @@ bool life_has_ended(void)
 
 void life_end(void)
 {
+	usage_send_all();
+
 	CALL(call);
 
 	if (!call.admitted || !call_is_in_own_process() || atomic_exchange(&has_ended, true))

@@ -1,6 +1,7 @@
 #include "libio/loans.h"
 
 #include "libio/report.h"
+#include "libio/usage.h"
 
 static ssize_t move_parts(const struct loan_use *use, const struct transfer *transfer, off_t offset)
 {
@@ -29,8 +30,12 @@ static ssize_t move(struct call *call, struct loan_use *use, const struct transf
 
 	if (moved >= 0 && counts) {
 		tally(use->writes ? TALLY_WRITE_BYTES : TALLY_READ_BYTES, (uint64_t)moved);
+		file_count(container_of(use->loan, struct file, loan),
+			   use->writes ? WRITING : READING, (uint64_t)offset, moved);
 		return moved;
 	}
+	if (moved > 0 && use->writes)
+		loan_retract(use->loan, (uint64_t)moved);
 	fall_back(moved < 0 ? FALLBACK_SERVER_ERROR : FALLBACK_CONTENDED);
 	return kernel_result(syscall(use->writes ? SYS_pwritev : SYS_preadv, transfer->fd,
 				     transfer->parts, transfer->count, offset, 0));

@@ -131,6 +131,7 @@ static void meet_lender(struct mount *mount)
 		.guest = true,
 		.get_ticket = fetch_lender_ticket,
 	};
+	memcpy(mount->lender_settings.node, mount->welcome.node, NODE_NAME_SIZE - 1);
 	client_init(&mount->lender, &mount->lender_settings, job);
 }
 
@@ -209,6 +210,7 @@ static int greet(struct mount *mount, dev_t device, struct waiter *waiter)
 		.get_ticket = fetch_ticket,
 		.on_connect = note_connection,
 	};
+	memcpy(mount->settings.node, welcome->node, NODE_NAME_SIZE - 1);
 	client_init(&mount->client, &mount->settings, job);
 	mount->client.home = welcome->home;
 	meet_lender(mount);

@@ -1,5 +1,6 @@
 #include "libio/loans.h"
 #include "libio/report.h"
+#include "libio/usage.h"
 
 /* A file that has not read ahead for this long gives way to one that would. */
 #define LOOKAHEAD_IDLE NS_PER_SECOND
@@ -180,6 +181,7 @@ ssize_t transfer_read(const struct transfer *transfer)
 	ssize_t result = read_parts(&call, &source, transfer, offset);
 
 	transfer_give_back(transfer, size, result);
+	file_count(file, READING, (uint64_t)offset, result);
 	if (needs_mutex)
 		file_unlock(file);
 	return result;

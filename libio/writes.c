@@ -2,6 +2,7 @@
 #include "libio/life.h"
 #include "libio/loans.h"
 #include "libio/report.h"
+#include "libio/usage.h"
 
 /* Above this, the copy into a ring costs more than waiting for the server does. */
 #define STAGED_SIZE_MAX (256 * KIB)
@@ -16,6 +17,7 @@ struct sink {
 	uint64_t site;
 	uint64_t epoch;
 	struct stager *stager;
+	ssize_t moved;	 /* around the kernel */
 	bool has_failed; /* the rest goes through the kernel */
 };
 
@@ -49,8 +51,10 @@ static ssize_t write_some(struct call *call, struct sink *sink, const char *data
 	if (!sink->has_failed) {
 		ssize_t written = write_around(call, sink, data, length, offset);
 
-		if (written > 0)
+		if (written > 0) {
 			tally(TALLY_WRITE_BYTES, (uint64_t)written);
+			sink->moved += written;
+		}
 		if (written > 0 || after_failure((int)written) != TO_KERNEL)
 			return written;
 		sink->has_failed = true;
@@ -90,7 +94,7 @@ static ssize_t append_whole(struct call *call, struct sink *sink, const char *da
 		struct request request = {
 			.op = OP_APPEND,
 			.token = sink->token,
-		.site = sink->site,
+			.site = sink->site,
 			.epoch = sink->epoch,
 			.data = data + done,
 			.data_length = (uint32_t)min(size - done, IO_MAX),
@@ -160,6 +164,8 @@ static ssize_t write_and_wait(struct call *call, struct file *file, struct sink 
 
 	if (!appends)
 		transfer_give_back(transfer, size, result);
+	file_count(file, WRITING, appends ? USAGE_IN_ORDER : (uint64_t)offset,
+		   appends ? result : sink->moved);
 
 	/* Whoever ended the grant may have read around this write, and kept what they got. */
 	if (*standing != sink->epoch)
@@ -168,8 +174,8 @@ static ssize_t write_and_wait(struct call *call, struct file *file, struct sink 
 	return result;
 }
 
-static ssize_t write_staged(struct call *call, struct sink *sink, const struct transfer *transfer,
-			    size_t size)
+static ssize_t write_staged(struct call *call, struct file *file, struct sink *sink,
+			    const struct transfer *transfer, size_t size)
 {
 	/* This comes first: a process killed with a range reserved would leave a hole. */
 	int error = stager_make_room(sink->stager, size, &call->waiter);
@@ -185,6 +191,7 @@ static ssize_t write_staged(struct call *call, struct sink *sink, const struct t
 	ssize_t result = write_parts(call, sink, transfer, offset);
 
 	transfer_give_back(transfer, size, result);
+	file_count(file, WRITING, (uint64_t)offset, sink->moved);
 	return result;
 }
 
@@ -225,7 +232,7 @@ ssize_t transfer_write(const struct transfer *transfer)
 		return write_and_wait(&call, file, &sink, transfer, may_borrow);
 	sink.stager = &file->stage->stager;
 
-	ssize_t result = write_staged(&call, &sink, transfer, size);
+	ssize_t result = write_staged(&call, file, &sink, transfer, size);
 
 	file_unlock(file);
 	return result;

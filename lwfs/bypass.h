@@ -11,6 +11,7 @@
 #include "core/ticket.h"
 #include "lwfs/client/servers.h"
 #include "lwfs/protocol.h"
+#include "lwfs/usage.h"
 
 #define BYPASS_VERSION 1
 
@@ -126,6 +127,7 @@ struct welcome {
 	uint64_t user_namespace;
 	uint32_t home;
 	struct address lender; /* empty unless the server lends descriptors */
+	char node[NODE_NAME_SIZE];
 	char export[PATH_MAX];
 };
 

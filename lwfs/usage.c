@@ -37,7 +37,7 @@ static uint64_t take(_Atomic uint64_t *word)
 	return atomic_load_explicit(word, memory_order_relaxed) ? atomic_exchange(word, 0) : 0;
 }
 
-bool usage_take(struct usage *usage, struct note *note)
+bool usage_take(struct usage *usage, struct usage_note *note)
 {
 	uint64_t any = 0;
 
@@ -49,7 +49,7 @@ bool usage_take(struct usage *usage, struct note *note)
 	return any;
 }
 
-uint64_t note_bytes(const struct note *note, enum direction direction)
+uint64_t usage_note_bytes(const struct usage_note *note, enum direction direction)
 {
 	uint64_t bytes = 0;
 
@@ -58,7 +58,7 @@ uint64_t note_bytes(const struct note *note, enum direction direction)
 	return bytes;
 }
 
-void note_put(struct wire *wire, const struct note *note)
+void usage_note_put(struct wire *wire, const struct usage_note *note)
 {
 	wire_put64(wire, note->token);
 	wire_put32(wire, note->process);
@@ -77,9 +77,9 @@ void note_put(struct wire *wire, const struct note *note)
 	}
 }
 
-int note_get(struct wire *wire, struct note *note)
+int usage_note_get(struct wire *wire, struct usage_note *note)
 {
-	*note = (struct note){.token = wire_get64(wire)};
+	*note = (struct usage_note){.token = wire_get64(wire)};
 	note->process = wire_get32(wire);
 	note->way = wire_get16(wire);
 	note->program = wire_get_string(wire);

@@ -30,7 +30,7 @@ enum way {
 
 #define SIZE_CLASSES 8
 #define NODE_NAME_SIZE 64
-#define PROGRAM_NAME_SIZE 32
+#define PROGRAM_NAME_SIZE 16 /* as the kernel keeps it */
 
 /* The first size that is too large for a class. The last has none. */
 static inline uint64_t size_class_limit(unsigned size_class)
@@ -97,7 +97,7 @@ static inline bool usage_count(struct usage *usage, enum direction direction, ui
 	return (cell_calls(cell) < 32 || cell_calls(cell) % 32 == 0) && usage_is_due(usage, cell);
 }
 
-struct note {
+struct usage_note {
 	uint64_t token;
 	uint32_t process; /* its id on its node */
 	uint32_t way;
@@ -106,14 +106,12 @@ struct note {
 	uint64_t jumps[DIRECTIONS];
 };
 
-#define NOTE_SIZE_MAX (sizeof(struct note) + PROGRAM_NAME_SIZE)
-
 /* Moves what has been counted into `note`. Returns false if that is nothing. */
-bool usage_take(struct usage *usage, struct note *note);
+bool usage_take(struct usage *usage, struct usage_note *note);
 
-uint64_t note_bytes(const struct note *note, enum direction direction);
+uint64_t usage_note_bytes(const struct usage_note *note, enum direction direction);
 
-void note_put(struct wire *wire, const struct note *note);
+void usage_note_put(struct wire *wire, const struct usage_note *note);
 
 /* Gives -EPROTO. The program's name points into the wire. */
-int note_get(struct wire *wire, struct note *note);
+int usage_note_get(struct wire *wire, struct usage_note *note);

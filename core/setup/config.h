@@ -14,8 +14,8 @@
 #define HADAFS_DEFAULT_PORT 7200
 #define ROFS_DEFAULT_PORT 3260
 #define METRICS_PORT_OFFSET 2 /* from a server's own port */
-#define FAILOVER_MAX 3600 /* seconds */
-#define CONFIG_GROUP_MAX 63 /* bytes in a name */
+#define FAILOVER_MAX 3600     /* seconds */
+#define CONFIG_GROUP_MAX 63   /* bytes in a name */
 
 /* A file in run_dir, while a cluster that `spillway up` started is meant to have no mounts. */
 #define NO_MOUNT_FILE "no-mount"
@@ -44,7 +44,7 @@ struct cluster_config {
 	char *metrics_token;  /* the file; NULL if not set */
 	unsigned record_days; /* that a job's record is kept; 30 */
 	unsigned spin_us;     /* how long a thread polls before it sleeps; 100 */
-	unsigned failover; /* seconds after which a client leaves a silent server; 5 */
+	unsigned failover;    /* seconds after which a client leaves a silent server; 5 */
 	bool avoid_unhealthy; /* whether new work keeps off ailing servers; yes */
 };
 

@@ -5,6 +5,8 @@
 #include <ifaddrs.h>
 #include <string.h>
 
+#include "core/setup/config.h"
+
 /* This machine's name, up to its first dot. */
 static struct host own_host(void)
 {
@@ -13,6 +15,16 @@ static struct host own_host(void)
 	gethostname(own.name, sizeof(own.name) - 1);
 	own.name[strcspn(own.name, ".")] = '\0';
 	return own;
+}
+
+void node_name(const struct cluster_config *cluster, char *name, size_t size)
+{
+	if (!cluster->monitoring)
+		name[0] = '\0';
+	else if (cluster->node > 0)
+		snprintf(name, size, "%.48s+%ld", own_host().name, cluster->node);
+	else
+		snprintf(name, size, "%.48s", own_host().name);
 }
 
 bool host_has_own_name(const struct host *host)

@@ -19,3 +19,8 @@ size_t server_nearest(const struct hostlist *servers, long node);
 
 /* Below `count`, and different for the nodes that server_by_number() gives the same server. */
 unsigned server_spread(size_t count, long node);
+
+struct cluster_config;
+
+/* What the monitor calls this node: "cn12", or "cn12+3" for node 3; "" if it is turned off. */
+void node_name(const struct cluster_config *cluster, char *name, size_t size);

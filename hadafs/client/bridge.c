@@ -35,8 +35,8 @@ static bool seems_well(const struct bridge *bridge, size_t server)
 {
 	const struct servers *servers = bridge->settings.servers;
 
-	return !servers || (servers->views[server].state <= SERVER_UP &&
-			    !servers->views[server].is_draining);
+	return !servers ||
+	       (servers->views[server].state <= SERVER_UP && !servers->views[server].is_draining);
 }
 
 static bool ask_stand_ins(const struct bridge *bridge, bool well, struct ticket *ticket)
@@ -68,7 +68,8 @@ static int get_ticket(struct client *client, struct ticket *ticket, struct waite
 		return 0;
 	if (!bridge->issuer.length)
 		return -ENOKEY;
-	return ask_stand_ins(bridge, true, ticket) || ask_stand_ins(bridge, false, ticket) ? 0 : error;
+	return ask_stand_ins(bridge, true, ticket) || ask_stand_ins(bridge, false, ticket) ? 0
+											   : error;
 }
 
 static void note_outcome(struct client *client, int error)
@@ -328,6 +329,7 @@ static int prepare(struct bridge *bridge, const struct config *config, const cha
 		.get_ticket = get_ticket,
 		.on_connect = note_outcome,
 	};
+	node_name(&config->cluster, bridge->settings.node, sizeof(bridge->settings.node));
 	client_init(&bridge->client, &bridge->settings, own_job());
 	return 0;
 }

@@ -55,6 +55,7 @@ static void abandon_files(struct hadafs *fs, struct waiter *waiter)
 		if (file->late_error)
 			dprintf(STDERR_FILENO, "libhadafs: %s: writes were lost: %s\n", file->name,
 				strerror(-file->late_error));
+		file_post_usage(file);
 		if (request.token)
 			client_call(&fs->bridge.client, &request, &(struct reply){0}, waiter);
 	}

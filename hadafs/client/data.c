@@ -26,6 +26,16 @@ static ssize_t changed(struct hadafs_file *file, ssize_t result)
 	return result;
 }
 
+/* Follows a read or a write, and passes its result on. */
+static ssize_t counted(struct hadafs_file *file, enum direction direction, uint64_t offset,
+		       ssize_t moved)
+{
+	if (moved > 0 && file->fs->bridge.settings.node[0] &&
+	    usage_count(&file->usage, direction, offset, (size_t)moved))
+		file_post_usage(file);
+	return moved;
+}
+
 /* Gives -EAGAIN if the bytes must go through the bridge, which also knows what an error means. */
 static ssize_t move_by_loan(struct hadafs_file *file, void *bytes, size_t length, int64_t offset,
 			    bool writes)
@@ -62,7 +72,8 @@ static ssize_t read_at(struct hadafs_file *file, void *buffer, size_t length, in
 
 	ssize_t got = move_by_loan(file, buffer, length, offset, false);
 
-	return got == -EAGAIN ? lanes_read(file, buffer, length, offset) : got;
+	return counted(file, READING, offset,
+		       got == -EAGAIN ? lanes_read(file, buffer, length, offset) : got);
 }
 
 static ssize_t write_at(struct hadafs_file *file, const void *data, size_t length, int64_t offset)
@@ -74,7 +85,9 @@ static ssize_t write_at(struct hadafs_file *file, const void *data, size_t lengt
 
 	ssize_t put = move_by_loan(file, (void *)data, length, offset, true);
 
-	return changed(file, put == -EAGAIN ? lanes_write(file, data, length, offset) : put);
+	if (put == -EAGAIN)
+		put = lanes_write(file, data, length, offset);
+	return counted(file, WRITING, offset, changed(file, put));
 }
 
 /* The caller holds `position`. */
@@ -118,7 +131,7 @@ ssize_t hadafs_write(struct hadafs_file *file, const void *data, size_t length)
 {
 	LOCKED(&file->position);
 	if (file->flags & OPEN_APPEND)
-		return outcome(append(file, data, length));
+		return outcome(counted(file, WRITING, USAGE_IN_ORDER, append(file, data, length)));
 	return outcome(advance(file, write_at(file, data, length, file->offset)));
 }
 

@@ -48,6 +48,7 @@ int file_close(struct hadafs_file *file)
 {
 	struct bridge_waiter wait = bridge_waiter(&file->fs->bridge, false);
 
+	file_post_usage(file);
 	lanes_leave(file);
 	loan_end(&file->loan, &file->fs->bridge.client, &wait.waiter);
 	file_publish(file);
@@ -75,6 +76,7 @@ void file_inherit(struct hadafs_file *file)
 	loan_end(&file->loan, NULL, NULL);
 	file->token = 0;
 	file->unsynced = (struct unsynced){.is_needless = file->unsynced.is_needless};
+	file->usage = (struct usage){0};
 	file->lock_owner = 0;
 	file->locked = (struct ranges){0};
 	file->has_flock = false;
@@ -205,7 +207,8 @@ void file_fail_late(struct hadafs_file *file, int error)
 int file_late_error(struct hadafs_file *file)
 {
 	return file->late_error
-		       ?: unsynced_check(&file->unsynced, file->fs->bridge.settings.servers, file->site);
+		       ?: unsynced_check(&file->unsynced, file->fs->bridge.settings.servers,
+					 file->site);
 }
 
 int file_take_late_error(struct hadafs_file *file)

@@ -24,12 +24,12 @@ struct hadafs_file {
 	uint64_t offset; /* a directory's is a cookie */
 	struct listing *listing;
 
-	pthread_mutex_t reopening; /* also held while a lock is tried */
-	_Atomic uint64_t token;	   /* 0 in a forked child */
-	_Atomic uint64_t site;	   /* written before the token, and so read after it */
+	pthread_mutex_t reopening;    /* also held while a lock is tried */
+	_Atomic uint64_t token;	      /* 0 in a forked child */
+	_Atomic uint64_t site;	      /* written before the token, and so read after it */
 	_Atomic uint64_t stays_until; /* after it could not be moved */
 	struct unsynced unsynced;
-	uint64_t tied;		   /* the token that ends soon after the connection does */
+	uint64_t tied; /* the token that ends soon after the connection does */
 	uint64_t lock_owner;
 	bool has_flock;
 	struct ranges locked;
@@ -42,6 +42,7 @@ struct hadafs_file {
 
 	pthread_mutex_t borrowing;
 	struct loan loan;
+	struct usage usage;
 
 	struct hadafs_file *prev, *next;
 	char name[]; /* as it was opened; a hint to the server */
@@ -90,6 +91,13 @@ void file_fail_late(struct hadafs_file *file, int error);
 
 /* Gives the late error to one write. */
 int file_take_late_error(struct hadafs_file *file);
+
+/* Has the next request tell the monitor what the program has done with the file. */
+static inline void file_post_usage(struct hadafs_file *file)
+{
+	outbox_post_own(&file->fs->bridge.client, &file->usage, WAY_LIBRARY, file->token,
+			file->site);
+}
 
 static inline bool file_holds_locks(const struct hadafs_file *file)
 {

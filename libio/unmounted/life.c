@@ -112,6 +112,7 @@ static ssize_t hand_over(struct shadow *shadow, void *is_coming)
 	struct record *record = shadow->record;
 	bool comes = *(bool *)is_coming;
 
+	shadow_send_usage(shadow);
 	if (KERNEL(fcntl, shadow->fd, F_GETFD) & FD_CLOEXEC)
 		return 0;
 	if (shadow->view->claimed.span.end) {

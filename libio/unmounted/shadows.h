@@ -76,6 +76,7 @@ struct view {
 	struct claimed claimed;
 	pthread_mutex_t borrowing; /* nobody waits for it */
 	struct loan loan;
+	struct usage usage;
 };
 
 /* A shadow, while a call uses it. */

@@ -137,7 +137,8 @@ int shadow_late_error(struct shadow *shadow)
 	const struct bridge *bridge = shadow->volume->bridge;
 
 	return record->late_error
-		       ?: unsynced_check(&record->unsynced, bridge ? bridge->settings.servers : NULL,
+		       ?: unsynced_check(&record->unsynced,
+					 bridge ? bridge->settings.servers : NULL,
 					 shadow_site(shadow));
 }
 
@@ -231,6 +232,37 @@ static void return_loan(struct shadow *shadow)
 	pthread_mutex_unlock(&shadow->view->borrowing);
 }
 
+/* NULL if the process has no session. It is not worth one. */
+static struct client *post_usage(struct shadow *shadow)
+{
+	struct bridge *bridge = shadow->visit->passing[shadow->volume->number];
+
+	if (!bridge && (shadow->visit->call.admitted || call_is_under_way()))
+		bridge = shadow->volume->bridge;
+	if (bridge)
+		outbox_post_own(&bridge->client, &shadow->view->usage, WAY_UNMOUNTED,
+				shadow->record->token, shadow->record->site);
+	return bridge ? &bridge->client : NULL;
+}
+
+void shadow_send_usage(struct shadow *shadow)
+{
+	struct client *client = post_usage(shadow);
+
+	if (client)
+		outbox_send(client);
+}
+
+void shadow_count(struct shadow *shadow, enum direction direction, uint64_t offset, size_t moved)
+{
+	bool is_due = usage_count(&shadow->view->usage, direction, offset, moved);
+
+	if (shadow->view == &shadow->passing)
+		shadow_send_usage(shadow);
+	else if (is_due)
+		post_usage(shadow);
+}
+
 int shadow_publish(struct shadow *shadow)
 {
 	struct record *record = shadow->record;
@@ -284,6 +316,7 @@ ssize_t shadow_leave(struct shadow *shadow, UNUSED void *unused)
 
 	if (!shadow->visit->is_at_home)
 		return 0;
+	post_usage(shadow);
 	return_loan(shadow);
 
 	int error = shadow_publish(shadow) ?: await_server(shadow) ?: shadow_late_error(shadow);
@@ -297,6 +330,7 @@ ssize_t shadow_leave(struct shadow *shadow, UNUSED void *unused)
 	else if (!leaving.has_twin && is_kept(shadow))
 		tell(shadow, OP_KEEP, KEEP_NO_LONGER | (record->was_locked ? KEEP_BRIEFLY : 0),
 		     record->token, &record->site, false);
+	shadow_send_usage(shadow);
 	shadow_retire(shadow);
 	return error;
 }

@@ -43,6 +43,12 @@ void shadow_keep(struct shadow *shadow, bool briefly);
 ssize_t shadow_move_by_loan(struct shadow *shadow, void *bytes, size_t length, uint64_t offset,
 			    bool writes);
 
+/* Counts a call of the program's, for the monitor. `offset` may be USAGE_IN_ORDER. */
+void shadow_count(struct shadow *shadow, enum direction direction, uint64_t offset, size_t moved);
+
+/* Sends what has been counted, since no request may follow. */
+void shadow_send_usage(struct shadow *shadow);
+
 /* Lets other nodes see what was written. */
 int shadow_publish(struct shadow *shadow);
 

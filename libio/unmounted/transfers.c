@@ -219,6 +219,11 @@ static ssize_t move(struct shadow *shadow, void *context)
 	if (moved <= 0)
 		return moved;
 	tally(movement->writes ? TALLY_WRITE_BYTES : TALLY_READ_BYTES, (uint64_t)moved);
+	shadow_count(shadow, movement->writes ? WRITING : READING,
+		     movement->transfer->offset == AT_OWN_OFFSET
+			     ? shadow->record->offset - (uint64_t)moved
+			     : (uint64_t)movement->transfer->offset,
+		     (size_t)moved);
 	if (movement->writes && (movement->rw_flags & (RWF_SYNC | RWF_DSYNC)))
 		return shadow_ask(shadow, &(struct request){.op = OP_FSYNC}, NULL) ?: moved;
 	if (movement->writes && shadow->volume->service->consistency == CONSISTENCY_STRICT)

@@ -5,6 +5,7 @@
 
 #include "core/guest.h"
 #include "libio/loans.h"
+#include "libio/usage.h"
 #include "libio/wrap/data.h"
 #include "libio/wrap/next.h"
 
@@ -64,8 +65,10 @@ int descriptor_leave(int fd)
 			lookahead_release(file);
 			file_unlock(file);
 		}
-		if (call.admitted)
+		if (call.admitted) {
+			file_leave_usage(file_last_seen(fd));
 			file_end_loan(&call, file_last_seen(fd));
+		}
 	}
 	forget(fd);
 	return late_error;

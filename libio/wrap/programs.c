@@ -7,6 +7,7 @@
 #include <stdarg.h>
 
 #include "libio/unmounted/texts.h"
+#include "libio/usage.h"
 #include "libio/wrap/routes.h"
 #include "libio/wrap/spawning.h"
 
@@ -186,6 +187,7 @@ static int run(const struct launch *launch, const char *path, char *const argume
 		spawn_finish(spawn->actions);
 		return error;
 	}
+	usage_send_all();
 	unmounted_before_exec(true);
 	(launch->searches ? NEXT(execvpe) : NEXT(execve))(path, arguments, launch->environment);
 	unmounted_before_exec(false);

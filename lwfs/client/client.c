@@ -14,7 +14,7 @@
 
 void client_init(struct client *client, const struct client_settings *settings, const char *job)
 {
-	*client = (struct client){.settings = settings};
+	*client = (struct client){.settings = settings, .outbox.process = (uint32_t)getpid()};
 	random_fill(&client->session, sizeof(client->session));
 	memcpy(client->job, job, strnlen(job, sizeof(client->job) - 1));
 }
@@ -219,7 +219,8 @@ static int shake_hands(struct channel *channel, struct waiter *waiter)
 	const struct server_view *view = view_of(channel);
 	struct hello hello;
 
-	/* Each tenancy has sessions of its own, so that nothing of an earlier one can come to life. */
+	/* Each tenancy has sessions of its own, so that nothing of an earlier one can come to life.
+	 */
 	channel->tenancy = view ? view->tenancy : 0;
 	for (size_t i = 0; i < sizeof(channel->tenancy); i++)
 		login.session.bytes[i] ^= (uint8_t)(channel->tenancy >> 8 * i);
@@ -235,6 +236,7 @@ static int shake_hands(struct channel *channel, struct waiter *waiter)
 	if (!error)
 		error = log_in(channel->link, &hello, login, &channel->ticket, channel->scratch,
 			       waiter, &channel->incarnation);
+	error = error ?: outbox_introduce(channel, waiter);
 	return error || !view ? error : join(channel, &hello, waiter);
 }
 
@@ -311,7 +313,8 @@ static int broken(struct channel *channel, int error, const struct waiter *waite
 static int send_numbered(struct channel *channel, const struct request *requests, size_t count,
 			 size_t unanswered, uint64_t first_id, struct waiter *waiter)
 {
-	struct frame frames[count]; /* no larger than need be, for a signal handler's stack */
+	struct frame batch[1 + count]; /* no larger than need be, for a signal handler's stack */
+	struct frame *frames = batch + 1;
 	size_t used = 0;
 
 	if (!channel->link)
@@ -327,6 +330,11 @@ static int send_numbered(struct channel *channel, const struct request *requests
 		used += frames[i].body_length;
 		frames[i].id = first_id + i;
 		frames[i].flags = i < unanswered ? FRAME_NO_REPLY : 0;
+	}
+	if (count < FRAME_BATCH_MAX &&
+	    outbox_take(channel, batch, channel->scratch + used, sizeof(channel->scratch) - used)) {
+		frames--;
+		count++;
 	}
 
 	WATCHED(channel, waiter);

@@ -8,6 +8,7 @@
 
 #include <stdatomic.h>
 
+#include "lwfs/client/outbox.h"
 #include "lwfs/client/servers.h"
 #include "lwfs/handshake.h"
 
@@ -20,7 +21,8 @@ struct client_settings {
 	struct servers *servers; /* ...these, which it only reads, unless it has... */
 	struct tender *tender;	 /* ...this */
 	const char *export;
-	bool guest; /* see core/guest.h */
+	char node[NODE_NAME_SIZE]; /* for the monitor, which is told nothing if this is empty */
+	bool guest;		   /* see core/guest.h */
 
 	/*
 	 * A patient client waits for a server that is away. Any other gives -ENOTCONN, which says
@@ -55,7 +57,9 @@ struct client {
 	struct session_id session;
 	char job[JOB_NAME_SIZE];
 	atomic_uint home;
-	_Atomic uint64_t visited[SERVERS_MAX / 64]; /* a bit for each server that it has logged in to */
+	_Atomic uint64_t
+		visited[SERVERS_MAX / 64]; /* a bit for each server that it has logged in to */
+	struct outbox outbox;
 	atomic_bool taken[SESSION_CHANNELS_MAX];
 	struct channel *channels[SESSION_CHANNELS_MAX];
 };

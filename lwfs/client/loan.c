@@ -205,3 +205,10 @@ bool loan_leave(struct loan_use *use, struct waiter *waiter)
 	return !use->writes || clock_now() < use->until ||
 	       ask(use->client, &request, &(struct reply){0}, waiter) == 0;
 }
+
+void loan_retract(struct loan *loan, uint64_t bytes)
+{
+	for (uint64_t known = loan->written;
+	     !atomic_compare_exchange_weak(&loan->written, &known, known - min(known, bytes));)
+		;
+}

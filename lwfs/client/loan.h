@@ -46,6 +46,9 @@ ssize_t loan_transfer(const struct loan_use *use, void *bytes, size_t length, ui
 /* False if writes outlasted the loan, and it could not be renewed. They must be made again. */
 bool loan_leave(struct loan_use *use, struct waiter *waiter);
 
+/* These bytes will be written again another way, and must count once. */
+void loan_retract(struct loan *loan, uint64_t bytes);
+
 static inline bool loan_is_held(const struct loan *loan)
 {
 	return loan->mark;

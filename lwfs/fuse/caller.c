@@ -4,6 +4,7 @@
 
 #include "lwfs/fuse/loop.h"
 #include "lwfs/fuse/process.h"
+#include "lwfs/fuse/usage.h"
 
 /*
  * The kernel's own notice of an interruption doesn't say which signal came, and none comes for a
@@ -75,6 +76,7 @@ static bool identify(struct caller *caller, enum user_lookup lookup)
 
 	caller_end(caller);
 	caller->user = found;
+	usage_announce(found, fuse_req_ctx(caller->request)->pid);
 	return is_other;
 }
 

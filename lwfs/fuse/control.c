@@ -48,6 +48,7 @@ static int send_welcome(const struct visitor *visitor)
 		.lender = mount->settings.lender,
 	};
 
+	memcpy(welcome.node, mount->settings.node, sizeof(welcome.node));
 	strncpy(welcome.export, mount->settings.export, sizeof(welcome.export) - 1);
 	return control_send(visitor->socket, &welcome, sizeof(welcome), board_descriptor(mount));
 }

@@ -70,6 +70,9 @@ void on_read(fuse_req_t fuse, UNUSED fuse_ino_t number, size_t size, off_t offse
 		return;
 	}
 	counter_add(&caller.mount->counters, COUNT_READ_BYTES, reply.data_length);
+	usage_count_piece(&caller, open,
+			  (struct piece){READING, caller.is_paging ? WAY_PAGE_CACHE : WAY_FUSE,
+					 (uint64_t)offset, reply.data_length, false});
 	fuse_reply_buf(fuse, reply.data, reply.data_length);
 }
 
@@ -163,6 +166,11 @@ void on_write(fuse_req_t fuse, UNUSED fuse_ino_t number, const char *data, size_
 		return;
 	}
 	counter_add(&caller.mount->counters, COUNT_WRITE_BYTES, reply.count);
+	usage_count_piece(
+		&caller, open,
+		(struct piece){WRITING, info->writepage ? WAY_PAGE_CACHE : WAY_FUSE,
+			       request.op == OP_APPEND ? USAGE_IN_ORDER : (uint64_t)offset,
+			       reply.count, is_cached});
 	if (!is_cached || !is_misplaced) {
 		fuse_reply_write(fuse, reply.count);
 		return;
@@ -191,7 +199,8 @@ void on_fsync(fuse_req_t fuse, UNUSED fuse_ino_t number, int data_only, struct f
 	int error = caller_lock(&caller, node);
 
 	if (!error) {
-		/* LIBIO must ask again before it writes, so that the mount knows what is unsynced. */
+		/* LIBIO must ask again before it writes, so that the mount knows what is unsynced.
+		 */
 		if (open->grant.rights & MAY_WRITE)
 			grant_revoke(caller.mount, open);
 		error = stage_settle_open(&caller, open) ?: stage_settle_pending(&caller, node);

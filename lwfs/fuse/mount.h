@@ -25,6 +25,7 @@ struct mount_settings {
 	bool trusts_unsynced;
 	struct address lender; /* the server's Unix socket, if it may lend descriptors there */
 	const char *export;
+	char node[NODE_NAME_SIZE];
 	struct issuer issuer;
 	struct file_id root;
 	const char *consistency; /* as the status reports it */

@@ -97,9 +97,11 @@ int open_late_error(struct mount *mount, struct open *open)
 {
 	char path[PATH_MAX];
 
-	if (!open->late_error && unsynced_check(&open->unsynced, &mount->board->servers, open->site)) {
-		log_error("writes to %s may be lost: their server went down before they were synced",
-			  node_ref(mount, open->node, path).path ?: "a deleted file");
+	if (!open->late_error &&
+	    unsynced_check(&open->unsynced, &mount->board->servers, open->site)) {
+		log_error(
+			"writes to %s may be lost: their server went down before they were synced",
+			node_ref(mount, open->node, path).path ?: "a deleted file");
 		open->late_error = -EIO;
 	}
 	return open->late_error;
@@ -124,6 +126,7 @@ static void release(struct mount *mount, struct open *open)
 	caller_lock(&caller, node);
 	grant_revoke(mount, open);
 	stage_settle_open(&caller, open);
+	usage_post(open);
 	close_token(open->user, open->token, open->site, open->lock_count, &caller.waiter);
 	locks_forget(mount, open);
 	DL_DELETE(node->opens, open);
@@ -373,7 +376,8 @@ int open_fence(struct caller *caller, struct open *open)
 /* Only a server that answers can tell whether it has lost power. */
 static int await_server(struct caller *caller, struct open *open)
 {
-	if (!unsynced_has(&open->unsynced, open->site) || routing_reaches(caller->mount, open->site))
+	if (!unsynced_has(&open->unsynced, open->site) ||
+	    routing_reaches(caller->mount, open->site))
 		return 0;
 
 	int error = open_call(caller, open, &(struct request){.op = OP_FLUSH}, &(struct reply){0});

@@ -3,6 +3,7 @@
 
 #include "lwfs/client/unsynced.h"
 #include "lwfs/fuse/caller.h"
+#include "lwfs/fuse/usage.h"
 
 /* What LIBIO may do with an open; see grants.h. */
 struct grant {
@@ -36,6 +37,7 @@ struct open {
 	struct unsynced unsynced;
 	atomic_uint lock_count;
 	atomic_bool lost_lock;
+	struct open_usage usage;
 
 	/* Under the node's mutex. */
 	struct grant grant;

@@ -57,3 +57,26 @@ uint64_t process_signals(pid_t thread)
 	fclose(file);
 	return pending & ~blocked;
 }
+
+pid_t process_name(pid_t thread, char *name, size_t size)
+{
+	FILE *file = open_part(thread, "status");
+	AUTO_FREE char *line = NULL;
+	const char *found = NULL;
+	size_t room = 0;
+
+	while (file && !found && getline(&line, &room, file) > 0)
+		found = after(line, "Tgid:");
+
+	pid_t process = found ? (pid_t)strtol(found, NULL, 10) : thread;
+
+	if (file)
+		fclose(file);
+	file = open_part(process, "comm");
+	if (!file || !fgets(name, (int)size, file))
+		name[0] = '\0';
+	name[strcspn(name, "\n")] = '\0';
+	if (file)
+		fclose(file);
+	return process;
+}

@@ -11,3 +11,6 @@ void process_job(pid_t thread, char job[JOB_NAME_SIZE]);
 
 /* The signals that are pending and not blocked, with bit 0 for signal 1. */
 uint64_t process_signals(pid_t thread);
+
+/* Returns the id of the thread's process, and gives its name; "" if it has gone. */
+pid_t process_name(pid_t thread, char *name, size_t size);

@@ -183,6 +183,7 @@ static int prepare(struct mounter *self)
 	find_lender(self, &source);
 	settings->type = self->program->type;
 	settings->point = self->point;
+	node_name(&config->cluster, settings->node, sizeof(settings->node));
 	settings->kernel_options = self->options.kernel;
 	settings->read_ahead = self->program->service(config)->read_ahead;
 	log_set_level(config->cluster.log_level);

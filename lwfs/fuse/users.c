@@ -117,6 +117,7 @@ int users_create(struct mount *mount)
 		.pick = pick,
 		.on_connect = log_refusal,
 	};
+	memcpy(users->settings.node, mount->settings.node, NODE_NAME_SIZE);
 	pthread_mutex_init(&users->mutex, NULL);
 
 	int error = credential_of_self(&self);
@@ -202,5 +203,6 @@ void users_tidy(struct users *users)
 
 		if (client_keep_alive(&user->client, &waiter) == -ETIMEDOUT)
 			return;
+		outbox_send(&user->client);
 	}
 }

@@ -14,8 +14,9 @@ struct user {
 	struct users *users;
 	unsigned references;
 	uint64_t idle_since;
-	unsigned own_stages; /* belongs to stages.c */
-	sem_t paging;	     /* counts down the requests under way for the page cache */
+	_Atomic uint64_t announced_at; /* see usage_announce() */
+	unsigned own_stages;	       /* belongs to stages.c */
+	sem_t paging;		       /* counts down the requests under way for the page cache */
 	struct user *next;
 };
 

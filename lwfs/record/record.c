@@ -59,7 +59,7 @@ void record_add_served(struct job_record *record, const struct meter *meter, con
 	sketch_add(&record->all_nodes, entry.key);
 }
 
-static void add_calls(struct calls *calls, const struct note *note, enum direction direction)
+static void add_calls(struct calls *calls, const struct usage_note *note, enum direction direction)
 {
 	for (unsigned i = 0; i < SIZE_CLASSES; i++) {
 		calls->counts[note->way][i] += cell_calls(note->cells[direction][i]);
@@ -68,15 +68,18 @@ static void add_calls(struct calls *calls, const struct note *note, enum directi
 	calls->jumps[note->way] += note->jumps[direction];
 }
 
-void record_add_note(struct job_record *record, const struct note *note, const char *node,
+void record_add_note(struct job_record *record, const struct usage_note *note, const char *node,
 		     uint64_t file, const char *name)
 {
-	const uint64_t bytes[] = {note_bytes(note, READING), note_bytes(note, WRITING)};
+	const uint64_t bytes[] = {usage_note_bytes(note, READING), usage_note_bytes(note, WRITING)};
 	uint64_t process = hash_key(note->process, node, strlen(node));
 	struct ranked entry = named(note->program, bytes);
+	struct ranked program = entry;
 
+	program.bytes[READING] +=
+		!ranked_bytes(&entry); /* each sighting counts, if only a little */
 	if (note->program[0])
-		ranking_add(&record->programs, &entry);
+		ranking_add(&record->programs, &program);
 	for (unsigned direction = 0; direction < DIRECTIONS; direction++) {
 		struct calls *calls = &record->calls[direction];
 

@@ -61,7 +61,7 @@ void record_add_served(struct job_record *record, const struct meter *meter, con
 		       const char *node, uint64_t time);
 
 /* `file` is the key of the note's file, and `name` is NULL if that is not known. */
-void record_add_note(struct job_record *record, const struct note *note, const char *node,
+void record_add_note(struct job_record *record, const struct usage_note *note, const char *node,
 		     uint64_t file, const char *name);
 
 void record_merge(struct job_record *record, const struct job_record *other);

@@ -54,7 +54,7 @@ struct server {
 	struct backend *backend;
 	struct sessions sessions;
 	struct counters counters;
-	struct monitor *monitor;   /* NULL on the mesh, or if the config has none */
+	struct monitor *monitor; /* NULL on the mesh, or if the config has none */
 	struct door *door;
 	struct peers *peers;
 	atomic_bool is_draining;

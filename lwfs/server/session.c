@@ -375,8 +375,8 @@ static bool has_vanished(struct session *session, const struct review *review)
 
 static void end_if_gone(struct session *session, const struct review *review)
 {
-	session->is_over |= (session->tenancy && session->tenancy->has_ended) ||
-			    has_vanished(session, review);
+	session->is_over |=
+		(session->tenancy && session->tenancy->has_ended) || has_vanished(session, review);
 	for (struct server_channel *channel = session->channels; session->is_over && channel;
 	     channel = channel->next) {
 		channel->evicted = true;

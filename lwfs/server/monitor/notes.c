@@ -51,7 +51,8 @@ void monitor_closing(struct monitor *monitor, const struct server_open *open)
 	free(atomic_exchange(&monitor->closed[open->token % CLOSED_LABELS], copy));
 }
 
-static void add_labelled(struct tap *tap, const struct note *note, const struct file_label *label)
+static void add_labelled(struct tap *tap, const struct usage_note *note,
+			 const struct file_label *label)
 {
 	struct ledger *ledger = tap->ledger;
 
@@ -62,7 +63,7 @@ static void add_labelled(struct tap *tap, const struct note *note, const struct 
 				label ? label->name : NULL);
 }
 
-static void add_note(struct monitor *monitor, struct tap *tap, const struct note *note)
+static void add_note(struct monitor *monitor, struct tap *tap, const struct usage_note *note)
 {
 	struct sessions *sessions = &monitor->server->sessions;
 	struct server_open *open = open_get(sessions, note->token);
@@ -88,7 +89,8 @@ void monitor_note_copy(struct monitor *monitor, struct tap *tap, const struct ev
 
 	for (unsigned direction = 0; direction < DIRECTIONS; direction++) {
 		uint64_t size = event->bytes[direction];
-		struct note note = {.token = tokens[direction], .way = WAY_COPY, .program = ""};
+		struct usage_note note = {
+			.token = tokens[direction], .way = WAY_COPY, .program = ""};
 
 		note.cells[direction][size_class_of(size)] = size << CELL_CALL_BITS | 1;
 		add_note(monitor, tap, &note);
@@ -107,9 +109,9 @@ int monitor_hear(struct monitor *monitor, struct session *session, const struct 
 	struct tap *tap = monitor ? monitor_tap(monitor, session, node) : NULL;
 
 	while (wire_left(&wire)) {
-		struct note note;
+		struct usage_note note;
 
-		if (note_get(&wire, &note))
+		if (usage_note_get(&wire, &note))
 			return -EPROTO;
 		if (tap)
 			add_note(monitor, tap, &note);
