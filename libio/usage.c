@@ -26,12 +26,13 @@ void file_leave_usage(struct file *file)
 
 void usage_send_all(void)
 {
+	if (!mount_numbered(0) || !call_is_in_own_process())
+		return;
+
 	CALL(call);
 	struct mount *mount;
 
-	if (!call.admitted || !mount_numbered(0) || !call_is_in_own_process())
-		return;
-	for (unsigned number = 0; (mount = mount_numbered(number)); number++) {
+	for (unsigned number = 0; call.admitted && (mount = mount_numbered(number)); number++) {
 		for (size_t i = 0; i < ARRAY_SIZE(mount->files); i++)
 			for (size_t k = 0; mount->files[i] && k < FILES_PER_CHUNK; k++)
 				if (mount->files[i][k].mount)

@@ -194,8 +194,8 @@ What differs for server _N_, counted from 0 in *servers*.
 	which is several times faster. A hostile one could then fill the SSD. The default
 	is _no_.
 
-*root_squash*, *threads*, *read_ahead*, *fence_command* and *trust_unsynced* are as in
-[lwfs].
+*root_squash*, *threads*, *read_ahead*, *fence_command* and *trust_unsynced* are as
+in [lwfs].
 
 # [hadafsd-N]
 

@@ -124,6 +124,7 @@ static __attribute__((noinline)) int launch_any(const struct launch *launch, con
 	WRAPPER(int, name, UNWRAP parameters)                                                      \
 	{                                                                                          \
 		struct launch launch = {environment, searches, NULL};                              \
+		usage_send_all(); \
 		return OR_ELSE(UNMOUNTED(launch_any(&launch, path, arguments)),                    \
 			       NEXT(name)(UNWRAP real_arguments));                                 \
 	}
@@ -187,7 +188,6 @@ static int run(const struct launch *launch, const char *path, char *const argume
 		spawn_finish(spawn->actions);
 		return error;
 	}
-	usage_send_all();
 	unmounted_before_exec(true);
 	(launch->searches ? NEXT(execvpe) : NEXT(execve))(path, arguments, launch->environment);
 	unmounted_before_exec(false);
