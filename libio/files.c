@@ -147,7 +147,7 @@ static void start_epoch(struct file *file, struct mount *mount, const struct cla
 		file->next_read = file->refusals = 0;
 		file->shunned_until = 0;
 		file_post_usage(file);
-		file->usage = (struct usage){0};
+		file->usage = (struct call_tally){0};
 	}
 	file->token = claim->token;
 	file->site = claim->site;

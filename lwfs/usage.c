@@ -6,7 +6,7 @@
 #define CELL_CALLS_FULL (1 << (CELL_CALL_BITS - 2))
 #define CELL_BYTES_FULL (UINT64_C(1) << 40)
 
-bool usage_is_due(struct usage *usage, uint64_t cell)
+bool usage_is_due(struct call_tally *usage, uint64_t cell)
 {
 	struct timespec time;
 
@@ -21,7 +21,7 @@ bool usage_is_due(struct usage *usage, uint64_t cell)
 	return due_at != 0;
 }
 
-void usage_count_part(struct usage *usage, enum direction direction, uint64_t offset, size_t size,
+void usage_count_part(struct call_tally *usage, enum direction direction, uint64_t offset, size_t size,
 		      unsigned size_class)
 {
 	uint64_t end = atomic_exchange(&usage->ends[direction],
@@ -37,7 +37,7 @@ static uint64_t take(_Atomic uint64_t *word)
 	return atomic_load_explicit(word, memory_order_relaxed) ? atomic_exchange(word, 0) : 0;
 }
 
-bool usage_take(struct usage *usage, struct usage_note *note)
+bool usage_take(struct call_tally *usage, struct usage_note *note)
 {
 	uint64_t any = 0;
 

@@ -66,21 +66,21 @@ static inline uint64_t cell_bytes(uint64_t cell)
 #define USAGE_IN_ORDER UINT64_MAX
 
 /* One for each open. It starts zeroed, and any number of threads may count at once. */
-struct usage {
+struct call_tally {
 	_Atomic uint64_t cells[DIRECTIONS][SIZE_CLASSES];
 	_Atomic uint64_t jumps[DIRECTIONS]; /* calls that did not start where the last one ended */
 	_Atomic uint64_t ends[DIRECTIONS];  /* of the last call; 0 before the first */
 	_Atomic uint64_t due_at;
 };
 
-bool usage_is_due(struct usage *usage, uint64_t cell);
+bool usage_is_due(struct call_tally *usage, uint64_t cell);
 
 /* Counts bytes that belong to a call that is counted apart from them. */
-void usage_count_part(struct usage *usage, enum direction direction, uint64_t offset, size_t size,
+void usage_count_part(struct call_tally *usage, enum direction direction, uint64_t offset, size_t size,
 		      unsigned size_class);
 
 /* Counts a call that moved `size` bytes. Returns whether it is time for a note. */
-static inline bool usage_count(struct usage *usage, enum direction direction, uint64_t offset,
+static inline bool usage_count(struct call_tally *usage, enum direction direction, uint64_t offset,
 			       size_t size)
 {
 	uint64_t end = atomic_load_explicit(&usage->ends[direction], memory_order_relaxed);
@@ -107,7 +107,7 @@ struct usage_note {
 };
 
 /* Moves what has been counted into `note`. Returns false if that is nothing. */
-bool usage_take(struct usage *usage, struct usage_note *note);
+bool usage_take(struct call_tally *usage, struct usage_note *note);
 
 uint64_t usage_note_bytes(const struct usage_note *note, enum direction direction);
 

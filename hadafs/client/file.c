@@ -76,7 +76,7 @@ void file_inherit(struct hadafs_file *file)
 	loan_end(&file->loan, NULL, NULL);
 	file->token = 0;
 	file->unsynced = (struct unsynced){.is_needless = file->unsynced.is_needless};
-	file->usage = (struct usage){0};
+	file->usage = (struct call_tally){0};
 	file->lock_owner = 0;
 	file->locked = (struct ranges){0};
 	file->has_flock = false;

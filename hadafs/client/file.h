@@ -42,7 +42,7 @@ struct hadafs_file {
 
 	pthread_mutex_t borrowing;
 	struct loan loan;
-	struct usage usage;
+	struct call_tally usage;
 
 	struct hadafs_file *prev, *next;
 	char name[]; /* as it was opened; a hint to the server */

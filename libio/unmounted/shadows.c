@@ -95,7 +95,7 @@ static void change_view(struct visit *visit, struct view *view, uint64_t inode,
 			   true);
 	loan_end(&view->loan, NULL, NULL);
 	pages_free(view->record, sizeof(*view->record));
-	view->usage = (struct usage){0};
+	view->usage = (struct call_tally){0};
 	view->record = record;
 	view->inode = inode;
 	view->file = record ? record->id.ino : 0;
@@ -215,7 +215,7 @@ void shadows_reset(void)
 		}
 		view->users = 0;
 		if (view->record) /* those calls were the parent's */
-			view->usage = (struct usage){0};
+			view->usage = (struct call_tally){0};
 		view->claimed.token = view->claimed.span.end = 0;
 	}
 }

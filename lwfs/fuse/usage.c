@@ -91,7 +91,7 @@ static bool is_read_ahead(const struct piece *piece, uint64_t end)
 /* The ends that the kernel cuts off a call are not calls of the program's. */
 void usage_count_piece(struct caller *caller, struct open *open, struct piece piece)
 {
-	struct usage *usage = &open->usage.by_way[piece.way];
+	struct call_tally *usage = &open->usage.by_way[piece.way];
 
 	if (!piece.size || !open->user->client.settings->node[0])
 		return;

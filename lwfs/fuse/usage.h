@@ -16,7 +16,7 @@ struct program {
 
 /* It starts zeroed. */
 struct open_usage {
-	struct usage by_way[WAY_PAGE_CACHE + 1];
+	struct call_tally by_way[WAY_PAGE_CACHE + 1];
 	atomic_size_t last_size;
 	atomic_bool is_identified;
 	pthread_mutex_t mutex;

@@ -177,19 +177,21 @@ void channel_vacate(struct sessions *sessions, struct server_channel *channel)
 }
 
 uint64_t open_register(struct sessions *sessions, struct session *session, void *file,
-		       struct file_label *label)
+		       struct usage *usage, struct file_label *label)
 {
 	struct server_open *open = malloc(sizeof(*open));
 
 	if (!open) {
 		sessions->backend->close(sessions->backend, file);
 		free(label);
+		usage_give_file(usage);
 		return 0;
 	}
 	*open = (struct server_open){
 		.token = random_id(),
 		.file = file,
 		.label = label,
+		.usage = usage,
 		.session = session,
 		.references = 1,
 		.staging = PTHREAD_MUTEX_INITIALIZER,
@@ -225,6 +227,7 @@ void open_put(struct sessions *sessions, struct server_open *open)
 	}
 	sessions->backend->close(sessions->backend, open->file);
 	free(open->label);
+	usage_give_file(open->usage);
 	free(open);
 }
 
@@ -290,7 +293,11 @@ int open_keep(struct sessions *sessions, struct server_open *open, struct sessio
 }
 
 /* One round of expiry. */
+/* Among so many sessions, one that holds nothing but its last replies gets only a brief lease. */
+#define SESSIONS_CROWD 16384
+
 struct review {
+	bool is_crowded;
 	uint64_t now;
 	uint64_t lease;
 	uint64_t awake_since;
@@ -303,8 +310,11 @@ static bool has_passed(const struct review *review, uint64_t since, uint64_t spa
 
 static bool has_expired(const struct session *session, const struct review *review)
 {
+	bool is_dispensable = review->is_crowded && session->references == 1;
+	uint64_t lease = is_dispensable ? min(review->lease, BRIEF_LEASE) : review->lease;
+
 	return !session->connections &&
-	       (session->is_over || has_passed(review, session->vacant_since, review->lease));
+	       (session->is_over || has_passed(review, session->vacant_since, lease));
 }
 
 static bool has_gone(const struct keeper *keeper, const struct review *review)
@@ -412,6 +422,7 @@ static struct server_open *end_vacant(struct sessions *sessions, struct review r
 
 	LOCKED(&sessions->mutex);
 	review.now = clock_now();
+	review.is_crowded = HASH_COUNT(sessions->by_id) > SESSIONS_CROWD;
 	HASH_ITER(hh, sessions->by_id, session, following)
 		end_if_gone(session, &review);
 	DL_FOREACH_SAFE(sessions->kept, kept, next) {

@@ -50,6 +50,7 @@ struct server_open {
 	void *file;		  /* the back end's */
 	struct file_label *label; /* the monitor's; may be NULL */
 	struct session *session;
+	struct usage *usage;
 	unsigned references;
 	struct server_open *prev, *next;
 	UT_hash_handle hh;
@@ -96,10 +97,12 @@ int channel_occupy(struct sessions *sessions, const struct login *login,
 		   struct server_channel **channel);
 void channel_vacate(struct sessions *sessions, struct server_channel *channel);
 
-/* Returns a new token for `file`. With no memory it closes the file and returns 0. It frees
- * `label`. */
+/*
+ * Returns a new token for `file`, which `usage` has counted. With no memory it closes the file and
+ * returns 0. It takes over `label`.
+ */
 uint64_t open_register(struct sessions *sessions, struct session *session, void *file,
-		       struct file_label *label);
+		       struct usage *usage, struct file_label *label);
 
 /* Returns NULL, or an open to hand back with open_put(). */
 struct server_open *open_get(struct sessions *sessions, uint64_t token);
