@@ -21,8 +21,8 @@ bool usage_is_due(struct call_tally *usage, uint64_t cell)
 	return due_at != 0;
 }
 
-void usage_count_part(struct call_tally *usage, enum direction direction, uint64_t offset, size_t size,
-		      unsigned size_class)
+void usage_count_part(struct call_tally *usage, enum direction direction, uint64_t offset,
+		      size_t size, unsigned size_class)
 {
 	uint64_t end = atomic_exchange(&usage->ends[direction],
 				       offset == USAGE_IN_ORDER ? 0 : offset + size);

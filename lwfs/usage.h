@@ -76,8 +76,8 @@ struct call_tally {
 bool usage_is_due(struct call_tally *usage, uint64_t cell);
 
 /* Counts bytes that belong to a call that is counted apart from them. */
-void usage_count_part(struct call_tally *usage, enum direction direction, uint64_t offset, size_t size,
-		      unsigned size_class);
+void usage_count_part(struct call_tally *usage, enum direction direction, uint64_t offset,
+		      size_t size, unsigned size_class);
 
 /* Counts a call that moved `size` bytes. Returns whether it is time for a note. */
 static inline bool usage_count(struct call_tally *usage, enum direction direction, uint64_t offset,

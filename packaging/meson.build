@@ -37,3 +37,5 @@ endforeach
 manual = get_option('datadir') / 'doc/spillway'
 install_data('../README.md', '../CONTRIBUTING.md', install_dir: manual)
 install_subdir('../docs', exclude_files: 'man/meson.build', install_dir: manual)
+
+subdir('monitoring')

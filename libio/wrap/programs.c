@@ -124,7 +124,7 @@ static __attribute__((noinline)) int launch_any(const struct launch *launch, con
 	WRAPPER(int, name, UNWRAP parameters)                                                      \
 	{                                                                                          \
 		struct launch launch = {environment, searches, NULL};                              \
-		usage_send_all(); \
+		usage_send_all();                                                                  \
 		return OR_ELSE(UNMOUNTED(launch_any(&launch, path, arguments)),                    \
 			       NEXT(name)(UNWRAP real_arguments));                                 \
 	}

@@ -108,8 +108,8 @@ void outbox_post(struct client *client, const struct usage_note *note, uint64_t 
 	}
 }
 
-uint64_t outbox_post_own(struct client *client, struct call_tally *usage, enum way way, uint64_t token,
-			 uint64_t site)
+uint64_t outbox_post_own(struct client *client, struct call_tally *usage, enum way way,
+			 uint64_t token, uint64_t site)
 {
 	char program[PROGRAM_NAME_SIZE] = "";
 	struct usage_note note = {.token = token, .way = way, .program = program};

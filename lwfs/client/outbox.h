@@ -31,8 +31,8 @@ bool outbox_take(struct channel *channel, struct frame *frame, void *body, size_
 void outbox_post(struct client *client, const struct usage_note *note, uint64_t site);
 
 /* Posts what `usage` has counted, as this process's. Returns the bytes that it tells of. */
-uint64_t outbox_post_own(struct client *client, struct call_tally *usage, enum way way, uint64_t token,
-			 uint64_t site);
+uint64_t outbox_post_own(struct client *client, struct call_tally *usage, enum way way,
+			 uint64_t token, uint64_t site);
 
 /* Sends what is there, since no request may follow. */
 void outbox_send(struct client *client);

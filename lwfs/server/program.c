@@ -109,7 +109,9 @@ static int start(struct daemon *self)
 		return problem_set(&self->problem, error, "can't start: %s", strerror(-error));
 	error = monitor_start(self->server, &self->role, self->program->service(&self->role.config),
 			      &self->problem);
-	error = error ?: restrict_by(self, self->reloaded.path ? &self->reloaded : &self->role.config);
+	error = error
+			?: restrict_by(self,
+				       self->reloaded.path ? &self->reloaded : &self->role.config);
 	if (error)
 		return error;
 	error = server_listen(self->server, &self->address);

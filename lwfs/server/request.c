@@ -207,8 +207,9 @@ static int run_open(struct exchange *exchange)
 		usage_give_file(usage);
 		return error;
 	}
-	exchange->reply.token = open_register(&exchange->server->sessions, exchange->session,
-					      exchange->call.open, usage, monitor_label(exchange->server->monitor, &exchange->request, &exchange->reply));
+	exchange->reply.token = open_register(
+		&exchange->server->sessions, exchange->session, exchange->call.open, usage,
+		monitor_label(exchange->server->monitor, &exchange->request, &exchange->reply));
 	return exchange->reply.token ? 0 : -ENOMEM;
 }
 

@@ -10,6 +10,7 @@
 
 #include "core/setup/log.h"
 #include "lwfs/server/internal.h"
+#include "lwfs/server/monitor/monitor.h"
 
 /* When no worker is idle, a connection goes to the back of the queue after this many requests. */
 #define TURN_LENGTH 64
@@ -85,6 +86,8 @@ static void serve_connection(struct worker *worker, struct connection *connectio
 		throttle_park(worker->server->throttle, &connection->passage);
 		return;
 	}
+	connection->queued_at = 0; /* what waited was no request */
+
 	/* Frames may lie unread inside the link, so it is writability that brings the next turn. */
 	if (error == -EAGAIN || error == -EINPROGRESS)
 		error = server_watch(worker->server, EPOLL_CTL_MOD, connection->link->fd,
@@ -129,6 +132,8 @@ static void *work(void *argument)
 
 		if (--server->idle_workers == 0)
 			worker_spawn(server);
+		if (watched->kind == WATCHED_CONNECTION && !server->idle_workers && server->monitor)
+			monitor_note_queued(container_of(watched, struct connection, watched));
 		if (watched->kind == WATCHED_CONNECTION)
 			serve_connection(worker, container_of(watched, struct connection, watched));
 		else if (watched->kind == WATCHED_ALARM)

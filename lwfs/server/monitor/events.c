@@ -1,6 +1,9 @@
 /* Counting one request. */
 #include <errno.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 
+#include "lwfs/server/internal.h"
 #include "lwfs/server/monitor/internal.h"
 
 static enum request_kind kind_of(enum op op)
@@ -110,4 +113,15 @@ void monitor_count(struct monitor *monitor, struct session *session, const struc
 		tap->is_dirty = true;
 	if (event->request->op == OP_COPY && event->bytes[WRITING])
 		monitor_note_copy(monitor, tap, event);
+}
+
+/* The kernel knows it for TCP, in ticks of a few milliseconds. Their errors cancel in the mean. */
+void monitor_note_queued(struct connection *connection)
+{
+	struct tcp_info info;
+
+	if (connection->channel && !connection->flushing &&
+	    getsockopt(connection->link->fd, IPPROTO_TCP, TCP_INFO, &info,
+		       &(socklen_t){sizeof(info)}) == 0)
+		connection->queued_at = clock_now() - info.tcpi_last_data_recv * NS_PER_MS;
 }

@@ -9,6 +9,7 @@
 #include "lwfs/server/session.h"
 #include "lwfs/usage.h"
 
+struct connection;
 struct server;
 struct monitor;
 
@@ -30,6 +31,9 @@ struct event {
 
 /* It takes no lock, except at a session's first. */
 void monitor_count(struct monitor *monitor, struct session *session, const struct event *event);
+
+/* For a connection that is taken up while all threads are busy: finds how long it has waited. */
+void monitor_note_queued(struct connection *connection);
 
 /* Takes an INTRODUCE or a USAGE, which get no reply. `monitor` may be NULL. Gives -EPROTO. */
 int monitor_hear(struct monitor *monitor, struct session *session, const struct frame *frame);

@@ -39,11 +39,10 @@ def top_rows(cluster, *arguments, **options):
     return json.loads(cluster.spillway("top", "--json", *arguments, **options).stdout)["rows"]
 
 
-def fetch(url, method="GET", token=None, source="127.0.0.1"):
+def fetch(url, method="GET", token=None):
     """The status and the text. It goes straight to the port, whatever proxy is set."""
     parts = urllib.parse.urlsplit(url)
-    connection = http.client.HTTPConnection(parts.netloc, timeout=PATIENCE,
-                                            source_address=(source, 0))
+    connection = http.client.HTTPConnection(parts.netloc, timeout=PATIENCE)
     try:
         connection.request(method, parts._replace(scheme="", netloc="").geturl(),
                            headers={"Authorization": f"Bearer {token}"} if token else {})

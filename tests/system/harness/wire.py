@@ -97,12 +97,12 @@ class Connection(socket.socket):
         """Returns the challenge."""
         return self.must(HELLO, hello())[-32:]
 
-    def log_in(self, ticket, export, session=None):
+    def log_in(self, ticket, export, session=None, job="job"):
         """Joins `session` or starts one, and returns the status."""
         secret, claim = ticket[:32], ticket[32:]
         challenge = self.greet()
         session = session or os.urandom(16)
-        login = (session + struct.pack("<I", 0) + os.urandom(16) + string("job")
+        login = (session + struct.pack("<I", 0) + os.urandom(16) + string(job)
                  + string(export) + struct.pack("<I", len(claim)) + claim)
         login += hmac.digest(secret, b"c" + challenge + login, "sha256")
         self.login = login
