@@ -20,6 +20,7 @@ static const struct command {
 	{"report", command_report, "tell what a job read and wrote, and how to make that faster"},
 	{"run", command_run, "run a program with LIBIO"},
 	{"env", command_env, "print what run would set, for eval"},
+	{"job", command_job, "give a job its directory, input and images, as a scheduler does"},
 };
 
 static int help(void)

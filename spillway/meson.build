@@ -13,6 +13,8 @@ spillway_findings = declare_dependency(
   dependencies: lwfs_record,
 )
 
+subdir('job')
+
 spillway = executable('spillway',
   files(
     'arguments.c',
@@ -52,7 +54,9 @@ spillway = executable('spillway',
     'welcome.c',
   ),
   bridge_source,
+  job_sources,
   c_args: [layout, '-DPLUGINS_BUILT=@0@'.format(hdf5.found().to_int() + netcdf.found().to_int())],
-  dependencies: [core, jansson, lwfs_client, rofs_client, spillway_findings, dependency('ncursesw')],
+  dependencies: [core, jansson, job_plan, lwfs_client, rofs_client, spillway_findings,
+                 dependency('ncursesw')],
   install: true,
 )

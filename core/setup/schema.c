@@ -89,8 +89,6 @@ static_assert(!offsetof(struct lwfs_config, service) && !offsetof(struct hadafs_
 
 static const struct setting lwfs_settings[] = {
 	SETTING(service_config, servers, setting_hosts, .port = LWFS_DEFAULT_PORT),
-	SETTING(service_config, metrics_hosts, setting_hosts,
-		.port = LWFS_DEFAULT_PORT + METRICS_PORT_OFFSET),
 	SETTING(lwfs_config, export, setting_path),
 	SETTING(lwfs_config, read_only, setting_switch, .fallback = "no"),
 	SETTING(lwfs_config, forwarder_bandwidth, setting_size, .fallback = "1G", .least = KIB,
@@ -99,6 +97,8 @@ static const struct setting lwfs_settings[] = {
 	SETTING(service_config, consistency, read_lwfs_consistency, .fallback = "close",
 		.words = lwfs_consistency_names),
 	TUNING_SETTINGS,
+	SETTING(service_config, metrics_hosts, setting_hosts,
+		.port = LWFS_DEFAULT_PORT + METRICS_PORT_OFFSET),
 	ADMISSION_SETTINGS,
 	OPEN_FILES_SETTING,
 };

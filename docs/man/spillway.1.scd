@@ -9,16 +9,20 @@ spillway - run and watch a Spillway cluster
 *spillway up* _DIR_ [_OPTION_...]++
 *spillway down* _DIR_++
 *spillway status* [*-c* _FILE_] [*--json*]++
+*spillway top* [*-c* _FILE_] [_OPTION_...]++
+*spillway report* [*-c* _FILE_] [*--job* _JOB_] [*--user* _USER_] [*--json*|*--html* _FILE_]++
 *spillway drain* [*-c* _FILE_] [_OPTION_...] _SERVERS_++
 *spillway qos* *set*|*clear*|*list* [*--job* _JOB_|*--user* _USER_] [_OPTION_...]++
 *spillway assign* [*--job* _JOB_] [_SERVERS_|*--auto*|*--clear*] [_OPTION_...]++
+*spillway job* _COMMAND_ [_OPTION_...] [_JOBID_]++
 *spillway run* [*-c* _FILE_] [*--plugins*] [*--*] _PROGRAM_ [_ARGUMENT_...]++
 *spillway env* [*-c* _FILE_] [*--plugins*] [*--json*]
 
 # DESCRIPTION
 
 *up* and *down* run a whole cluster on one machine. *status*, *run* and *env*
-work there and on a real cluster alike.
+work there and on a real cluster alike. *job* has a page of its own,
+*spillway-job*(1).
 
 *-c*, *--config* _FILE_
 	The config: see *spillway.conf*(5). The default is *$SPILLWAY_CONF*, else
@@ -94,6 +98,9 @@ _ssd/0/_, _ssd/1/_, ...
 _images/0/_, _images/1/_, ...
 	The stores of the ROFS servers.
 
+_state/_
+	What the servers keep over a restart, such as the records of jobs.
+
 _lwfs/_, _hadafs/_, _rofs/_
 	Node 0's mount paths. *rofs*(1) mounts images under the last. *status* shows
 	those mounts as _mount-rofs_, *down* ends them, and *up* clears away any whose
@@ -147,6 +154,9 @@ that takes over 3 seconds is down. It needs no key.
 |  address
 :  servers
 :  host:port
+|  metrics_url
+:  servers
+:  where Prometheus finds it; null if the config has no *metrics*
 |  connections, sessions, open_files
 :  servers
 :  how many it has now
@@ -164,6 +174,75 @@ that takes over 3 seconds is down. It needs no key.
 :  what it is using
 
 A mount's totals leave out what LIBIO sends straight to the server.
+
+# SPILLWAY TOP
+
+Shows who is using the servers of LWFS and HADAFS: bytes and requests in the last
+second, their mean queue wait and service time, and totals. Users see only their own
+jobs, and each server's totals. The arrow and page keys scroll, and *q* quits.
+
+*--by* job|user|node|server
+	What a line stands for. The keys *j*, *u*, *n*, *s* and Tab change it.
+
+*--sort* traffic|read|write|metadata|wait
+	What comes first, and what the bars show. Traffic counts a metadata request as
+	64 KiB. The key *o* changes it.
+
+*--job* _JOB_, *--user* _USER_
+	Count only that job, or that user.
+
+*--interval* _SECONDS_
+	The time between updates: 1 to 3,600. The default is 1.
+
+*--once*
+	Print one table, as it also does with no terminal.
+
+*--json*
+	Print one object, whose *rows* have their names, *read_bytes*, *write_bytes*,
+	*reads*, *writes* and *metadata_ops*; the same under *per_second*; and
+	*mean_wait* and *mean_service* in seconds.
+
+# SPILLWAY REPORT
+
+Tells what a job read and wrote, how it did so, and what would make that faster. The
+job may still run. Users see only their own. If a server is down, it shows what the
+others know, and fails.
+
+*--job* _JOB_
+	The job's *$SPILLWAY_JOB* or *$SLURM_JOB_ID*, or '' for I/O outside any job.
+	Without it, the latest jobs are listed.
+
+*--user* _USER_
+	Only that user's part, by name or number.
+
+*--html* _FILE_
+	Write one page, with plots, that needs no other file. With -, print it.
+
+*--json*
+	Print one object. A list has *jobs*, each with the first three rows below.
+
+[[ *Field*
+:< *Meaning*
+|  job, uid, program, nodes
+:  the job, its busiest user and program, and how many nodes it used
+|  start, end
+:  of its I/O, in seconds since the epoch
+|  read_bytes, write_bytes, metadata_ops, peak_bytes_per_second
+:  its totals
+|  pattern
+:  metadata_heavy; and read and write, each null or with layout, sequential, small, calls, processes and files
+|  advice
+:  a list of sentences
+|  ways, sizes
+:  the programs' calls, by way in and by size
+|  files, by_node, by_server
+:  the busiest, with their bytes
+|  served
+:  the servers' side: bytes, lent bytes, requests by kind, and latency in seconds. A histogram's buckets end at 4 µs, 8 µs and so on.
+|  timeline
+:  start and step in seconds, and lists of read_bytes, write_bytes and metadata_ops
+|  users, missing_servers, version
+:  all who used the job's name, the servers that did not answer, and 1
 
 # SPILLWAY DRAIN
 

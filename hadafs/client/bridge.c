@@ -58,6 +58,11 @@ static bool ask_stand_ins(const struct bridge *bridge, bool well, struct ticket 
 static int get_ticket(struct client *client, struct ticket *ticket, struct waiter *waiter)
 {
 	struct bridge *bridge = container_of(client, struct bridge, client);
+
+	/* A server would vouch for this process's own user. */
+	if (bridge->config->cluster.acts_for)
+		return ticket_of_self(&bridge->config->cluster, ticket, NULL) ? -ENOKEY : 0;
+
 	int error = seems_well(bridge, client->home)
 			    ? ticket_from_server(&bridge->issuer, ticket, waiter)
 			    : -ECONNREFUSED;
