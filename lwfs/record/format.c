@@ -127,7 +127,8 @@ static void walk_calls(struct walk walk, struct calls *calls)
 	WALK_COUNTS(walk, calls, jumps);
 	walk_sketch(walk, "processes", &calls->processes);
 	walk_sketch(walk, "files", &calls->files);
-	walk_sketch(walk, "pairs", &calls->pairs);
+	walk_sketch(walk, "bulk_files", &calls->bulk_files);
+	walk_sketch(walk, "bulk_pairs", &calls->bulk_pairs);
 }
 
 /* A name that is read points into the JSON. */

@@ -4,6 +4,8 @@
 
 #include "core/setup/output.h"
 
+#define BULK_LEAST (64 * KIB) /* in one note */
+
 void record_text(char *out, size_t size, const char *text)
 {
 	json_t *string = json_text(text);
@@ -89,7 +91,10 @@ void record_add_note(struct job_record *record, const struct usage_note *note, c
 		entry.by[direction] = process;
 		sketch_add(&calls->processes, process);
 		sketch_add(&calls->files, file);
-		sketch_add(&calls->pairs, hash_key(process ^ file, "", 0));
+		if (bytes[direction] < BULK_LEAST)
+			continue;
+		sketch_add(&calls->bulk_files, file);
+		sketch_add(&calls->bulk_pairs, hash_key(process ^ file, "", 0));
 	}
 	if (!ranked_bytes(&entry))
 		return;
@@ -113,7 +118,8 @@ static void merge_calls(struct calls *calls, const struct calls *other)
 	}
 	sketch_merge(&calls->processes, &other->processes);
 	sketch_merge(&calls->files, &other->files);
-	sketch_merge(&calls->pairs, &other->pairs);
+	sketch_merge(&calls->bulk_files, &other->bulk_files);
+	sketch_merge(&calls->bulk_pairs, &other->bulk_pairs);
 }
 
 void record_merge(struct job_record *record, const struct job_record *other)

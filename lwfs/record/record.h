@@ -24,7 +24,10 @@ struct calls {
 	uint64_t jumps[WAYS];
 	struct sketch processes;
 	struct sketch files;
-	struct sketch pairs; /* of a process and a file */
+
+	/* Only where a process moved data in bulk, so that a common log makes no file shared. */
+	struct sketch bulk_files;
+	struct sketch bulk_pairs; /* of a process and a file */
 };
 
 struct job_record {

@@ -42,6 +42,7 @@ struct word size_class_word(unsigned size_class)
 static bool shares_files(const struct job_record *record, enum direction direction,
 			 const struct pattern *pattern)
 {
+	const struct calls *calls = &record->calls[direction];
 	uint64_t ranked = 0, shared = 0;
 
 	for (unsigned i = 0; i < record->files.count; i++) {
@@ -50,9 +51,9 @@ static bool shares_files(const struct job_record *record, enum direction directi
 		ranked += file->bytes[direction];
 		shared += file->by[direction] == SEVERAL_PROCESSES_KEY ? file->bytes[direction] : 0;
 	}
-	if (share_of(ranked, pattern->bytes) >= 0.5)
+	if (share_of(ranked, pattern->bytes) >= 0.5 || !calls->bulk_files.count)
 		return share_of(shared, ranked) >= 0.5;
-	return 2 * sketch_count(&record->calls[direction].pairs) >= 3 * pattern->files;
+	return 2 * sketch_count(&calls->bulk_pairs) >= 3 * sketch_count(&calls->bulk_files);
 }
 
 static enum layout layout_of(const struct job_record *record, enum direction direction,

@@ -14,7 +14,7 @@ struct frame_box {
 /* The next round number, as a multiple of a power of `base`. */
 static double round_up(double value, double base)
 {
-	static const unsigned steps[] = {1, 2, 4, 6, 10, 20, 40, 60, 100, 200, 400, 600, 800};
+	static const double steps[] = {1, 1.5, 2, 3, 4, 6, 10, 15, 20, 30, 40, 60, 100, 150, 200, 300, 400, 600, 800};
 	double unit = 1;
 
 	while (value > 800 * unit)
@@ -109,7 +109,7 @@ void plot_timeline(FILE *out, const struct timeline *timeline)
 	double bytes = round_up(
 		max(max(peak_of(timeline, SERIES_READ), peak_of(timeline, SERIES_WRITE)), 2048.0),
 		1024);
-	double ops = round_up(peak_of(timeline, SERIES_METADATA), 1000);
+	double ops = round_up(max(peak_of(timeline, SERIES_METADATA), 2.0), 1000);
 
 	if (!timeline->count)
 		return;

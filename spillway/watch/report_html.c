@@ -15,11 +15,11 @@ static const char head[] =
 static const char style[] =
 	"<style>\n"
 	":root{color-scheme:light dark;--page:#f4f6f8;--card:#fff;--ink:#17212b;--soft:#5d6b79;"
-	"--line:#e1e6eb;--read:#1f77c8;--write:#e8792b;--meta:#7b61c4;--wait:#c9424f;"
+	"--line:#e1e6eb;--read:#1f77c8;--write:#e8792b;--meta:#7b61c4;--wait:#94a3b4;"
 	"--run:#2a9d8f;--note:#fff7e6;--edge:#e9b44c}\n"
 	"@media(prefers-color-scheme:dark){:root{--page:#11161c;--card:#1a222b;--ink:#e6ecf2;"
 	"--soft:#97a6b5;--line:#2c3743;--read:#58a6f0;--write:#f59a55;--meta:#a48fe6;"
-	"--wait:#ef7480;--run:#4cc3b4;--note:#2b2617}}\n"
+	"--wait:#75859a;--run:#4cc3b4;--note:#2b2617}}\n"
 	"*{box-sizing:border-box}\n"
 	"body{margin:0 auto;max-width:1120px;padding:28px 24px;background:var(--page);"
 	"color:var(--ink);font:15px/1.45 system-ui,sans-serif}\n"
@@ -184,7 +184,7 @@ static void put_latency(FILE *out, const struct meter *meter)
 		bars.labels[i] = span_word(time_bucket_limit(i));
 		bars.count = wait[i] || service[i] ? max(bars.count, i + 1) : bars.count;
 	}
-	fputs("<section><h2>Time at the servers" KEY("wait", "queue wait")
+	fputs("<section><h2>Requests, by time taken" KEY("wait", "queue wait")
 		      KEY("run", "service") "</h2>\n",
 	      out);
 	plot_bars(out, &bars);

@@ -1,4 +1,5 @@
-/* Any input as a record and as a run of notes. What is accepted can be merged, judged and stored. */
+/* Any input as a record and as a run of notes. What is accepted can be merged, judged and stored.
+ */
 #include "core/setup/output.h"
 #include "spillway/watch/findings.h"
 #include "tests/fuzz/fuzz.h"

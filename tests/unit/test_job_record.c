@@ -40,8 +40,8 @@ static void notes_add_up_to_the_calls_however_fast_they_come(UNUSED void **state
 
 static struct usage_note any_note(struct dice *dice)
 {
-	struct usage_note note = {dice_number(dice, 62), dice_throw(dice, 50), dice_throw(dice, WAYS),
-				  .program = "some \xff"};
+	struct usage_note note = {dice_number(dice, 62), dice_throw(dice, 50),
+				  dice_throw(dice, WAYS), .program = "some \xff"};
 
 	for (unsigned i = 0; i < 4; i++)
 		note.cells[dice_throw(dice, DIRECTIONS)][dice_throw(dice, SIZE_CLASSES)] =
@@ -235,7 +235,8 @@ static void advice_names_what_it_saw(UNUSED void **state)
 	struct findings findings = findings_of(record);
 
 	assert_int_equal(findings.advice_count, 5);
-	assert_string_equal(findings.advice[0].seen, "92% of writes were under 8 KiB and came by FUSE");
+	assert_string_equal(findings.advice[0].seen,
+			    "92% of writes were under 8 KiB and came by FUSE");
 	assert_contains(findings.advice[1].seen, "fsync 1,000 times");
 	assert_contains(findings.advice[2].seen, "used only 1.0 MiB");
 	assert_contains(findings.advice[3].seen, "75% of their time");
