@@ -63,8 +63,10 @@ running. It keeps all data, and your changes to the configs.
 *--export* _PATH_
 	Serve this existing directory in place of _DIR/global_.
 
-*--transport* tcp
-	How nodes reach the servers.
+*--transport* tcp|verbs|auto
+	How nodes reach the servers; the default is tcp. verbs needs the *--address*
+	of an RDMA device, and turns *pass_descriptors* off, so that HADAFS uses the
+	device too.
 
 *--address* _IP_
 	Where the servers listen. The default is 127.0.0.1. Traffic is not encrypted.
@@ -169,9 +171,15 @@ that takes over 3 seconds is down. It needs no key.
 |  path
 :  mounts
 :  the mount path
-|  server, transport, consistency
+|  server, consistency
 :  mounts
 :  what it is using
+|  transport
+:  both
+:  tcp or verbs: how this node reaches the server, or the mount last did
+|  why_not_verbs
+:  both
+:  the cause and the fix, if the server offers verbs and auto took TCP
 
 A mount's totals leave out what LIBIO sends straight to the server.
 

@@ -103,7 +103,6 @@ def test_bad_usage_exits_2_and_does_nothing(spillway, scratch, words, message):
 
 
 @pytest.mark.parametrize("words, message", [
-    (["up", "a", "--transport", "verbs"], "use tcp"),
     (["up", "a", "--export", "missing"], "cannot export missing: No such file"),
     (["up", "a\nb"], r"a\nb has a control character"),
     (["down", "."], "holds no cluster"),
@@ -387,7 +386,7 @@ def test_status_counts_what_went_through(cluster):
                            "connections", "sessions", "open_files"}
     assert (server["name"], server["up"], server["write_bytes"]) == ("lwfsd-0", True, 5000)
     assert (mount["name"], mount["up"], mount["write_bytes"]) == ("mount-lwfs-0", True, 5000)
-    assert re.search(rf"(?m)^lwfsd-0 +up +\d+ +0 B +4.9 KiB +{server['address']}$",
+    assert re.search(rf"(?m)^lwfsd-0 +up +\d+ +0 B +4.9 KiB +{server['address']} by tcp$",
                      cluster.spillway("status").stdout)
 
 

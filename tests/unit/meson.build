@@ -8,6 +8,7 @@ rig = declare_dependency(
 # test_NAME.c, and what it needs beyond core.
 unit_tests = {
   'bypass': lwfs_client,
+  'chair': lwfs_server,
   'config': [],
   'daemon': [],
   'expression': hadash_expression,
@@ -19,10 +20,13 @@ unit_tests = {
   'job_plan': job_plan,
   'job_record': [spillway_findings, lwfs_client],
   'keyfile': [],
+  'level': lwfs_server,
   'libio_texts': libio_texts,
+  'link': [],
   'log': [],
   'mount_options': lwfs_fuse,
   'nearest': [],
+  'placing': lwfs_client,
   'plugin_route': plugin_support,
   'protocol': lwfs_client,
   'reader': rig,
@@ -31,6 +35,7 @@ unit_tests = {
   'rofs_iscsi': rofs_iscsi,
   'rofs_store': rofs_store,
   'rofs_text': rofs_client,
+  'rules': lwfs_client,
   'server_files': rig,
   'server_login': rig,
   'server_operations': rig,
@@ -40,6 +45,7 @@ unit_tests = {
   'staging': hadafs_server,
   'stream': [],
   'ticket': [],
+  'verbs_message': [],
 }
 
 foreach name, needs : unit_tests
@@ -48,3 +54,8 @@ foreach name, needs : unit_tests
   )
   test(name, program, suite: 'unit', protocol: 'tap', env: ['CMOCKA_MESSAGE_OUTPUT=TAP'])
 endforeach
+
+# It needs a device, so tests/system/test_verbs.py runs it, in the guest.
+if has_verbs
+  executable('test_verbs', 'test_verbs.c', dependencies: [cmocka, core, verbs_headers])
+endif

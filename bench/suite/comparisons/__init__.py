@@ -1,6 +1,6 @@
 """Every comparison, in the order of the report. To add one, write its module and list it here."""
 from . import (bandwidth, burst_buffer, formats, images, metadata, monitoring, overhead, queries,
-               staging)
+               rdma, sharing, staging)
 
 COMPARISONS = (
     bandwidth.COMPARISON,
@@ -10,6 +10,8 @@ COMPARISONS = (
     *burst_buffer.COMPARISONS,
     queries.COMPARISON,
     staging.COMPARISON,
+    sharing.COMPARISON,
     formats.COMPARISON,
     *images.COMPARISONS,
+    rdma.COMPARISON,
 )
