@@ -16,8 +16,8 @@ struct user {
 	unsigned references;
 	uint64_t idle_since;
 	_Atomic uint64_t announced_at; /* see usage_announce() */
-	unsigned own_stages; /* belongs to stages.c */
-	sem_t paging;	     /* counts down the requests under way for the page cache */
+	unsigned own_stages;	       /* belongs to stages.c */
+	sem_t paging;		       /* counts down the requests under way for the page cache */
 	atomic_uint open_count;
 	struct placing placing;
 	pthread_mutex_t arriving; /* held while it is placed for the first time */

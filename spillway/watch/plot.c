@@ -14,7 +14,8 @@ struct frame_box {
 /* The next round number, as a multiple of a power of `base`. */
 static double round_up(double value, double base)
 {
-	static const double steps[] = {1, 1.5, 2, 3, 4, 6, 10, 15, 20, 30, 40, 60, 100, 150, 200, 300, 400, 600, 800};
+	static const double steps[] = {1,  1.5, 2,   3,	  4,   6,   10,	 15,  20, 30,
+				       40, 60,	100, 150, 200, 300, 400, 600, 800};
 	double unit = 1;
 
 	while (value > 800 * unit)

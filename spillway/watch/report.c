@@ -33,7 +33,7 @@ static int take(void *context, int option, const char *value)
 	struct options *options = context;
 
 	if (option == OPTION_USER)
-		return user_parse(COMMAND, value, &options->uid);
+		return user_option_read(COMMAND, value, &options->uid);
 	if (option == OPTION_JOB)
 		options->job = value;
 	else if (option == OPTION_HTML)

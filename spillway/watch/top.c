@@ -55,7 +55,7 @@ static int take(void *context, int option, const char *value)
 	case OPTION_SORT:
 		return choose("--sort", order_names, value, &choice->order);
 	case OPTION_USER:
-		return user_parse(COMMAND, value, &choice->uid);
+		return user_option_read(COMMAND, value, &choice->uid);
 	case OPTION_JOB:
 		choice->job = value;
 		return 0;

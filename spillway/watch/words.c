@@ -145,7 +145,7 @@ int columns_of(const char *text, int most)
 	return copy_within(scratch.text, sizeof(scratch.text), text, most, &is_whole);
 }
 
-int user_parse(const char *command, const char *text, int64_t *uid)
+int user_option_read(const char *command, const char *text, int64_t *uid)
 {
 	const struct passwd *entry = getpwnam(text);
 	uint64_t number = entry ? entry->pw_uid : 0;

@@ -42,4 +42,4 @@ struct fitted fit(const char *text, int columns);
 int columns_of(const char *text, int most);
 
 /* Reads --user. Returns 0, or complains and returns an exit status. */
-int user_parse(const char *command, const char *text, int64_t *uid);
+int user_option_read(const char *command, const char *text, int64_t *uid);
