@@ -42,10 +42,12 @@ cat >/etc/spillway.conf <<-END
 	servers = 127.0.0.1
 	export = /export
 	mount = /lwfs
+	root_squash = no
 	[hadafs]
 	servers = 127.0.0.1
 	store = /ssd/hadafs
 	mount = /hadafs
+	root_squash = no
 	[rofs]
 	servers = 127.0.0.1
 	store = /ssd/rofs
