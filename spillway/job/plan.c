@@ -39,8 +39,8 @@ const char *global_root_of(const struct config *config, const char *path)
 static int parse_capacity(const char *text, uint64_t *capacity)
 {
 	const char *unit = text + strspn(text, "0123456789");
-	int error = strcasecmp(unit, "B") && !strpbrk(unit, "Ee") ? size_parse(text, capacity)
-								  : -EINVAL;
+	int error = strcasecmp(unit, "B") != 0 && !strpbrk(unit, "Ee") ? size_parse(text, capacity)
+								       : -EINVAL;
 
 	if (!error && strlen(unit) == 2 && *capacity) {
 		uint64_t count = strtoull(text, NULL, 10), scale = *capacity / count;
@@ -304,7 +304,7 @@ static int check_whole(const struct parser *parser, unsigned first_copy)
 int plan_parse(const char *script, size_t size, const struct reading *reading, struct plan *plan,
 	       struct problem *problem)
 {
-	struct parser parser = {.lines = {script, script + size, reading},
+	struct parser parser = {.lines = {.at = script, .end = script + size, .reading = reading},
 				.config = reading->config,
 				.plan = plan,
 				.problem = problem};

@@ -1,4 +1,4 @@
-"""A job's directory holds its capacity and no more, by every way in and on any number of servers."""
+"""A job's directory holds its capacity and no more, by every way in and across servers."""
 import errno
 import os
 import signal

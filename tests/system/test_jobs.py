@@ -177,7 +177,7 @@ def test_other_version_goes_beside_the_first_and_a_busy_image_goes_later(jobs):
                                                     "ROFS_JOB_DIR": str(links / second)})
     assert "is not tool:2 on this node; use $ROFS_JOB_DIR/tool" in ran.stderr
 
-    with commands.Command(["sh", "-c", "echo in; exec sleep 60"], cwd=links / first / "tool") as user:
+    with commands.Command(["sh", "-c", "echo; exec sleep 60"], cwd=links / first / "tool") as user:
         wait_until(lambda: user.output()[0], "a process to be in the image")
         assert "is busy" in jobs.refusal("detach", first)
     assert jobs.show(first)["nodes"] == 0
@@ -279,7 +279,8 @@ def test_directory_of_jobs_that_a_user_made_first_is_not_trusted(cluster, scratc
 
 
 @pytest.mark.parametrize("words, cause", [
-    ([], "no command"), (["stagein", "1"], 'did you mean "stage-in"?'), (["setup", "1"], "--script"),
+    ([], "no command"), (["stagein", "1"], 'did you mean "stage-in"?'),
+    (["setup", "1"], "--script"),
     (["show"], "no argument"), (["show", "../1"], "is no job's id"), (["list", "1"], "unexpected"),
     (["stage-out", "--wait", "soon", "1"], "is no time"),
     (["setup", "1", "--capacity", "lots"], "takes a size")])

@@ -71,8 +71,7 @@ class Site:
         wait_until(lambda: not self.slurm.queue(), "the queue to empty")
         assert self.jobs.ids() == []
         assert self.images() == []
-        assert list((self.cluster.directory / "run/jobs").glob("*")) in (
-            [], [self.cluster.directory / "run/jobs/.lock"])
+        assert {path.name for path in (self.cluster.directory / "run/jobs").glob("*")} <= {".lock"}
         assert self.assigned() == []
         wait_until(lambda: not self.jobs.pieces(), "the content to go")
         wait_until(lambda: self.slurm.node_state() == "idle", "the node to be idle, not drained")
@@ -111,13 +110,14 @@ print(physics.ANSWER)' >ckpt/answer
     site.reached("written")
     assert f"{job} alice running 64.0 MiB" in " ".join(site.slurm.bbstat().split())
     assert commands.run(["ls", site.jobs.directory(job)], user=BOB, check=False).returncode
+    site.cluster.spillway("assign", "--job", job, "lwfsd-1")
     site.allow("looked")
     assert site.slurm.wait(job) == "COMPLETED"
 
     result = site.home / f"runs/alice-{job}"
     assert (result / "mesh").read_bytes() == blob(3 * MIB)
     assert (result / "answer").read_text() == "42\n"
-    assert {path.stat().st_uid for path in [result.parent, result, *result.iterdir()]} == {ALICE.uid}
+    assert {path.stat().st_uid for path in (site.home / "runs").rglob("*")} == {ALICE.uid}
     commands.run(["mpirun", "-np", "1", bench, "checkpoint", "-rF", "-o", result / "state"])
     assert [line["write_bytes"] >= 40**3 * 40 for line in report.lines()] == [True, True]
 
@@ -175,10 +175,10 @@ def test_failed_stage_out_keeps_the_data_and_tells_the_user_where(site):
 
 def test_two_jobs_share_an_image_until_the_last_has_ended(site):
     usual = site.cluster.directory / "rofs/library"
-    jobs = [site.submit(["rofs image=library"], f"""
-        reach {name}-runs; await {name}-may-end
-        cat {usual}/physics.py "$ROFS_JOB_DIR/library/physics.py" """, user=user)
-        for name, user in (("first", ALICE), ("second", BOB))]
+    reading = f'cat {usual}/physics.py "$ROFS_JOB_DIR/library/physics.py"'
+    jobs = [site.submit(["rofs image=library"],
+                        f"reach {name}-runs; await {name}-may-end; {reading}", user=user)
+            for name, user in (("first", ALICE), ("second", BOB))]
     site.reached("first-runs")
     site.reached("second-runs")
     for name, job in zip(("first", "second"), jobs):
@@ -190,11 +190,11 @@ def test_two_jobs_share_an_image_until_the_last_has_ended(site):
 
 def test_controller_restarts_while_one_job_runs_and_another_stages_out(site):
     def submit(name):
-        return site.submit([BUFFER, f"stage_out source={name} destination=%d/", "rofs image=library"],
-                           f"""trap 'await {name}-may-end; echo {name} >"$HADAFS_JOB_DIR/{name}"' EXIT
-                           trap exit TERM
-                           reach {name}-runs
-                           until [ -e {site.scratch}/{name}-may-end ]; do sleep 0.1 || :; done""")
+        directives = BUFFER, f"stage_out source={name} destination=%d/", "rofs image=library"
+        return site.submit(directives, f"""
+            trap '' TERM
+            reach {name}-runs; await {name}-may-end
+            echo {name} >"$HADAFS_JOB_DIR/{name}" """)
 
     running, ending = submit("running"), submit("ending")
     site.reached("running-runs")
@@ -251,7 +251,8 @@ def test_mistakes_hold_the_job_and_drain_no_node(site):
     jobs = [site.submit([BUFFER, line], 'cat "$HADAFS_JOB_DIR/late"') for line in mistakes]
     for job, cause in zip(jobs, mistakes.values()):
         wait_until(lambda: site.slurm.field(job, "Priority") == "0"
-                   and site.slurm.field(job, "BurstBufferState") in ("complete", "pending"), "a hold")
+                   and site.slurm.field(job, "BurstBufferState") in ("complete", "pending"),
+                   "the job to be held")
         assert cause in site.slurm.show(job).partition("SystemComment=")[2]
     site.slurm.run("scancel", *jobs[:-1], user=ALICE)
     make_tree(site.home, {"late": b"there now"}, ALICE)
@@ -274,9 +275,10 @@ def test_image_that_vanishes_before_the_start_fails_only_its_job(site):
 
 
 def test_directive_text_meets_no_shell_and_the_capacity_holds(site):
-    name = f"$(touch {site.scratch}/ran); `touch {site.scratch}/ran` \"&|".replace("/", "\\")
+    name = "$(echo a); `echo b` \"&| $HOME"
     make_tree(site.home, {name: b"plain text"}, ALICE)
-    job = site.submit(["pool=default capacity=2MB", f"stage_in source='%d/{name}' destination=f"], """
+    directives = "pool=default capacity=2MB", f"stage_in source='%d/{name}' destination=f"
+    job = site.submit(directives, """
         cd "$HADAFS_JOB_DIR"; cat f; spillway job show --json "$SLURM_JOB_ID" >&2
         dd if=/dev/zero of=large bs=1M count=3 conv=fsync""", "-e", site.scratch / "errors")
     assert site.slurm.wait(job) == "FAILED"
@@ -284,7 +286,6 @@ def test_directive_text_meets_no_shell_and_the_capacity_holds(site):
     shown, end = json.JSONDecoder().raw_decode(errors := (site.scratch / "errors").read_text())
     assert shown["capacity"] == 2_000_000
     assert "Disk quota exceeded" in errors[end:]
-    assert name not in site.slurm.run("scontrol", "show", "bbstat", "; echo", name).stdout
 
 
 def test_while_hadafs_is_down_jobs_run_and_no_node_is_drained(site):

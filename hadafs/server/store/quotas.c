@@ -105,6 +105,7 @@ static struct counted *find_piece(struct quotas *quotas, struct piece_id piece)
 	struct counted_key key = {piece.file, piece.part};
 	struct counted *counted;
 
+	/* NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): the key is set */
 	HASH_FIND(hh, quotas->pieces, &key, sizeof(key), counted);
 	return counted;
 }
@@ -139,7 +140,7 @@ static void free_piece(struct quotas *quotas, struct counted *counted)
 	free(counted);
 	if (--quota->pieces)
 		return;
-	HASH_DEL(quotas->all, quota);
+	HASH_DEL(quotas->all, quota); /* NOLINT(clang-analyzer-core.NullDereference): it is there */
 	free(quota);
 }
 

@@ -42,7 +42,8 @@ class Jobs:
         return json.loads(self.run("show", "--json", job, **options).stdout)
 
     def ids(self, **options):
-        return [job["id"] for job in json.loads(self.run("list", "--json", **options).stdout)["jobs"]]
+        listed = json.loads(self.run("list", "--json", **options).stdout)
+        return [job["id"] for job in listed["jobs"]]
 
     def directory(self, job, node=0):
         return self.cluster.mount(node, "hadafs") / "spillway-jobs" / job / "data"
@@ -59,7 +60,7 @@ class Jobs:
 
     def pieces(self):
         """The files that hold content, on all servers."""
-        return [path for path in (self.cluster.directory / "ssd").glob("*/data/*/*")]
+        return list((self.cluster.directory / "ssd").glob("*/data/*/*"))
 
     def tear_all_down(self):
         self.run("sweep", "--local", "--alive", "", "--grace", "0")
