@@ -278,7 +278,7 @@ def test_drain_misses_no_old_file_that_is_closed_or_moved_in(stage):
     process.os.rename("ckpt/last", "before")
     process.os.rename("next", "ckpt/last")
     wait_until(lambda: (stage.far / "log").exists()
-               and (stage.far / "last/f").read_bytes() == b"new", "the drain to notice by itself", 30)
+               and (stage.far / "last/f").read_bytes() == b"new", "the drain to notice", 30)
     stage.hadash("wait", task)
     assert contents(stage.far) == {"log": b"log", "last/f": b"new"}
     process.os.rename("ckpt", "done")
