@@ -69,7 +69,12 @@ int pulse_exchange(const struct address *address, bool guest, struct link **link
 {
 	uint8_t body[PULSE_SIZE_MAX];
 	struct wire wire = wire_over(body, sizeof(body));
-	int error = *link ? 0 : link_connect(address, guest, waiter, link);
+	struct address socket = *address;
+
+	/* A process connects for each pulse, which is dear by verbs; and none may wait behind data. */
+	socket.transport = TRANSPORT_TCP;
+
+	int error = *link ? 0 : link_connect(&socket, guest, waiter, link);
 
 	/* A server that stops removes its Unix socket. From a server, ENOENT is a refusal. */
 	if (error)

@@ -36,7 +36,8 @@ static int ask_file_server(const struct host *host, uint64_t timeout_ns, json_t 
 		{"delayed", status.delayed},
 	};
 
-	*report = json_object();
+	*report = json_pack("{ss ss*}", "transport", status.transport.name, "why_not_verbs",
+			    status.transport.why_not_verbs);
 	error = json_object_set_new(*report, "ailments", list_ailments(status.ailments));
 	for (size_t i = 0; !error && i < ARRAY_SIZE(totals); i++)
 		error = json_object_set_new(*report, totals[i].name,
