@@ -76,8 +76,11 @@ yes|no
 	The default is info.
 
 *transport* = auto|tcp|verbs
-	How nodes reach the servers. This version has only TCP. Traffic is not
-	encrypted. The default is auto.
+	How nodes reach LWFS and HADAFS, and HADAFS servers each other. verbs is
+	InfiniBand or RoCE, at the addresses and ports in *servers*, and fails where
+	they can't be had. auto takes verbs where both ends have them, and else TCP.
+	A server always listens on TCP too. Traffic is not encrypted. The default is
+	auto.
 
 *node* = _NUMBER_
 	This node's number. Node _K_ starts on server _K_ mod the number of servers.

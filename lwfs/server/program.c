@@ -7,6 +7,7 @@
 #include "core/setup/command.h"
 #include "core/setup/daemon.h"
 #include "core/setup/resolve.h"
+#include "core/verbs/verbs.h"
 #include "lwfs/server/peers.h"
 #include "lwfs/server/server.h"
 #include "lwfs/server/sharing/sharing.h"
@@ -60,10 +61,6 @@ static int prepare(struct daemon *self)
 		return problem_set(&self->problem, -EINVAL, "%s: [%s] has no \"%s\"; add it",
 				   config->path, program->section,
 				   self->settings.export ? "servers" : program->served);
-	if (config->cluster.transport == TRANSPORT_VERBS)
-		return problem_set(&self->problem, -EINVAL,
-				   "%s: this build has no verbs transport; set transport = tcp",
-				   config->path);
 	if (role_settle(&self->role, &service->servers, &self->problem))
 		return -EINVAL;
 	self->settings.key = self->role.key;
@@ -90,6 +87,12 @@ static void listen_locally(struct daemon *self)
 		log_warning("can't listen on %s: %s", path.text, strerror(-error));
 }
 
+static int explain_verbs(struct daemon *self, int error)
+{
+	return problem_set(&self->problem, error, "can't listen on %s by verbs: %s",
+			   host_label(&self->listen).text, verbs_explain(error));
+}
+
 static int start(struct daemon *self)
 {
 	struct host_label label = host_label(&self->listen);
@@ -110,6 +113,8 @@ static int start(struct daemon *self)
 	if (error)
 		return error;
 	error = server_listen(self->server, &self->address);
+	if (verbs_explain(error))
+		return explain_verbs(self, error);
 	if (error)
 		return problem_set(&self->problem, error,
 				   "can't listen on %s: %s; check [%s] servers in %s", label.text,
@@ -205,6 +210,11 @@ static int serve(struct daemon *self)
 
 static int check(struct daemon *self)
 {
+	int lack = self->address.transport == TRANSPORT_VERBS ? verbs_prepare(false) : 0;
+
+	if (lack)
+		return explain_verbs(self, lack);
+
 	int error = self->program->check(&self->role, &self->problem)
 			    ?: sharing_check(&self->role, &self->problem);
 
