@@ -7,6 +7,7 @@ FEATURES = {
     "hdf5": (True, "the HDF5 driver", ["hdf5@1.10.2:"]),
     "netcdf": (True, "the NetCDF plugin", ["netcdf-c"]),
     "mpi": (True, "spillway-bench", ["mpi"]),
+    "rdma": (True, "the verbs transport", ["rdma-core"]),
     "munge": (True, "logging in by MUNGE", ["munge"]),
 }
 
