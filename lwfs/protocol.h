@@ -80,6 +80,11 @@ enum op {
 	OP_SHUN = 61,
 	OP_DRAIN = 62,
 
+	/* See docs/monitoring.md. The last two are frames that get no reply, and not requests. */
+	OP_WATCH = 64,
+	OP_INTRODUCE = 65,
+	OP_USAGE = 66,
+
 	/* About the sharing of servers among jobs; see docs/sharing.md. */
 	OP_PEER = 68,
 	OP_CONFER = 69,

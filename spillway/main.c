@@ -16,6 +16,8 @@ static const struct command {
 	{"drain", command_drain, "move the clients off a forwarding server, to stop it"},
 	{"qos", command_qos, "limit the bandwidth or operations of a job or a user, or weight it"},
 	{"assign", command_assign, "give a job its own forwarders"},
+	{"top", command_top, "show who is using the servers now"},
+	{"report", command_report, "tell what a job read and wrote, and how to make that faster"},
 	{"run", command_run, "run a program with LIBIO"},
 	{"env", command_env, "print what run would set, for eval"},
 	{"job", command_job, "give a job its directory, input and images, as a scheduler does"},

@@ -4,6 +4,15 @@ foreach directory : ['bindir', 'sbindir', 'libdir']
   layout += '-D@0@="@1@/"'.format(directory.to_upper(), get_option('prefix') / get_option(directory))
 endforeach
 
+# What has no need of a server, and so is also tested alone.
+spillway_findings = declare_dependency(
+  link_with: static_library('spillway-findings',
+    files('watch/advice.c', 'watch/findings.c', 'watch/words.c'),
+    dependencies: lwfs_record,
+  ),
+  dependencies: lwfs_record,
+)
+
 subdir('job')
 
 spillway = executable('spillway',
@@ -16,6 +25,7 @@ spillway = executable('spillway',
     'down.c',
     'drain.c',
     'edit.c',
+    'history.c',
     'launch.c',
     'locate.c',
     'main.c',
@@ -33,11 +43,20 @@ spillway = executable('spillway',
     'status.c',
     'survey.c',
     'up.c',
+    'watch/plot.c',
+    'watch/report.c',
+    'watch/report_html.c',
+    'watch/report_json.c',
+    'watch/report_text.c',
+    'watch/screen.c',
+    'watch/top.c',
+    'watch/view.c',
     'welcome.c',
   ),
   bridge_source,
   job_sources,
   c_args: [layout, '-DPLUGINS_BUILT=@0@'.format(hdf5.found().to_int() + netcdf.found().to_int())],
-  dependencies: [core, jansson, job_plan, lwfs_client, rofs_client],
+  dependencies: [core, jansson, job_plan, lwfs_client, rofs_client, spillway_findings,
+                 dependency('ncursesw')],
   install: true,
 )

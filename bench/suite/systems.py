@@ -15,6 +15,7 @@ from .rdma_systems import RDMA_SYSTEMS
 from .stage_systems import STAGE_SYSTEMS
 from .system import System as System
 from .testbed import Testbed, Word, is_listening, wait_until
+from .watched_systems import WATCHED_SYSTEMS
 
 NODES = 3
 
@@ -174,4 +175,5 @@ SYSTEMS[PreloadedUnmounted.name] = PreloadedUnmounted
 SYSTEMS.update((system.name, system) for system in BURST_SYSTEMS)
 SYSTEMS.update((system.name, system) for system in STAGE_SYSTEMS)
 SYSTEMS.update((system.name, system) for system in IMAGE_SYSTEMS)
+SYSTEMS.update((system.name, system) for system in WATCHED_SYSTEMS)
 SYSTEMS.update((system.name, system) for system in RDMA_SYSTEMS)

@@ -177,18 +177,20 @@ void channel_vacate(struct sessions *sessions, struct server_channel *channel)
 }
 
 uint64_t open_register(struct sessions *sessions, struct session *session, void *file,
-		       struct usage *usage)
+		       struct usage *usage, struct file_label *label)
 {
 	struct server_open *open = malloc(sizeof(*open));
 
 	if (!open) {
 		sessions->backend->close(sessions->backend, file);
+		free(label);
 		usage_give_file(usage);
 		return 0;
 	}
 	*open = (struct server_open){
 		.token = random_id(),
 		.file = file,
+		.label = label,
 		.usage = usage,
 		.session = session,
 		.references = 1,
@@ -224,6 +226,7 @@ void open_put(struct sessions *sessions, struct server_open *open)
 		session_put(open->session);
 	}
 	sessions->backend->close(sessions->backend, open->file);
+	free(open->label);
 	usage_give_file(open->usage);
 	free(open);
 }

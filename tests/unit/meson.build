@@ -18,6 +18,7 @@ unit_tests = {
   'hdf5_cache': declare_dependency(sources: files('../../hadafs/hdf5/cache.c')),
   'hostlist': [],
   'job_plan': job_plan,
+  'job_record': [spillway_findings, lwfs_client],
   'keyfile': [],
   'level': lwfs_server,
   'libio_texts': libio_texts,
