@@ -69,6 +69,9 @@ struct link_ops {
 	/* Whether the link is alive as far as can be known, and nothing waits to be received. */
 	bool (*is_quiet)(struct link *link);
 
+	/* For a server: whether the client has hung up, even if frames of its still wait. */
+	bool (*has_ended)(struct link *link);
+
 	/* Who is at the other end, if the kernel knows; else -EOPNOTSUPP. */
 	int (*peer)(struct link *link, struct credential *credential);
 

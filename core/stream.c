@@ -359,6 +359,13 @@ static bool stream_is_quiet(struct link *link)
 	return !is_lost(stream_of(link)) && !buffered(stream_of(link)) && poll(&watched, 1, 0) <= 0;
 }
 
+static bool stream_has_ended(struct link *link)
+{
+	struct pollfd end = {.fd = link->fd, .events = POLLRDHUP};
+
+	return poll(&end, 1, 0) > 0;
+}
+
 static int stream_peer(struct link *link, struct credential *credential)
 {
 	return credential_of_peer(link->fd, credential);
@@ -395,6 +402,7 @@ static const struct link_ops stream_ops = {
 	.receive_bulk = stream_receive_bulk,
 	.receive_piece = stream_receive_piece,
 	.is_quiet = stream_is_quiet,
+	.has_ended = stream_has_ended,
 	.peer = stream_peer,
 	.origin = stream_origin,
 	.sever = stream_sever,

@@ -210,6 +210,11 @@ static bool served_is_quiet(struct link *link)
 	return pair_is_quiet(pair);
 }
 
+static bool served_has_ended(struct link *link)
+{
+	return pair_of(link)->error;
+}
+
 static void served_sever(struct link *link)
 {
 	pair_fail(pair_of(link), -ECONNRESET);
@@ -236,6 +241,7 @@ static const struct link_ops served_link_ops = {
 	.receive_bulk = served_receive_bulk,
 	.receive_piece = served_receive_piece,
 	.is_quiet = served_is_quiet,
+	.has_ended = served_has_ended,
 	.peer = pair_peer,
 	.origin = pair_origin,
 	.sever = served_sever,

@@ -1,6 +1,5 @@
 /* One request of a logged-in client, from its frame to its reply. */
 #include <errno.h>
-#include <poll.h>
 
 #include "core/setup/log.h"
 #include "lwfs/server/internal.h"
@@ -157,9 +156,9 @@ static int write_staged_piece(struct exchange *exchange, uint64_t at)
 /* What its caller gave up on must not take effect minutes later. */
 static int check_still_wanted(struct exchange *exchange)
 {
-	struct pollfd end = {.fd = exchange->link->fd, .events = POLLRDHUP};
+	struct link *link = exchange->link;
 
-	return exchange->was_parked && poll(&end, 1, 0) > 0 ? -ECONNRESET : 0;
+	return exchange->was_parked && link->ops->has_ended(link) ? -ECONNRESET : 0;
 }
 
 /* The news that a client has hung up comes behind its data. */

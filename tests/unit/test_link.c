@@ -217,6 +217,7 @@ static void servers_descriptor_is_readable_when_a_frame_is_there(void **state)
 		assert_int_equal(server->ops->receive(server, &frame, NULL), -EAGAIN);
 		assert_false(is_ready(server, POLLIN));
 		assert_true(is_ready(server, POLLOUT));
+		assert_false(server->ops->has_ended(server));
 	}
 	server->ops->sever(server);
 	assert_true(is_ready(server, POLLIN));
@@ -255,6 +256,8 @@ static void what_a_killed_process_sent_still_arrives(void **state)
 	}
 	assert_true(waitpid(child, &status, 0) == child && WIFSIGNALED(status));
 	ends_accept(ends);
+	while (!ends->server->ops->has_ended(ends->server))
+		assert_int_equal(wait_for_time(NS_PER_MS, &ends->waiter), 0);
 	for (uint64_t id = 0; id < 10; id++) {
 		assert_int_equal(must_receive(ends, ends->server).id, id);
 		must_take(ends, ends->server, ends->noise, 4 * KIB);
