@@ -162,3 +162,36 @@ def test_new_files_avoid_servers_that_are_slow_failing_or_full(start_cluster, wo
         wait_until(lambda: not {0, 2} & set(holders(spreader)), "stripes to avoid them")
         assert holders(writer) != [0]
     wait_until(lambda: 2 in holders(spreader), "stripes to come back to the one with room")
+
+
+def test_auto_goes_by_the_programs_earlier_runs_and_says_why(start_cluster, workdir_on):
+    cluster = start_cluster(servers=4, nodes=2)
+    cluster.configure("lwfs", forwarder_bandwidth="1k")
+    workdir = workdir_on(cluster)
+    for node in 0, 1:
+        workdir.run("dd", "if=/dev/zero", f"of={node}", "bs=1M", "count=8", node=node,
+                    env={"SPILLWAY_JOB": "earlier"})
+    cluster.spillway("assign", "--job", "other", "lwfsd-2")
+
+    def auto(*words):
+        said = json.loads(cluster.spillway("assign", "--job", "next", "--auto", "--json",
+                                           *words).stdout)
+        return [name for each in said["assignments"] for name in each["servers"]], said["reason"]
+
+    unknown = cluster.spillway("assign", "--job", "next", "--auto", check=False)
+    assert unknown.returncode == 1 and "--user" in unknown.stderr
+    me = ["--user", os.geteuid()]
+    wait_until(lambda: "on 2 nodes" in auto(*me)[1], "the record")
+    servers, reason = auto(*me, "--program", "/bin/dd")
+    assert len(servers) == 2 and "lwfsd-2" not in servers
+    assert "1 earlier run of dd" in reason and "the 2 least loaded" in reason
+    assert auto(*me, "--program", "tar") == (
+        [], f"No earlier run of tar by uid {os.geteuid()} is on record.")
+    assert auto("--user", 61003)[0] == []
+
+    workdir.run("dd", "if=/dev/zero", "of=f", "count=1", env={"SPILLWAY_JOB": "next"})
+    cluster.configure("lwfs", forwarder_bandwidth="100G")
+    wait_until(lambda: "of dd" in cluster.spillway("assign", "--job", "next", "--auto",
+                                                   check=False).stdout, "its own record")
+    servers, reason = auto()
+    assert servers == [] and "needs none" in reason

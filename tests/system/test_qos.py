@@ -324,7 +324,8 @@ def test_nonsense_is_refused_and_changes_nothing(pair):
 
 @needs(root=True)
 def test_only_an_administrator_changes_rules_and_sees_those_of_all_users(pair):
-    with limited(pair, "--user", ALICE.uid, "--ops", 7), limited(pair, "--user", BOB.uid, "--ops", 8):
+    with (limited(pair, "--user", ALICE.uid, "--ops", 7),
+          limited(pair, "--user", BOB.uid, "--ops", 8)):
         before = limits(pair)
         for words in (["qos", "clear", "--user", ALICE.uid], ["assign", "--job", "j", "lwfsd-0"],
                       ["qos", "set", "--job", "j", "--weight", 1000]):

@@ -89,7 +89,7 @@ static void a_value_out_of_range_is_refused(void **state UNUSED)
 		{.kind = RULE_KINDS},
 		{.subject = {"job", 5}},
 		{.kind = RULE_FORWARDERS, .value = 1, .forwarders = {{1}}},
-		{.subject = {"job"}, .kind = RULE_FORWARDERS, .value = 1},
+		{.subject = {.job = "job"}, .kind = RULE_FORWARDERS, .value = 1},
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(wrong); i++) {
