@@ -1,3 +1,5 @@
+subdir('verbs')
+
 # Only its header is used here: the library is loaded by the process that needs it.
 munge = dependency('munge', required: get_option('munge'))
 
@@ -15,10 +17,11 @@ core_wire = static_library('core-wire',
     'ticket.c',
     'wait.c',
   ),
+  verbs_sources,
   include_directories: top,
   c_args: munge.found() ? '-DHAVE_MUNGE' : [],
   dependencies: [sodium.partial_dependency(compile_args: true),
-                 munge.partial_dependency(compile_args: true), threads],
+                 munge.partial_dependency(compile_args: true), threads, verbs_headers],
 )
 
 subdir('setup')

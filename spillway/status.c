@@ -67,6 +67,16 @@ static struct path flags_of(const struct member *member)
 	return flags;
 }
 
+/* As " by verbs". ROFS has no choice, and says nothing. */
+static struct path transport_note(const struct member *member)
+{
+	const char *name = json_string_value(json_object_get(member->report, "transport"));
+	const char *why = json_string_value(json_object_get(member->report, "why_not_verbs"));
+
+	return path_format("%s%s%s%s", name ? " by " : "", name ?: "", why ? ", since " : "",
+			   why ?: "");
+}
+
 /* The place comes last, since a path can have any width. */
 static int print_as_table(const struct roster *roster)
 {
@@ -83,12 +93,12 @@ static int print_as_table(const struct roster *roster)
 		if (member->error)
 			print_line("%-*s  down   %s", width, member->name, member->problem.text);
 		else
-			print_line("%-*s  up     %10llu  %10s  %10s  %s%s%s%s", width, member->name,
-				   (unsigned long long)total(member, "requests"),
+			print_line("%-*s  up     %10llu  %10s  %10s  %s%s%s%s%s", width,
+				   member->name, (unsigned long long)total(member, "requests"),
 				   size_label(total(member, "read_bytes")).text,
 				   size_label(total(member, "write_bytes")).text,
 				   member_place(member).text, server ? " via " : "", server ?: "",
-				   flags_of(member).text);
+				   transport_note(member).text, flags_of(member).text);
 	}
 	return command_finish(EXIT_SUCCESS);
 }

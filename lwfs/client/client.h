@@ -46,6 +46,7 @@ struct channel {
 	uint64_t site;
 	uint64_t incarnation;
 	uint64_t last_id;
+	void *reply_place; /* while a request is sent whose reply's data is wanted there */
 	char scratch[FRAME_BODY_MAX];
 	struct ticket ticket;
 };

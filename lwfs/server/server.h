@@ -32,6 +32,7 @@ void server_reconfigure(struct server *server, const struct server_settings *set
 /* Until this is called, it has no limits and admits every host. */
 void server_limit(struct server *server, const struct limit_settings *limits);
 
+/* Listens on a socket, and for verbs too unless the address says TCP. They may fail if auto. */
 int server_listen(struct server *server, const struct address *address);
 
 /* Serves a link that was made elsewhere, and closes it in the end. */

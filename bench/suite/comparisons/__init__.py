@@ -1,5 +1,5 @@
 """Every comparison, in the order of the report. To add one, write its module and list it here."""
-from . import (bandwidth, burst_buffer, formats, images, metadata, overhead, queries, sharing,
+from . import (bandwidth, burst_buffer, formats, images, metadata, overhead, queries, rdma, sharing,
                staging)
 
 COMPARISONS = (
@@ -12,4 +12,5 @@ COMPARISONS = (
     sharing.COMPARISON,
     formats.COMPARISON,
     *images.COMPARISONS,
+    rdma.COMPARISON,
 )
