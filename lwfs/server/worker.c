@@ -51,6 +51,7 @@ static int serve_frame(struct worker *worker, struct connection *connection)
 static int serve_turn(struct worker *worker, struct connection *connection)
 {
 	struct server *server = worker->server;
+	bool was_parked = connection->passage.is_admitted; /* so there is no hurry for its next */
 	struct spin spin = {0};
 
 	if (connection->flushing) {
@@ -65,7 +66,7 @@ static int serve_turn(struct worker *worker, struct connection *connection)
 		bool others_may_wait = server->idle_workers == 0;
 
 		connection->flushing = error == -EINPROGRESS;
-		if (error == -EAGAIN && !others_may_wait && spin_again(&spin))
+		if (error == -EAGAIN && !others_may_wait && !was_parked && spin_again(&spin))
 			continue;
 		if (error)
 			return error;

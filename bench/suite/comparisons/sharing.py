@@ -64,8 +64,10 @@ class Site:
         return int(moved) / MIB / (end - start)
 
     def bench(self, node: int, way: str, job: str, *options: Word) -> Any:
-        return json.loads(self.run(node, way, job, self.testbed.bench, "data", "--json",
-                                   *options))["results"][0]
+        """Gives the median pass."""
+        output = self.run(node, way, job, self.testbed.bench, "data", "--json", *options)
+        passes = sorted(json.loads(output)["results"], key=lambda each: each["seconds"])
+        return passes[len(passes) // 2]
 
     @contextlib.contextmanager
     def limiting(self, job: str) -> Iterator[None]:
@@ -108,30 +110,22 @@ def measure_neighbour(system: System, _is_warm_up: bool) -> list[float]:
     """The throttled job has 40 writers and 24 readers, all of which come through the mount."""
     site, job = pair_on(system.testbed), system.testbed.new_name()
     stop = system.testbed.scratch / "stop"
-    shape: list[Word] = ["-b", "256m", "-k", "-o"]
-    files = [site.new_file(1), site.new_file(1)]
 
-    def timed(*options: Word) -> float:
-        # In a virtual machine, memory that has lain free is slow to use. This wakes some.
-        system.testbed.run(sys.executable, "-S", "-c", "b'x' * (768 << 20)")
-        return float(site.bench(0, system.name, "second", *options)["mib_per_second"])
+    def work() -> list[float]:
+        """Many passes over a small file, since a large one would time the kernel's new pages."""
+        written = site.bench(0, system.name, "second", "-t", "4k", "-b", "16m", "-w", "-i", 11,
+                             "-o", site.new_file(0))
+        start = time.monotonic() + 0.4
+        return [written["mib_per_second"],
+                site.load(0, system.name, "second", (0, 1), MIB, start, start + 1)]
 
-    def work(cold: Path) -> list[float]:
-        written = site.new_file(0)
-        rates = [timed("-t", "4k", "-w", *shape, written),
-                 timed("-t", "1m", "-r", *shape, site.node(0) / "lwfs" / cold.name)]
-        system.testbed.run("rm", written, cold)
-        return rates
-
-    for file in files:
-        site.bench(1, "libio", "setup", "-t", "1m", "-w", *shape, file)
-    alone = work(files[0])
+    alone = work()
     with ThreadPoolExecutor() as pool:
         with site.limiting(job):
             before, now = site.servers()[0]["delayed"], time.monotonic()
             throttled = pool.submit(site.load, 0, "fuse", job, (40, 24), 128 * KIB, now, now + 100)
-            wait_until(lambda: site.servers()[0]["delayed"] > before + 200, "the limit to bite")
-            beside = work(files[1])
+            wait_until(lambda: site.servers()[0]["delayed"] > before + 400, "the limit to bite")
+            beside = work()
             stop.touch()
         throttled.result()
     stop.unlink()
