@@ -124,7 +124,7 @@ def measure_neighbour(system: System, _is_warm_up: bool) -> list[float]:
         with site.limiting(job):
             before, now = site.servers()[0]["delayed"], time.monotonic()
             throttled = pool.submit(site.load, 0, "fuse", job, (40, 24), 128 * KIB, now, now + 100)
-            wait_until(lambda: site.servers()[0]["delayed"] > before + 400, "the limit to bite")
+            wait_until(lambda: site.servers()[0]["delayed"] > before + 150, "the limit to bite")
             beside = work()
             stop.touch()
         throttled.result()
