@@ -107,6 +107,23 @@ yes|no
 	Whether new sessions and new HADAFS files keep off servers that are slow,
 	failing or nearly full. The servers read it. The default is yes.
 
+*monitoring* = yes|no
+	Whether servers count what each job does, and clients tell them. With no,
+	*spillway top*, *spillway report* and the metrics have nothing. The default is yes.
+
+*metrics* = yes|no
+	Whether each daemon serves _/metrics_ to Prometheus: where it listens for
+	clients, but two ports up, unless *metrics_hosts* says otherwise. The default
+	is no.
+
+*metrics_token* = _PATH_
+	A file of 16 to 256 characters, which only the servers' user should be able to
+	read. A scraper on another machine gets series by job only if it sends that as its
+	bearer token.
+
+*record_days* = _NUMBER_
+	How long a job's record outlives its last change: 1 to 3,650. The default is 30.
+
 # [lwfs]
 
 *servers* = _HOSTS_
@@ -156,6 +173,10 @@ yes|no
 *read_ahead* = _SIZE_
 	How far ahead of a sequential reader data is fetched, up to 1G. The default is
 	4M.
+
+*metrics_hosts* = _HOSTS_
+	Where the servers serve _/metrics_, one for each, in their order. The default port
+	is 7102. [hadafs] and [rofs] have this key too, with 7202 and 3262.
 
 *fence_command* = _COMMAND_
 	Clients leave a silent server only once this has succeeded. Another server runs it

@@ -361,6 +361,7 @@ static int prepare(struct bridge *bridge, const struct config *config, const cha
 		.get_ticket = get_ticket,
 		.on_connect = note_outcome,
 	};
+	node_name(&config->cluster, bridge->settings.node, sizeof(bridge->settings.node));
 	client_init(&bridge->client, &bridge->settings, own_job());
 	return 0;
 }

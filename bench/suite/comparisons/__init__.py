@@ -1,11 +1,12 @@
 """Every comparison, in the order of the report. To add one, write its module and list it here."""
-from . import (bandwidth, burst_buffer, formats, images, metadata, overhead, queries, rdma, sharing,
-               staging)
+from . import (bandwidth, burst_buffer, formats, images, metadata, monitoring, overhead, queries,
+               rdma, sharing, staging)
 
 COMPARISONS = (
     bandwidth.COMPARISON,
     metadata.COMPARISON,
     overhead.COMPARISON,
+    monitoring.COMPARISON,
     *burst_buffer.COMPARISONS,
     queries.COMPARISON,
     staging.COMPARISON,
