@@ -385,17 +385,6 @@ static bool is_admitted(struct server *server, struct connection *connection,
 	return true;
 }
 
-static uint64_t bytes_moved(const struct exchange *exchange)
-{
-	const struct request *request = &exchange->request;
-
-	if (request->op == OP_BORROW)
-		return request->position + request->floor;
-	if (request->op == OP_READ)
-		return exchange->call.payload->length;
-	return request->op == OP_COPY ? 2 * exchange->reply.count : request->data_length;
-}
-
 /* Runs the request, and leaves its reply in the channel and in the payload. */
 static int answer(struct worker *worker, struct connection *connection, const struct frame *frame)
 {
@@ -431,7 +420,8 @@ static int answer(struct worker *worker, struct connection *connection, const st
 	if (error || !(op_returns_data(op) || op == OP_BORROW))
 		payload_clear(&worker->payload);
 	connection->passage.has_succeeded = !error;
-	connection->passage.moved = error ? 0 : bytes_moved(&exchange);
+	connection->passage.moved =
+		error ? 0 : exchange.event.bytes[READING] + exchange.event.bytes[WRITING];
 	channel->last = (struct frame){
 		.id = frame->id,
 		.type = frame->type,
