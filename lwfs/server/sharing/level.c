@@ -67,7 +67,8 @@ static double next_lower(const struct level *level, const struct contender *jobs
 			last = job;
 		weights += job->weight;
 	}
-	if (!last)
+	/* A job that has only just started has not yet shown its rate. */
+	if (!last || first->before == 0)
 		return 0;
 
 	double top = first->rate / first->weight;
