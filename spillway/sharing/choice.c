@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "core/setup/output.h"
 #include "core/setup/size.h"
 #include "lwfs/client/status.h"
 #include "spillway/history.h"
