@@ -239,7 +239,7 @@ static void on_signal(int number UNUSED)
 		.bulk = ends->noise, .bulk_length = 2 * REGION_MIN, .reply_room = MIB};
 	struct link *other;
 
-	handler.connected = link_connect(&ends->address, true, &ends->waiter, &other);
+	handler.connected = verbs_connect(&ends->address, true, &ends->waiter, &other);
 	handler.sent = ends->client->ops->send(ends->client, &frame, 1, &ends->waiter);
 }
 
