@@ -1,4 +1,5 @@
 /* A list is refused with a reason, or gives hosts whose labels read back as themselves. */
+#include "core/setup/allowlist.h"
 #include "core/setup/hostlist.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -18,6 +19,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	struct problem problem = {""};
 	struct hostlist list;
 
+	REQUIRE(!allowlist_check(text, &problem) || problem.text[0]);
+	problem.text[0] = '\0';
 	if (hostlist_parse(text, 7100, &list, &problem)) {
 		REQUIRE(problem.text[0] && !list.hosts);
 		return 0;

@@ -3,14 +3,20 @@
 #     -Dc_args=-fsanitize=fuzzer-no-link
 #   ninja -C build-fuzz && build-fuzz/tests/fuzz/fuzz_config $(mktemp -d) tests/fuzz/seeds/config
 
+drawing = declare_dependency(sources: 'draw.c')
+visitor = declare_dependency(sources: 'visitor.c', dependencies: drawing)
+
 # fuzz_NAME.c, and what it needs beyond core.
 fuzz_targets = {
+  'client': [lwfs_client, drawing],
   'config': [],
   'expression': hadash_expression,
   'hadafs_format': hadafs_server,
+  'hadafsd': [hadafs_server, visitor],
   'handshake': lwfs_client,
   'hostlist': [],
   'libio_texts': libio_texts,
+  'lwfsd': [lwfs_server, visitor],
   'mount_options': lwfs_fuse,
   'pdu': rofs_iscsi,
   'plugin_route': plugin_code,
@@ -32,11 +38,12 @@ foreach name, needs : fuzz_targets
   )
 
   # As a test it makes a short, repeatable run. New inputs go to the first directory.
+  runs = name in ['hadafsd', 'lwfsd'] ? '2000' : '20000'
   found = meson.current_build_dir() / 'fuzz_@0@.p'.format(name) / 'found'
   seeds = meson.current_source_dir() / 'seeds' / name
   test('fuzz_' + name, program,
-    args: ['-seed=1', '-runs=20000', '-create_missing_dirs=1', found, fs.is_dir(seeds) ? seeds : []],
+    args: ['-seed=1', '-runs=' + runs, '-create_missing_dirs=1', found, fs.is_dir(seeds) ? seeds : []],
     suite: 'fuzz',
-    timeout: 300,
+    timeout: 900,
   )
 endforeach
