@@ -67,6 +67,9 @@ struct link_ops {
 	/* The address of the other end. */
 	int (*origin)(struct link *link, struct sockaddr_storage *origin);
 
+	/* Gives back the memory that an idle link can spare. May be NULL. */
+	void (*trim)(struct link *link);
+
 	/* Makes the link fail. This one may be called while another thread uses it. */
 	void (*sever)(struct link *link);
 

@@ -28,6 +28,7 @@ struct stream {
 	uint64_t cookie;
 	size_t bulk_left;   /* of the current frame, in `input` or still to come */
 	bool expects_large; /* the last frame was large */
+	bool is_swollen;    /* more than the start of its buffers may be resident */
 
 	char *backlog; /* the remainder of a reply */
 	struct iovec unsent;
@@ -237,6 +238,8 @@ static ssize_t receive_some(struct stream *stream, void *buffer, size_t room, st
 				? receive_with_descriptor(stream->link.fd, buffer, room, 0, wanted)
 				: recv(stream->link.fd, buffer, room, 0);
 
+		if (got > 0)
+			stream->is_swollen |= buffer != stream->input || got > (ssize_t)KIB;
 		if (got >= 0)
 			return got ? got : -ECONNRESET;
 
@@ -384,6 +387,19 @@ static int stream_origin(struct link *link, struct sockaddr_storage *origin)
 	return getpeername(link->fd, (struct sockaddr *)origin, &size) < 0 ? -errno : 0;
 }
 
+/* The stream has pages of its own, and the first stays. */
+static void stream_trim(struct link *link)
+{
+	struct stream *stream = stream_of(link);
+	size_t kept = (size_t)sysconf(_SC_PAGESIZE);
+
+	if (!stream->is_swollen || buffered(stream) || kept >= sizeof(*stream))
+		return;
+	stream->start = stream->end = 0;
+	stream->is_swollen = false;
+	madvise((char *)stream + kept, sizeof(*stream) - kept, MADV_DONTNEED);
+}
+
 static void stream_sever(struct link *link)
 {
 	shutdown(link->fd, SHUT_RDWR);
@@ -410,6 +426,7 @@ static const struct link_ops stream_ops = {
 	.is_quiet = stream_is_quiet,
 	.peer = stream_peer,
 	.origin = stream_origin,
+	.trim = stream_trim,
 	.sever = stream_sever,
 	.close = stream_close,
 };

@@ -193,7 +193,8 @@ static int start_over(struct tender *tender, unsigned server, const struct echo 
 {
 	if (!(echo->flags & (ECHO_RUNNING | ECHO_LINGERING)))
 		tender->servers->views[server].tenancy = 0;
-	return tender->ties[server].error = -ECONNRESET;
+	tender->ties[server].error = -ECONNRESET;
+	return -ECONNRESET;
 }
 
 /* A server that is silent gets no promise, or it could never be left. */
@@ -204,8 +205,9 @@ static int beat(const struct look *look)
 	bool is_bound = tender->servers->is_bound;
 	bool promises = is_bound && tender->servers->views[look->server].state == SERVER_UP &&
 			clock_now() - tie->heard_at < CLOCK_MEMORY;
-	int error = tie->error = tender_meet(tender, look->server);
+	int error = tender_meet(tender, look->server);
 
+	tie->error = error;
 	for (int turn = 0; !error && turn < 2; turn++, promises = true) {
 		struct pulse pulse = promises ? promise(tender, tie) : (struct pulse){0};
 		struct echo echo;
@@ -305,7 +307,8 @@ static int find_successor(const struct look *look, unsigned *successor)
 	unsigned count = tender->servers->count;
 
 	for (unsigned tried = 0; tried < min(count - 1, (unsigned)SUCCESSORS_PER_TURN);) {
-		*successor = servers_choice(tender->servers, tender->home, tie->next_choice % count);
+		*successor =
+			servers_choice(tender->servers, tender->home, tie->next_choice % count);
 		if (*successor != look->server && answers(look, *successor))
 			return 0;
 		tried += *successor != look->server;
@@ -361,9 +364,10 @@ static void leave_if_due(const struct look *look)
 	    atomic_exchange(&tender->is_leaving, true))
 		return;
 
-	bool may_leave = find_successor(look, &successor) == 0
-				 ? !tie->promised || tie->is_drained || ask_to_shun(look, successor) == 0
-				 : patience && now - tie->since >= patience;
+	bool may_leave =
+		find_successor(look, &successor) == 0
+			? !tie->promised || tie->is_drained || ask_to_shun(look, successor) == 0
+			: patience && now - tie->since >= patience;
 
 	if (may_leave) {
 		tie->next_choice = 0;

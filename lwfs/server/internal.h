@@ -4,6 +4,7 @@
 #include "core/counters.h"
 #include "core/setup/issuer.h"
 #include "lwfs/server/peers.h"
+#include "lwfs/server/rest.h"
 #include "lwfs/server/server.h"
 #include "lwfs/server/session.h"
 #include "lwfs/server/sharing/sharing.h"
@@ -25,6 +26,7 @@ struct connection {
 	struct watched watched;
 	struct link *link;
 	struct usage *usage;
+	_Atomic enum rest rest;
 	struct server_channel *channel; /* NULL before login */
 	struct tenancy *tenancy;	/* whose pulses it carries, if any */
 	bool greeted;

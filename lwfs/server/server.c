@@ -161,7 +161,7 @@ void connection_close(struct server *server, struct connection *connection)
 }
 
 /* The worker that sees a severed link fail closes it. */
-static void sever_late_logins(struct server *server)
+static void review_connections(struct server *server)
 {
 	struct connection *connection;
 	uint64_t now = clock_now();
@@ -172,12 +172,13 @@ static void sever_late_logins(struct server *server)
 
 		if (deadline && now > deadline)
 			connection->link->ops->sever(connection->link);
+		rest_review(&connection->rest, connection->link);
 	}
 }
 
 void server_tidy(struct server *server)
 {
-	sever_late_logins(server);
+	review_connections(server);
 	limits_tidy(server->limits);
 	sessions_expire(&server->sessions, server->lease * NS_PER_SECOND, door_awake_since(server));
 	peers_tidy(server->peers);

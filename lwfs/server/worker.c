@@ -78,8 +78,12 @@ static int serve_turn(struct worker *worker, struct connection *connection)
 
 static void serve_connection(struct worker *worker, struct connection *connection)
 {
+	rest_end(&connection->rest);
+
 	int error = serve_turn(worker, connection);
 
+	if (error == -EAGAIN)
+		rest_begin(&connection->rest);
 	if (error == -EPARKED) {
 		connection->queued_at = connection->queued_at ?: clock_now();
 		throttle_park(worker->server->throttle, &connection->passage);
