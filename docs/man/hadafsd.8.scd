@@ -66,7 +66,8 @@ can act as any user. Traffic is not encrypted, on the mesh either.
 # SIGNALS
 
 *SIGHUP*
-	Reopen the log, and reload *root_squash*, *lease*, *log_level* and *spin_us*.
+	Reopen the log, and reload *root_squash*, *allow*, the limits per user, *lease*,
+	*log_level* and *spin_us*.
 	Other keys need a restart. If the config has an error, that is logged and
 	nothing changes.
 

@@ -58,8 +58,9 @@ sends a malformed or oversized frame loses its connection, and the log says so.
 # SIGNALS
 
 *SIGHUP*
-	Reopen the log, and reload *root_squash*, *lease*, *log_level* and *spin_us*.
-	They apply at once, also to clients that are connected. Other keys need a
+	Reopen the log, and reload *root_squash*, *read_only*, *lease*,
+	*log_level* and *spin_us*. They apply at once, also to clients that are connected.
+	*allow* and the limits per user apply to later logins and opens. Other keys need a
 	restart. If the config has an error, that is logged and nothing changes.
 
 *SIGTERM*, *SIGINT*

@@ -46,7 +46,7 @@ connection takes a thread and up to two descriptors.
 
 *SIGHUP*
 	Opens the log again, and reloads *allow*, *allow_initiators*, *sources*,
-	*root_squash* and *log_level*. Sessions go on.
+	*root_squash*, the limits and *log_level*. Sessions go on.
 
 *SIGTERM*, *SIGINT*
 	Stop it. Nodes move to the next server.
