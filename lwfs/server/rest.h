@@ -16,7 +16,7 @@ enum rest {
 	REST_TRIMMING,
 };
 
-/* The worker that calls this leaves the link alone from here on. */
+/* The worker that calls this leaves the link alone from here on; the next sees what it did. */
 static inline void rest_begin(_Atomic enum rest *rest)
 {
 	atomic_store_explicit(rest, REST_BEGUN, memory_order_release);

@@ -82,7 +82,7 @@ static void serve_connection(struct worker *worker, struct connection *connectio
 
 	int error = serve_turn(worker, connection);
 
-	if (error == -EAGAIN)
+	if (error == -EAGAIN || error == -EINPROGRESS)
 		rest_begin(&connection->rest);
 	if (error == -EPARKED) {
 		connection->queued_at = connection->queued_at ?: clock_now();

@@ -41,7 +41,7 @@ def load(workdir, seconds, stressors):
         result = command.wait(seconds + 4 * PATIENCE)
         said = result.stdout + result.stderr
         assert result.returncode == 0 and not re.search(bad, said), said[-4000:]
-    assert "Throughput" in dbench.output()[0]
+    assert "Throughput" in dbench.wait().stdout
     workdir.run("find", "-mindepth", "1", "-delete", timeout=4 * PATIENCE)
 
 

@@ -20,6 +20,12 @@ static int spy_start_thread(struct backend *spy)
 	return rig_of(spy)->posix->start_thread(rig_of(spy)->posix);
 }
 
+/* Its user is waiting for the reply, which ThreadSanitizer can't know. */
+static __attribute__((no_sanitize_thread, noinline)) void cut_off(struct user *loser)
+{
+	shutdown(loser->client.channels[0]->link->fd, SHUT_RDWR);
+}
+
 static int spy_run(struct backend *spy, struct call *call)
 {
 	struct rig *rig = rig_of(spy);
@@ -27,11 +33,8 @@ static int spy_run(struct backend *spy, struct call *call)
 	struct user *loser = atomic_exchange(&rig->loses_reply, NULL);
 
 	rig->runs[call->request->op]++;
-	if (loser) {
-		struct link *link = loser->client.channels[0]->link;
-
-		link->ops->sever(link);
-	}
+	if (loser)
+		cut_off(loser);
 	return error;
 }
 

@@ -10,7 +10,7 @@ from .users import ME, User
 
 SANITIZER_MARKS = ("runtime error:", "ERROR: AddressSanitizer", "ERROR: LeakSanitizer",
                    ": ThreadSanitizer")
-THREADED = ("lwfs/lwfsd", "lwfs/mount.lwfs", "hadafs/server/hadafsd", "hadafs/mount.hadafs",
+THREADED = ("lwfs/lwfsd", "lwfs/mount.lwfs", "hadafs/hadafsd", "hadafs/mount.hadafs",
             "rofs/rofsd")
 ADDR_NO_RANDOMIZE = 0x40000
 
