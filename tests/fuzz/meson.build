@@ -41,10 +41,12 @@ foreach name, needs : fuzz_targets
 
   # As a test it makes a short, repeatable run. New inputs go to the first directory.
   runs = name in ['hadafsd', 'lwfsd'] ? '2000' : '20000'
+  lengths = name in ['client', 'hadafsd', 'lwfsd'] ? ['-len_control=0', '-max_len=512'] : []
   found = meson.current_build_dir() / 'fuzz_@0@.p'.format(name) / 'found'
   seeds = meson.current_source_dir() / 'seeds' / name
   test('fuzz_' + name, program,
-    args: ['-seed=1', '-runs=' + runs, '-create_missing_dirs=1', found, fs.is_dir(seeds) ? seeds : []],
+    args: ['-seed=1', '-runs=' + runs, lengths, '-create_missing_dirs=1', found,
+           fs.is_dir(seeds) ? seeds : []],
     suite: 'fuzz',
     timeout: 900,
   )

@@ -89,7 +89,8 @@ def test_owners_of_locks_count_as_open_files(start_cluster, connect):
     connection = connect(server)
 
     def lock(token, owner):
-        return connection.ask(wire.LOCK, bytes(4) + token + struct.pack("<QQQI", *[owner] * 3, 2))[0]
+        one_byte = struct.pack("<QQQI", owner, owner, owner, 2)
+        return connection.ask(wire.LOCK, bytes(4) + token + one_byte)[0]
 
     for _ in range(2):
         token = connection.create("f")

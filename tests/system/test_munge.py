@@ -27,7 +27,7 @@ def munged(scratch):
 
 @pytest.fixture
 def names(private_mounts, scratch):
-    """The name service knows that Alice is in the project and 40 other groups, and Carol in none."""
+    """The name service has Alice in the project and 40 other groups, and Carol in none."""
     need(private_mounts, "root, and a private mount namespace")
     added = {"passwd": [f"u{user.uid}:x:{user.uid}:{user.gid}::/:" for user in (ALICE, CAROL)],
              "group": [f"g{gid}:x:{gid}:u{ALICE.uid}" for gid in (*MANY_GROUPS, PROJECT_GROUP)]}

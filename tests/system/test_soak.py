@@ -16,12 +16,12 @@ from harness.waiting import PATIENCE, wait_until
 pytestmark = pytest.mark.unsanitized
 
 # stress-ng's class "filesystem", but for those that work outside their directory.
-STRESSORS = """access chattr chdir chmod chown copy-file dentry dir dirdeep dirmany dnotify fallocate
-    fcntl fiemap file-ioctl filename flock fpunch fsize hdd inode-flags inotify iomix lease link
-    locka lockf lockofd mknod rename symlink sync-file touch utime xattr""".split()
-SIZES = """--chdir-dirs 64 --copy-file-bytes 128M --dentries 256 --dir-dirs 256 --dirdeep-inodes 2000
-    --fallocate-bytes 8M --fiemap-bytes 4M --hdd-bytes 8M --iomix-bytes 8M --sync-file-bytes 8M
-    """.split()
+STRESSORS = """access chattr chdir chmod chown copy-file dentry dir dirdeep dirmany dnotify
+    fallocate fcntl fiemap file-ioctl filename flock fpunch fsize hdd inode-flags inotify iomix
+    lease link locka lockf lockofd mknod rename symlink sync-file touch utime xattr""".split()
+SIZES = """--chdir-dirs 64 --copy-file-bytes 128M --dentries 256 --dir-dirs 256
+    --dirdeep-inodes 2000 --fallocate-bytes 8M --fiemap-bytes 4M --hdd-bytes 8M --iomix-bytes 8M
+    --sync-file-bytes 8M""".split()
 MIB = 1 << 20
 
 
