@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include <poll.h>
 #include <pthread.h>
 #include <semaphore.h>
 #include <signal.h>
@@ -44,6 +45,9 @@ int wait_for_fd(int fd, short events, struct waiter *waiter);
 int wait_for_mutex(pthread_mutex_t *mutex, struct waiter *waiter);
 int wait_for_semaphore(sem_t *semaphore, struct waiter *waiter);
 int wait_for_time(uint64_t ns, struct waiter *waiter);
+
+/* Sleeps for one tick at most. Returns 1 if any of them is ready, else as those do. */
+int wait_a_tick(struct pollfd *watched, size_t count, struct waiter *waiter);
 
 /* Sets how long this process's threads spin; 0 turns it off. */
 void spin_set_limit(uint64_t ns);

@@ -7,6 +7,7 @@
 #include "libio/loans.h"
 #include "libio/report.h"
 #include "libio/unmounted/unmounted.h"
+#include "libio/usage.h"
 #include "libio/wrap/next.h"
 #include "libio/wrap/stdio.h"
 
@@ -45,7 +46,9 @@ static __attribute__((constructor)) void start(int count, char **arguments, char
 	guest_make_room();
 	pthread_atfork(NULL, NULL, start_in_child);
 	calls_start();
+	guest_set_early(true);
 	unmounted_start();
+	guest_set_early(false);
 }
 
 bool life_has_ended(void)
@@ -55,6 +58,8 @@ bool life_has_ended(void)
 
 void life_end(void)
 {
+	usage_send_all();
+
 	CALL(call);
 
 	if (!call.admitted || !call_is_in_own_process() || atomic_exchange(&has_ended, true))

@@ -1,9 +1,11 @@
 #include "libio/mounts.h"
 
 #include <poll.h>
+#include <sys/uio.h>
 
 #include "core/guest.h"
 #include "core/pages.h"
+#include "core/verbs/verbs.h"
 #include "libio/loans.h"
 #include "libio/report.h"
 
@@ -131,7 +133,20 @@ static void meet_lender(struct mount *mount)
 		.guest = true,
 		.get_ticket = fetch_lender_ticket,
 	};
+	memcpy(mount->lender_settings.node, mount->welcome.node, NODE_NAME_SIZE - 1);
 	client_init(&mount->lender, &mount->lender_settings, job);
+}
+
+/* The mount does the work then, but what keeps this process from verbs is for its user to mend. */
+static void complain(const char *cause)
+{
+	static atomic_bool has_complained;
+	static const char start[] = "libio: going through the mount, since ";
+	struct iovec parts[] = {
+		{(void *)start, strlen(start)}, {(void *)cause, strlen(cause)}, {"\n", 1}};
+
+	if (!atomic_exchange(&has_complained, true))
+		KERNEL(writev, STDERR_FILENO, parts, ARRAY_SIZE(parts));
 }
 
 static void note_connection(struct client *client, int error)
@@ -143,6 +158,8 @@ static void note_connection(struct client *client, int error)
 	bool is_dear = error == -ETIMEDOUT && server != NO_SERVER &&
 		       mount->board->servers.views[server].state == SERVER_UP;
 
+	if (error != VERBS_NO_ANSWER && verbs_explain(error))
+		complain(verbs_explain(error));
 	if (error)
 		mount->unreachable_until = clock_now() + UNREACHABLE_PAUSE * (is_dear ? 60 : 1);
 }
@@ -210,6 +227,7 @@ static int greet(struct mount *mount, dev_t device, struct waiter *waiter)
 		.get_ticket = fetch_ticket,
 		.on_connect = note_connection,
 	};
+	memcpy(mount->settings.node, welcome->node, NODE_NAME_SIZE - 1);
 	client_init(&mount->client, &mount->settings, job);
 	mount->client.home = welcome->home;
 	meet_lender(mount);

@@ -7,6 +7,7 @@ lwfs_wire = static_library('lwfs-wire',
     'client/loan.c',
     'client/locking.c',
     'client/moving.c',
+    'client/outbox.c',
     'client/placing.c',
     'client/reader.c',
     'client/ring.c',
@@ -16,6 +17,7 @@ lwfs_wire = static_library('lwfs-wire',
     'client/unsynced.c',
     'handshake.c',
     'protocol.c',
+    'usage.c',
     'pulse.c',
   ),
   include_directories: top,
@@ -33,12 +35,38 @@ lwfs_client = declare_dependency(
   dependencies: core,
 )
 
+record_needs = [core, jansson, dependency('libxxhash')]
+lwfs_record = declare_dependency(
+  link_with: static_library('lwfs-record',
+    files(
+      'record/format.c',
+      'record/meter.c',
+      'record/ranking.c',
+      'record/record.c',
+      'record/sketch.c',
+      'record/timeline.c',
+    ),
+    dependencies: record_needs,
+    link_with: lwfs_wire,
+  ),
+  dependencies: record_needs,
+)
+
+monitor = declare_dependency(dependencies: [exporter, lwfs_record])
+
 lwfs_server = declare_dependency(
   link_with: static_library('lwfs-server',
     files(
       'server/door.c',
       'server/accounts.c',
       'server/greeting.c',
+      'server/monitor/archive.c',
+      'server/monitor/events.c',
+      'server/monitor/metrics.c',
+      'server/monitor/monitor.c',
+      'server/monitor/notes.c',
+      'server/monitor/queries.c',
+      'server/monitor/rows.c',
       'server/peers.c',
       'server/posix/attrs.c',
       'server/posix/backend.c',
@@ -64,10 +92,10 @@ lwfs_server = declare_dependency(
       'server/tenancy.c',
       'server/worker.c',
     ),
-    dependencies: [core, lwfs_client, cc.find_library('m')],
+    dependencies: [core, lwfs_client, monitor, cc.find_library('m')],
     link_with: lwfs_wire,
   ),
-  dependencies: lwfs_client,
+  dependencies: [lwfs_client, monitor],
 )
 
 executable('lwfsd', 'server/main.c',
@@ -101,6 +129,7 @@ lwfs_fuse = declare_dependency(
       'fuse/program.c',
       'fuse/routing.c',
       'fuse/stages.c',
+      'fuse/usage.c',
       'fuse/users.c',
       'fuse/xattrs.c',
     ),

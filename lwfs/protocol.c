@@ -91,6 +91,7 @@ static const struct shape {
 	[OP_ASK] = {XATTR_NAME | OFFSET | LENGTH | POSITION | EPOCH | DATA, GIVES_DATA, UINT8_MAX},
 	[OP_CHANGE] = {EPOCH | DATA | ONCE_ONLY, 0, CHANGE_DURABLY},
 	[OP_MARK] = {TOKEN, 0, MARK_CLEARS_SET_ID},
+	[OP_WATCH] = {LENGTH | DATA, GIVES_DATA, 0},
 	[OP_BORROW] = {TOKEN | OFFSET | LENGTH | POSITION | EPOCH, GIVES_COUNT | GIVES_OFFSET,
 		       BORROW_DESCRIPTOR | BORROW_RETURN | BORROW_QUOTA},
 	[OP_MANAGE] = {LENGTH | DATA, GIVES_DATA, UINT8_MAX},
@@ -306,6 +307,7 @@ int request_encode(const struct request *request, void *body, size_t room, struc
 		.body_length = (uint32_t)wire_used(&wire),
 		.bulk = request->data,
 		.bulk_length = request->data_length,
+		.reply_room = request->op == OP_READ ? (uint32_t)request->length : 0,
 	};
 	return wire.failed ? -ENAMETOOLONG : vet_own_request(frame);
 }

@@ -36,7 +36,8 @@ static int ask_file_server(const struct host *host, uint64_t timeout_ns, json_t 
 		{"delayed", status.delayed},
 	};
 
-	*report = json_object();
+	*report = json_pack("{ss ss*}", "transport", status.transport.name, "why_not_verbs",
+			    status.transport.why_not_verbs);
 	error = json_object_set_new(*report, "ailments", list_ailments(status.ailments));
 	for (size_t i = 0; !error && i < ARRAY_SIZE(totals); i++)
 		error = json_object_set_new(*report, totals[i].name,
@@ -51,7 +52,7 @@ const struct part parts[] = {
 		.mounter = "mount.lwfs",
 		.mount_type = LWFS_MOUNT_TYPE,
 		.status_attribute = LWFS_STATUS_XATTR,
-		.ports = 1,
+		.ports = METRICS_PORT_OFFSET + 1,
 		.has_consistency = true,
 		.service = lwfs_service,
 		.ask_server = ask_file_server,
@@ -62,7 +63,7 @@ const struct part parts[] = {
 		.mounter = "mount.hadafs",
 		.mount_type = "fuse.hadafs",
 		.status_attribute = LWFS_STATUS_XATTR,
-		.ports = 2,
+		.ports = METRICS_PORT_OFFSET + 1,
 		.stores = CLUSTER_STORES,
 		.is_spread = true,
 		.has_consistency = true,
@@ -73,7 +74,7 @@ const struct part parts[] = {
 	{
 		.name = "rofs",
 		.server = "rofsd",
-		.ports = 1,
+		.ports = METRICS_PORT_OFFSET + 1,
 		.stores = "images",
 		.service = rofs_service,
 		.ask_server = rofs_status,

@@ -26,12 +26,24 @@ static const struct syntax syntax = {
 	.take = arguments_take_switch,
 };
 
+static json_t *metrics_url(const struct member *member)
+{
+	struct host host;
+
+	if (!metrics_host(member->config, member->part->service(member->config), member->index,
+			  &host))
+		return json_null();
+	return json_text(path_format("http://%s/metrics", host_label(&host).text).text);
+}
+
 static json_t *describe(const struct member *member)
 {
 	json_t *object =
 		json_pack("{s:s, s:b, s:o}", "name", member->name, "up", !member->error,
 			  member->host ? "address" : "path", json_text(member_place(member).text));
 
+	if (member->host)
+		json_object_set_new(object, "metrics_url", metrics_url(member));
 	if (member->error)
 		json_object_set_new(object, "error", json_text(member->problem.text));
 	else
@@ -67,6 +79,16 @@ static struct path flags_of(const struct member *member)
 	return flags;
 }
 
+/* As " by verbs". ROFS has no choice, and says nothing. */
+static struct path transport_note(const struct member *member)
+{
+	const char *name = json_string_value(json_object_get(member->report, "transport"));
+	const char *why = json_string_value(json_object_get(member->report, "why_not_verbs"));
+
+	return path_format("%s%s%s%s", name ? " by " : "", name ?: "", why ? ", since " : "",
+			   why ?: "");
+}
+
 /* The place comes last, since a path can have any width. */
 static int print_as_table(const struct roster *roster)
 {
@@ -83,12 +105,12 @@ static int print_as_table(const struct roster *roster)
 		if (member->error)
 			print_line("%-*s  down   %s", width, member->name, member->problem.text);
 		else
-			print_line("%-*s  up     %10llu  %10s  %10s  %s%s%s%s", width, member->name,
-				   (unsigned long long)total(member, "requests"),
+			print_line("%-*s  up     %10llu  %10s  %10s  %s%s%s%s%s", width,
+				   member->name, (unsigned long long)total(member, "requests"),
 				   size_label(total(member, "read_bytes")).text,
 				   size_label(total(member, "write_bytes")).text,
 				   member_place(member).text, server ? " via " : "", server ?: "",
-				   flags_of(member).text);
+				   transport_note(member).text, flags_of(member).text);
 	}
 	return command_finish(EXIT_SUCCESS);
 }

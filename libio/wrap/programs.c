@@ -7,6 +7,7 @@
 #include <stdarg.h>
 
 #include "libio/unmounted/texts.h"
+#include "libio/usage.h"
 #include "libio/wrap/routes.h"
 #include "libio/wrap/spawning.h"
 
@@ -123,6 +124,7 @@ static __attribute__((noinline)) int launch_any(const struct launch *launch, con
 	WRAPPER(int, name, UNWRAP parameters)                                                      \
 	{                                                                                          \
 		struct launch launch = {environment, searches, NULL};                              \
+		usage_send_all();                                                                  \
 		return OR_ELSE(UNMOUNTED(launch_any(&launch, path, arguments)),                    \
 			       NEXT(name)(UNWRAP real_arguments));                                 \
 	}

@@ -14,7 +14,7 @@
 
 void client_init(struct client *client, const struct client_settings *settings, const char *job)
 {
-	*client = (struct client){.settings = settings};
+	*client = (struct client){.settings = settings, .outbox.process = (uint32_t)getpid()};
 	random_fill(&client->session, sizeof(client->session));
 	memcpy(client->job, job, strnlen(job, sizeof(client->job) - 1));
 }
@@ -96,7 +96,9 @@ static int take_unconnected(struct client *client, unsigned server, struct chann
 	channel->client = client;
 	channel->number = number;
 	aim(channel, server);
-	*result = client->channels[number] = channel;
+	if (!client->channels[number]) /* others may read it */
+		client->channels[number] = channel;
+	*result = channel;
 	return 0;
 }
 
@@ -219,7 +221,8 @@ static int shake_hands(struct channel *channel, struct waiter *waiter)
 	const struct server_view *view = view_of(channel);
 	struct hello hello;
 
-	/* Each tenancy has sessions of its own, so that nothing of an earlier one can come to life. */
+	/* Each tenancy has sessions of its own, so that nothing of an earlier one can come to life.
+	 */
 	channel->tenancy = view ? view->tenancy : 0;
 	for (size_t i = 0; i < sizeof(channel->tenancy); i++)
 		login.session.bytes[i] ^= (uint8_t)(channel->tenancy >> 8 * i);
@@ -235,6 +238,7 @@ static int shake_hands(struct channel *channel, struct waiter *waiter)
 	if (!error)
 		error = log_in(channel->link, &hello, login, &channel->ticket, channel->scratch,
 			       waiter, &channel->incarnation);
+	error = error ?: outbox_introduce(channel, waiter);
 	return error || !view ? error : join(channel, &hello, waiter);
 }
 
@@ -248,15 +252,19 @@ static bool is_refusal(int error)
 static int connect_channel(struct channel *channel, struct waiter *waiter)
 {
 	uint64_t own_deadline = waiter->deadline;
+	struct link *stopgap = channel->link;
 
-	if (channel->link)
+	if (stopgap && !link_is_stopgap(stopgap))
 		return 0;
+	channel->link = NULL;
 	waiter->deadline = min(own_deadline ?: UINT64_MAX, clock_now() + DIAL_LIMIT);
 
 	int error = shake_hands(channel, waiter);
 	bool out_of_time = error == -ETIMEDOUT && waiter->deadline == own_deadline;
 
 	waiter->deadline = own_deadline;
+	if (stopgap) /* only now, so that the session is never without a connection */
+		stopgap->ops->close(stopgap);
 	if (channel->client->settings->on_connect && error != -EINTR)
 		channel->client->settings->on_connect(channel->client, error);
 	if (!error)
@@ -313,7 +321,8 @@ static int broken(struct channel *channel, int error, const struct waiter *waite
 static int send_numbered(struct channel *channel, const struct request *requests, size_t count,
 			 size_t unanswered, uint64_t first_id, struct waiter *waiter)
 {
-	struct frame frames[count]; /* no larger than need be, for a signal handler's stack */
+	struct frame batch[1 + count]; /* no larger than need be, for a signal handler's stack */
+	struct frame *frames = batch + 1;
 	size_t used = 0;
 
 	if (!channel->link)
@@ -328,7 +337,13 @@ static int send_numbered(struct channel *channel, const struct request *requests
 			return error;
 		used += frames[i].body_length;
 		frames[i].id = first_id + i;
+		frames[i].reply_place = channel->reply_place;
 		frames[i].flags = i < unanswered ? FRAME_NO_REPLY : 0;
+	}
+	if (count < FRAME_BATCH_MAX &&
+	    outbox_take(channel, batch, channel->scratch + used, sizeof(channel->scratch) - used)) {
+		frames--;
+		count++;
 	}
 
 	WATCHED(channel, waiter);
@@ -437,7 +452,9 @@ static int try_once(struct channel *channel, struct attempt *attempt, struct wai
 		return error;
 	if (attempt->sent_to && attempt->sent_to != channel->incarnation)
 		return -EIO;
+	channel->reply_place = reply->data;
 	error = send_numbered(channel, request, 1, 0, attempt->id, waiter);
+	channel->reply_place = NULL;
 	if (error)
 		return error;
 

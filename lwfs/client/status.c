@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "core/setup/resolve.h"
+#include "core/verbs/verbs.h"
 #include "lwfs/client/dial.h"
 
 int explain_dial_failure(const struct host *host, int error, uint32_t version,
@@ -10,6 +11,9 @@ int explain_dial_failure(const struct host *host, int error, uint32_t version,
 {
 	struct host_label label = host_label(host);
 
+	if (verbs_explain(error))
+		return problem_set(problem, error, "can't reach %s by verbs: %s", label.text,
+				   verbs_explain(error));
 	switch (error) {
 	case -ECONNREFUSED:
 		return problem_set(
@@ -65,6 +69,9 @@ int explain_dial_failure(const struct host *host, int error, uint32_t version,
 int server_status_fetch(const struct host *host, uint64_t timeout_ns, struct server_status *status,
 			struct problem *problem)
 {
+	if (host->transport == TRANSPORT_VERBS) /* the server is not to blame for this time */
+		verbs_prepare(false);
+
 	struct waiter waiter = waiter_for(timeout_ns);
 	struct frame frame = {.type = OP_STATUS};
 	struct hello hello = {0};
@@ -83,6 +90,7 @@ int server_status_fetch(const struct host *host, uint64_t timeout_ns, struct ser
 
 		error = status_get(&wire, status);
 	}
+	status->transport = transport_of(link);
 	link->ops->close(link);
 	return error ? explain_dial_failure(host, error, hello.version, problem) : 0;
 }

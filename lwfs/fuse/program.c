@@ -172,10 +172,6 @@ static int prepare(struct mounter *self)
 	struct mount_source source = {0};
 	int error = find_source(self, &source) ?: choose_consistency(self) ?: find_point(self);
 
-	if (!error && config->cluster.transport == TRANSPORT_VERBS)
-		error = problem_set(&self->problem, -EINVAL,
-				    "%s: this build has no verbs transport; set transport = tcp",
-				    config->path);
 	settings->export = source.export;
 	error = error ?: open_issuer(self) ?: choose_servers(self, &source);
 	error = error ?: fstab_await_servers(settings, self->options.retry_minutes, &self->problem);
@@ -184,6 +180,7 @@ static int prepare(struct mounter *self)
 	find_lender(self, &source);
 	settings->type = self->program->type;
 	settings->point = self->point;
+	node_name(&config->cluster, settings->node, sizeof(settings->node));
 	settings->kernel_options = self->options.kernel;
 	settings->read_ahead = self->program->service(config)->read_ahead;
 	log_set_level(config->cluster.log_level);

@@ -59,6 +59,7 @@ struct server {
 	struct backend *backend;
 	struct sessions sessions;
 	struct counters counters;
+	struct monitor *monitor; /* NULL on the mesh, or if the config has none */
 	struct door *door;
 	struct peers *peers;
 	atomic_bool is_draining;
@@ -73,6 +74,7 @@ struct server {
 	atomic_bool stopping;
 	struct server_listener listeners[SERVER_LISTENERS_MAX];
 	atomic_uint listener_count;
+	atomic_bool offers_verbs;
 
 	pthread_mutex_t mutex; /* for the lists of connections and of workers */
 	struct connection *connections;

@@ -7,6 +7,8 @@
 #include "core/setup/command.h"
 #include "core/setup/daemon.h"
 #include "core/setup/resolve.h"
+#include "core/verbs/verbs.h"
+#include "lwfs/server/monitor/monitor.h"
 #include "lwfs/server/peers.h"
 #include "lwfs/server/server.h"
 #include "lwfs/server/sharing/sharing.h"
@@ -60,10 +62,6 @@ static int prepare(struct daemon *self)
 		return problem_set(&self->problem, -EINVAL, "%s: [%s] has no \"%s\"; add it",
 				   config->path, program->section,
 				   self->settings.export ? "servers" : program->served);
-	if (config->cluster.transport == TRANSPORT_VERBS)
-		return problem_set(&self->problem, -EINVAL,
-				   "%s: this build has no verbs transport; set transport = tcp",
-				   config->path);
 	if (role_settle(&self->role, &service->servers, &self->problem))
 		return -EINVAL;
 	self->settings.key = self->role.key;
@@ -90,6 +88,12 @@ static void listen_locally(struct daemon *self)
 		log_warning("can't listen on %s: %s", path.text, strerror(-error));
 }
 
+static int explain_verbs(struct daemon *self, int error)
+{
+	return problem_set(&self->problem, error, "can't listen on %s by verbs: %s",
+			   host_label(&self->listen).text, verbs_explain(error));
+}
+
 static int start(struct daemon *self)
 {
 	struct host_label label = host_label(&self->listen);
@@ -106,10 +110,16 @@ static int start(struct daemon *self)
 	error = server_start(&self->settings, self->backend, &self->server);
 	if (error)
 		return problem_set(&self->problem, error, "can't start: %s", strerror(-error));
-	error = restrict_by(self, self->reloaded.path ? &self->reloaded : &self->role.config);
+	error = monitor_start(self->server, &self->role, self->program->service(&self->role.config),
+			      &self->problem);
+	error = error
+			?: restrict_by(self,
+				       self->reloaded.path ? &self->reloaded : &self->role.config);
 	if (error)
 		return error;
 	error = server_listen(self->server, &self->address);
+	if (verbs_explain(error))
+		return explain_verbs(self, error);
 	if (error)
 		return problem_set(&self->problem, error,
 				   "can't listen on %s: %s; check [%s] servers in %s", label.text,
@@ -177,7 +187,9 @@ static int serve(struct daemon *self)
 	signal(SIGXFSZ, SIG_IGN);
 	daemon_raise_file_limit();
 	self->settings.number = (unsigned)self->role.index;
-	self->settings.peers = peers_create(&self->role.config, self->program->service(&self->role.config), self->settings.number);
+	self->settings.peers =
+		peers_create(&self->role.config, self->program->service(&self->role.config),
+			     self->settings.number);
 	if (!self->settings.peers)
 		return problem_set(&self->problem, -ENOMEM, "out of memory");
 
@@ -205,6 +217,11 @@ static int serve(struct daemon *self)
 
 static int check(struct daemon *self)
 {
+	int lack = self->address.transport == TRANSPORT_VERBS ? verbs_prepare(false) : 0;
+
+	if (lack)
+		return explain_verbs(self, lack);
+
 	int error = self->program->check(&self->role, &self->problem)
 			    ?: sharing_check(&self->role, &self->problem);
 

@@ -10,6 +10,7 @@
 
 #include "core/setup/log.h"
 #include "lwfs/server/internal.h"
+#include "lwfs/server/monitor/monitor.h"
 
 /* When no worker is idle, a connection goes to the back of the queue after this many requests. */
 #define TURN_LENGTH 64
@@ -51,6 +52,7 @@ static int serve_frame(struct worker *worker, struct connection *connection)
 static int serve_turn(struct worker *worker, struct connection *connection)
 {
 	struct server *server = worker->server;
+	bool was_parked = connection->passage.is_admitted; /* so there is no hurry for its next */
 	struct spin spin = {0};
 
 	if (connection->flushing) {
@@ -65,7 +67,7 @@ static int serve_turn(struct worker *worker, struct connection *connection)
 		bool others_may_wait = server->idle_workers == 0;
 
 		connection->flushing = error == -EINPROGRESS;
-		if (error == -EAGAIN && !others_may_wait && spin_again(&spin))
+		if (error == -EAGAIN && !others_may_wait && !was_parked && spin_again(&spin))
 			continue;
 		if (error)
 			return error;
@@ -89,6 +91,8 @@ static void serve_connection(struct worker *worker, struct connection *connectio
 		throttle_park(worker->server->throttle, &connection->passage);
 		return;
 	}
+	connection->queued_at = 0; /* what waited was no request */
+
 	/* Frames may lie unread inside the link, so it is writability that brings the next turn. */
 	if (error == -EAGAIN || error == -EINPROGRESS)
 		error = server_watch(worker->server, EPOLL_CTL_MOD, connection->link->fd,
@@ -133,6 +137,8 @@ static void *work(void *argument)
 
 		if (--server->idle_workers == 0)
 			worker_spawn(server);
+		if (watched->kind == WATCHED_CONNECTION && !server->idle_workers && server->monitor)
+			monitor_note_queued(container_of(watched, struct connection, watched));
 		if (watched->kind == WATCHED_CONNECTION)
 			serve_connection(worker, container_of(watched, struct connection, watched));
 		else if (watched->kind == WATCHED_ALARM)

@@ -16,6 +16,7 @@ fuzz_targets = {
   'handshake': lwfs_client,
   'hostlist': [],
   'job_plan': job_plan,
+  'job_record': [spillway_findings, lwfs_client],
   'libio_texts': libio_texts,
   'lwfsd': [lwfs_server, visitor],
   'mount_options': lwfs_fuse,
@@ -29,6 +30,7 @@ fuzz_targets = {
   'size': [],
   'staging': hadafs_server,
   'stream': [],
+  'verbs_message': [],
 }
 
 fs = import('fs')

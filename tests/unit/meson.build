@@ -18,9 +18,11 @@ unit_tests = {
   'hdf5_cache': declare_dependency(sources: files('../../hadafs/hdf5/cache.c')),
   'hostlist': [],
   'job_plan': job_plan,
+  'job_record': [spillway_findings, lwfs_client],
   'keyfile': [],
   'level': lwfs_server,
   'libio_texts': libio_texts,
+  'link': [],
   'log': [],
   'mount_options': lwfs_fuse,
   'nearest': [],
@@ -43,6 +45,7 @@ unit_tests = {
   'staging': hadafs_server,
   'stream': [],
   'ticket': [],
+  'verbs_message': [],
 }
 
 foreach name, needs : unit_tests
@@ -51,3 +54,8 @@ foreach name, needs : unit_tests
   )
   test(name, program, suite: 'unit', protocol: 'tap', env: ['CMOCKA_MESSAGE_OUTPUT=TAP'])
 endforeach
+
+# It needs a device, so tests/system/test_verbs.py runs it, in the guest.
+if has_verbs
+  executable('test_verbs', 'test_verbs.c', dependencies: [cmocka, core, verbs_headers])
+endif
