@@ -36,10 +36,10 @@ json_t *watch_query(const char *ask, int64_t uid, const char *job)
 static int enter(struct history *history, struct job_record *record)
 {
 	for (size_t i = 0; i < history->count; i++) {
-		struct job_record *known = history->records[i];
+		const struct job_record *known = history->records[i];
 
 		if (known->uid == record->uid && strcmp(known->job, record->job) == 0) {
-			record_merge(known, record);
+			record_merge(history->records[i], record);
 			job_record_free(record);
 			return 0;
 		}
