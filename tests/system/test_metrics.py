@@ -172,7 +172,7 @@ def test_metrics_listen_only_where_the_config_says(start_cluster, workdir_on):
             fetch(url)
 
     restart(cluster, "cluster", monitoring="no")
-    workdir_on(cluster).run("dd", "if=/dev/zero", "of=f", "count=1")
+    workdir_on(cluster).run("dd", "bs=4k", "if=/dev/zero", "of=f", "count=1")
     assert "set monitoring = yes" in cluster.spillway("top", check=False).stderr
     cluster.configure("lwfs", metrics_hosts="a, b")
     assert "one host for each server" in cluster.spillway("status", check=False).stderr

@@ -262,8 +262,8 @@ def test_records_survive_restarts_and_expire(start_cluster, workdir_on):
     cluster = start_cluster(options=("--no-mount",))
     workdir = workdir_on(cluster)
     (old, old_env), (job, env) = new_job(), new_job()
-    workdir.run("dd", "if=/dev/zero", "of=old", "count=1", env=old_env)
-    workdir.run("dd", "if=/dev/zero", "of=new", "count=2", env=env)
+    workdir.run("dd", "bs=4k", "if=/dev/zero", "of=old", "count=1", env=old_env)
+    workdir.run("dd", "bs=4k", "if=/dev/zero", "of=new", "count=2", env=env)
 
     def stored(name):
         return [path for path in records_of(cluster)
@@ -274,14 +274,14 @@ def test_records_survive_restarts_and_expire(start_cluster, workdir_on):
     cluster.kill("lwfsd-0")
     os.utime(aged, (time.time() - 31 * 86400,) * 2)
     cluster.up()
-    settled_report(cluster, job, 0, 1024)
+    settled_report(cluster, job, 0, 8192)
     assert report_of(cluster, old) is None
     wait_until(lambda: not aged.exists(), "the expired record to go")
 
-    workdir.run("dd", "if=new", "of=/dev/null", env=env)
+    workdir.run("dd", "bs=4k", "if=new", "of=/dev/null", env=env)
     cluster.down()
     cluster.up()
-    assert len(settled_report(cluster, job, 1024, 1024)["files"]) == 1
+    assert len(settled_report(cluster, job, 8192, 8192)["files"]) == 1
 
     cluster.kill("hadafsd-0")
     partial = cluster.spillway("report", "--job", job, check=False)
@@ -314,8 +314,8 @@ def test_stored_records_open_whole_and_bad_ones_are_put_aside(start_cluster, wor
     # With nowhere to save it, a job is still reported while the server runs.
     shutil.rmtree(cluster.directory / "state/lwfsd-0")
     (cluster.directory / "state/lwfsd-0").touch()
-    workdir.run("dd", "if=/dev/zero", "of=f", "count=1", env={"SPILLWAY_JOB": "homeless"})
-    settled_report(cluster, "homeless", 0, 512)
+    workdir.run("dd", "bs=4k", "if=/dev/zero", "of=f", "count=1", env={"SPILLWAY_JOB": "homeless"})
+    settled_report(cluster, "homeless", 0, 4096)
     assert cluster.logs().count("job records are not being saved") == 1
 
 
