@@ -3,6 +3,7 @@
 #
 # Runs in the guest, with the product and the tests' programs on PATH. The steps run in the order
 # given, and each prints "PASSED: STEP" or "FAILED: STEP". Those from `up` on share one cluster.
+# shellcheck disable=SC2317  # the steps and their conditions are called by name
 set -uo pipefail
 
 MIB=$((1 << 20))
@@ -98,7 +99,8 @@ step_unit_in_full() {
 }
 
 step_up() {
-	spillway up "$CLUSTER" --servers 2 --nodes 2 --transport verbs --address "$GUEST_ADDRESS"
+	eventually spillway up "$CLUSTER" --servers 2 --nodes 2 --transport verbs \
+		--address "$GUEST_ADDRESS"
 	chmod 777 "$CLUSTER"/{lwfs,hadafs}
 	setfattr --name system.hadafs.layout --value striped "$CLUSTER/hadafs"
 	all_use_verbs() { [[ $(spillway status | grep -c ' by verbs') == 8 ]]; }
@@ -167,7 +169,7 @@ step_server_kill() {
 		kill -0 "$writer"
 		kill -KILL "$(<"$CLUSTER/run/${system}d-0.pid")"
 		eventually says "${system}d-0 is down" spillway status
-		spillway up "$CLUSTER"
+		eventually spillway up "$CLUSTER"
 		wait "$writer"
 		every_size read "$CLUSTER/node1/$system/survivor" $((16 * MIB))
 	done
@@ -179,7 +181,9 @@ step_auto() {
 	eventually shows "by verbs" with "transport = auto"
 	eventually shows "by tcp, since the memlock limit is too low" \
 		with "transport = auto" "${AS_USER[@]}" prlimit --memlock=65536
-	by_rdma with "transport = auto" unmounted every_size write "$CLUSTER/lwfs/auto" $((4 * MIB))
+	# Without the variable, it would take the Unix socket of the server on this machine.
+	HADAFS_TRANSPORT=tcp \
+		by_rdma with "transport = auto" unmounted every_size write "$CLUSTER/lwfs/auto" $((4 * MIB))
 	libio cat /proc/self/maps >"$TMPDIR/maps"
 	says "" grep -E 'libibverbs|librdmacm' "$TMPDIR/maps"
 }
