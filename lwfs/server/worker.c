@@ -84,14 +84,14 @@ static void serve_connection(struct worker *worker, struct connection *connectio
 
 	int error = serve_turn(worker, connection);
 
-	if (error == -EAGAIN || error == -EINPROGRESS)
-		rest_begin(&connection->rest);
 	if (error == -EPARKED) {
 		connection->queued_at = connection->queued_at ?: clock_now();
 		throttle_park(worker->server->throttle, &connection->passage);
 		return;
 	}
 	connection->queued_at = 0; /* what waited was no request */
+	if (error == -EAGAIN || error == -EINPROGRESS)
+		rest_begin(&connection->rest);
 
 	/* Frames may lie unread inside the link, so it is writability that brings the next turn. */
 	if (error == -EAGAIN || error == -EINPROGRESS)
