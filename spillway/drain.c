@@ -5,12 +5,12 @@
 #include "core/setup/log.h"
 #include "core/setup/output.h"
 #include "core/setup/resolve.h"
-#include "core/setup/text.h"
 #include "lwfs/client/status.h"
 #include "lwfs/pulse.h"
 #include "spillway/arguments.h"
 #include "spillway/ask.h"
 #include "spillway/commands.h"
+#include "spillway/sharing/assign.h"
 
 #define ASKING_LIMIT (2 * NS_PER_SECOND)
 #define POLL_PERIOD (100 * NS_PER_MS)
@@ -28,7 +28,6 @@ enum {
 };
 
 struct subject {
-	bool is_chosen;
 	uint64_t open_files;
 	uint64_t empty_since; /* 0 while it has open files */
 };
@@ -37,6 +36,7 @@ struct drain {
 	bool undoes, forces, json;
 	uint64_t timeout; /* 0 for none */
 	struct config config;
+	struct server_set chosen;
 	struct panel panel; /* of the chosen servers */
 	struct subject *subjects;
 	struct problem problem;
@@ -86,43 +86,13 @@ static const struct hostlist *servers_of(const struct drain *drain)
 	return &lwfs_service(&drain->config)->servers;
 }
 
-/* A host with no port stands for every server on it. */
-static bool choose_by_name(struct drain *drain, const struct host *wanted)
-{
-	bool found = false;
-
-	for (size_t i = 0; i < servers_of(drain)->count; i++) {
-		const struct host *host = &servers_of(drain)->hosts[i];
-
-		if (strcasecmp(wanted->name, drain->panel.respondents[i].name) == 0 ||
-		    (strcasecmp(wanted->name, host->name) == 0 &&
-		     (!wanted->port || wanted->port == host->port)))
-			found = drain->subjects[i].is_chosen = true;
-	}
-	return found;
-}
-
 static int choose(struct drain *drain, const char *text)
 {
-	struct hostlist wanted;
-	int error = hostlist_parse(text, 0, &wanted, &drain->problem);
-
-	if (error)
-		return error;
-	for (size_t i = 0; !error && i < wanted.count; i++)
-		if (!choose_by_name(drain, &wanted.hosts[i]))
-			error = problem_set(&drain->problem, -ENXIO,
-					    "%s is none of the [lwfs] servers in %s; %s",
-					    wanted.hosts[i].name, drain->config.path,
-					    strncasecmp(wanted.hosts[i].name, "hadafsd", 7) == 0
-						    ? "for HADAFS, use 'hadash group remove'"
-						    : "see 'spillway status'");
-	hostlist_free(&wanted);
-
+	int error = find_forwarders(&drain->config, text, &drain->chosen, &drain->problem);
 	size_t count = 0;
 
 	for (size_t i = 0; i < servers_of(drain)->count; i++)
-		if (drain->subjects[i].is_chosen)
+		if (server_set_has(&drain->chosen, i))
 			drain->panel.respondents[count++] = drain->panel.respondents[i];
 	drain->panel.count = count;
 	return error;
@@ -148,7 +118,7 @@ static int check_others(struct drain *drain)
 	struct echo echo;
 
 	for (size_t i = 0; i < servers_of(drain)->count; i++)
-		if (!drain->subjects[i].is_chosen && !look_at(drain, i, &echo) &&
+		if (!server_set_has(&drain->chosen, i) && !look_at(drain, i, &echo) &&
 		    !(echo.flags & ECHO_DRAINING))
 			return 0;
 	return problem_set(&drain->problem, -EBUSY,

@@ -37,7 +37,7 @@ static bool is_named(const struct host *typed, const struct host *server, size_t
 	       (typed->port == ANY_PORT || typed->port == server->port);
 }
 
-static int find_servers(const struct config *config, const char *text, struct server_set *set,
+int find_forwarders(const struct config *config, const char *text, struct server_set *set,
 			struct problem *problem)
 {
 	const struct hostlist *known = &lwfs_service(config)->servers;
@@ -77,7 +77,7 @@ static int change(struct decree *decree, const struct wishes *wishes, struct pro
 	if (!error && wishes->servers)
 		error = strcmp(wishes->servers, AUTOMATIC) == 0
 				? choose_forwarders(decree, wishes->job, &rule.forwarders, said)
-				: find_servers(decree->panel.config, wishes->servers,
+				: find_forwarders(decree->panel.config, wishes->servers,
 					       &rule.forwarders, said);
 	rule.value = server_set_count(&rule.forwarders);
 	if (!error && (rule.value || rules_find(&decree->rules, &rule.subject, rule.kind)))

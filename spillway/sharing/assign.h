@@ -2,6 +2,11 @@
 #pragma once
 
 #include "core/setup/config.h"
+#include "lwfs/server_set.h"
+
+/* Adds to `set` the servers that `text` names, as `servers` below does. It needs no rights. */
+int find_forwarders(const struct config *config, const char *text, struct server_set *set,
+		    struct problem *problem);
 
 /* `servers` is "auto", or a host list of names such as lwfsd-0, or of the config's hosts. */
 int assign_forwarders(const struct config *config, const char *job, const char *servers,

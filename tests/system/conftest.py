@@ -15,6 +15,7 @@ from harness.cluster import Cluster, LocalDirectory
 from harness.gluster import gluster_mounts
 from harness.images import NO_MOUNT, Images
 from harness.needs import need, need_modules, need_programs, need_root
+from harness.network import Network
 from harness.places import (HADAFS_SHAPE, LAYOUTS, UNMOUNTED, all_but_one_layout,
                             all_but_two_variants, beyond_the_sample, is_among, places_for,
                             without_a_way_in)
@@ -168,6 +169,19 @@ def start_cluster(product, top, scratch):
 def cluster(start_cluster):
     """One server and one node, for this test alone."""
     return start_cluster()
+
+
+@pytest.fixture
+def start_network(product, modules, private_mounts, top):
+    """start_network(**shape) gives a Network, whose servers up() starts."""
+    need(private_mounts, "root, and namespaces")
+    need_programs("ip", "nft", "nsenter", "unshare")
+    with contextlib.ExitStack() as stack:
+        def start(**shape):
+            directory = make_directory(top)
+            stack.callback(remove_directory, directory)
+            return stack.enter_context(Network(product, modules, directory, **shape))
+        yield start
 
 
 @pytest.fixture
