@@ -12,6 +12,9 @@
 /* A piece that was made is known to be gone. */
 #define FILE_LOST 2
 
+/* It is live, and a writer is a process that would notice a restart only at its next call. */
+#define FILE_UNWATCHED 4
+
 struct summary {
 	struct attr attr; /* nlink counts names, also for a directory */
 	uint32_t flags;

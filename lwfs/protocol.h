@@ -177,6 +177,8 @@ enum {
 #define DRAIN_ENDS 1
 #define CHANGE_DURABLY 1
 #define MARK_CLEARS_SET_ID 1
+#define MARK_UNWATCHED 2 /* the writer has no thread by which to announce itself again */
+#define MARK_MOVING 4	 /* no mark: the writer is on its way to another bridge */
 #define BORROW_DESCRIPTOR 1
 #define BORROW_RETURN 2
 #define BORROW_QUOTA 4

@@ -12,8 +12,11 @@
 #include "hadafs/server/store/identity.h"
 #include "lwfs/server/server.h"
 
-/* For this many seconds after a bridge has died, its clients' holds and locks remain. */
-#define MESH_LEASE 5
+/*
+ * For this many seconds after a bridge has died, its clients' holds and locks remain. It is well
+ * above the time in which a bridge connects again after a stall; see group_keep_alive().
+ */
+#define MESH_LEASE 10
 
 int hadafs_check(const struct hadafs_settings *settings, struct problem *problem)
 {

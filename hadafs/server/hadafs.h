@@ -19,6 +19,8 @@ struct hadafs_settings {
 
 	struct key key;
 	unsigned patience; /* seconds to wait for a member that is away */
+	unsigned lease;	   /* seconds, as in [cluster]... */
+	unsigned failover; /* ...and so is this */
 	unsigned threads;
 	const char *global; /* where files are staged to and from, or NULL */
 	bool global_squashes_root;

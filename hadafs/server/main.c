@@ -59,6 +59,8 @@ static int describe(const struct server_role *role, struct hadafs_settings *sett
 		.config = role->config.path,
 		.key = role->key,
 		.patience = hadafs->patience,
+		.lease = role->config.cluster.lease,
+		.failover = role->config.cluster.failover,
 		.threads = hadafs->service.threads,
 		.global = role->config.lwfs.export,
 		.global_squashes_root = role->config.lwfs.service.root_squash,

@@ -22,6 +22,7 @@ hadafs_server = declare_dependency(
       'mesh/directories.c',
       'mesh/gossip.c',
       'mesh/group.c',
+      'mesh/roll.c',
       'mesh/transactions.c',
       'mesh/upkeep.c',
       'mover/batch.c',

@@ -139,7 +139,7 @@ static bool check_tokens(struct caller *caller, struct node *node)
 		int error =
 			open_call(caller, open, &(struct request){.op = OP_FSTAT}, &(struct reply){0});
 
-		if (error == -ETIMEDOUT || (token != open->token && stage_settle_open(caller, open)))
+		if ((error && error != -ESTALE) || (token != open->token && stage_settle_open(caller, open)))
 			return false;
 		has_lost_lock |= open->lost_lock;
 	}
@@ -159,7 +159,7 @@ static unsigned review_node(struct mount *mount, struct node *node, unsigned rea
 
 	if (caller_lock(&hurried, node))
 		return reasons;
-	if ((reasons & MOVES_CHECK_TOKENS) && check_tokens(&hurried, node))
+	if ((reasons & MOVES_CHECK_TOKENS) && check_tokens(&patient, node))
 		reasons &= ~(unsigned)MOVES_CHECK_TOKENS;
 	if (!node->opens || regroup(&hurried, &patient, node))
 		reasons &= ~(unsigned)MOVES_REGROUP;

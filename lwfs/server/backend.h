@@ -19,6 +19,7 @@ struct call {
 
 	/* If not NULL, a back end that waits must give up once tenancy_has_lapsed(). */
 	struct tenancy *bound;
+	bool is_unwatched; /* the client notices a restart only at its next call */
 
 	/* The back end's own objects. OPEN and CREATE set `open`; the loop makes the token. */
 	void *open;
@@ -41,8 +42,11 @@ struct backend {
 	/* Ends an open and its locks. No call is using it. */
 	void (*close)(struct backend *backend, void *open);
 
-	/* Precedes close() for an open whose session ran out: its client may live. May be NULL. */
-	void (*abandon)(struct backend *backend, void *open);
+	/*
+	 * Precedes close() for an open whose session has ended, though its client may live. With
+	 * `has_moved`, that has gone to another server, or this one stops. May be NULL.
+	 */
+	void (*abandon)(struct backend *backend, void *open, bool has_moved);
 
 	/* Called a few times a second. May be NULL. */
 	void (*tidy)(struct backend *backend);

@@ -38,25 +38,34 @@ static const struct credential *rights_of(const struct server *server,
 	return server->root_squash ? &session->squashed : &session->credential;
 }
 
-/*
- * A client whose promise has run out may have gone on at another server, so what it left here must
- * not run. If it is still there, it connects again and repeats the request; a staged write that
- * wants no reply is found missing by the next.
- */
+/* A client that is still there connects again and repeats it, or finds a staged write missing. */
+static int drop_request(struct exchange *exchange)
+{
+	if (!exchange->is_unanswered)
+		exchange->link_error = -ECONNRESET;
+	return -ECANCELED;
+}
+
+/* A client whose promise has run out may have gone on at another server. */
 static int run_call(struct exchange *exchange, struct call *call)
 {
 	struct backend *backend = exchange->server->backend;
 	struct session *session = exchange->session;
 
 	call->bound = session->is_bound && call->request->op != OP_READ ? session->tenancy : NULL;
+	call->is_unwatched = session->tenancy && !session->tenancy->is_steady;
 	if (!call->bound)
 		return backend->run(backend, call);
 	if (!tenancy_enter(call->bound))
-		return exchange->is_unanswered ? -ECANCELED : (exchange->link_error = -ECONNRESET);
+		return drop_request(exchange);
 
 	int error = backend->run(backend, call);
 
 	tenancy_leave(call->bound);
+
+	/* The back end may have given up for that reason. */
+	if (error == -EIO && request_is_repeatable(&exchange->request) && tenancy_has_lapsed(call->bound))
+		return drop_request(exchange);
 	return error;
 }
 

@@ -371,8 +371,8 @@ static bool has_vanished(struct session *session, const struct review *review)
 
 static void end_if_gone(struct session *session, const struct review *review)
 {
-	session->is_over |= (session->tenancy && session->tenancy->has_ended) ||
-			    has_vanished(session, review);
+	session->was_left = session->tenancy && session->tenancy->has_ended;
+	session->is_over |= session->was_left || has_vanished(session, review);
 	for (struct server_channel *channel = session->channels; session->is_over && channel;
 	     channel = channel->next) {
 		channel->evicted = true;
@@ -429,7 +429,7 @@ void sessions_expire(struct sessions *sessions, uint64_t lease_ns, uint64_t awak
 	for (struct server_open *open = end_vacant(sessions, review), *next; open; open = next) {
 		next = open->next;
 		if (sessions->backend->abandon)
-			sessions->backend->abandon(sessions->backend, open->file);
+			sessions->backend->abandon(sessions->backend, open->file, !lease_ns || open->session->was_left);
 		open_put(sessions, open);
 	}
 }

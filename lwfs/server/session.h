@@ -40,6 +40,7 @@ struct session {
 	struct tenancy *_Atomic tenancy; /* once it has joined one */
 	atomic_bool is_bound;		 /* its requests run only under that tenancy's promise */
 	bool is_over;			 /* it ends as soon as its connections have */
+	bool was_left;			 /* its client has gone to another server */
 	uint64_t next_check;		 /* of whether its client has vanished */
 	UT_hash_handle hh;
 };

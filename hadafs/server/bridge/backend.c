@@ -3,6 +3,7 @@
 #include "hadafs/server/mesh/upkeep.h"
 #include "hadafs/server/query/orders.h"
 #include "lwfs/server/server.h"
+#include "lwfs/server/tenancy.h"
 
 /* A write is at its member before it is confirmed, and every bridge asks that member. */
 static int nothing_to_flush(UNUSED struct task *task)
@@ -30,10 +31,20 @@ static int (*const operations[OP_LIMIT])(struct task *task) = {
 	[OP_START] = orders_start,	   [OP_NEXT] = stream_serve,
 };
 
+/* What it has been waiting to write may be outdated once its client has gone to another bridge. */
+static int check_promise(struct waiter *waiter)
+{
+	return tenancy_has_lapsed(waiter->subject) ? -ECANCELED : 0;
+}
+
 void task_renew(struct task *task)
 {
 	task->map = group_map(task->group);
 	task->patience = patience_of(task->group);
+	if (task->call && task->call->bound) {
+		task->patience.waiter.check = check_promise;
+		task->patience.waiter.subject = task->call->bound;
+	}
 }
 
 int task_run(struct task *task, const struct plan *plan)
@@ -134,6 +145,18 @@ static void close_open(struct backend *backend, void *open)
 	}
 }
 
+static void abandon(struct backend *backend, void *open, bool has_moved)
+{
+	struct bridge *bridge = container_of(backend, struct bridge, backend);
+	struct task task = {.bridge = bridge, .group = &bridge->group};
+
+	if (!has_moved || ((struct open *)open)->stream)
+		return;
+	task_renew(&task);
+	task.patience.waiter.deadline = clock_now() + UPKEEP_PERIOD;
+	open_hand_over(&task, open);
+}
+
 static void tidy(struct backend *backend)
 {
 	server_tidy(container_of(backend, struct bridge, backend)->mesh);
@@ -163,7 +186,7 @@ void bridge_start(struct bridge *bridge)
 	pthread_mutex_init(&bridge->listing_opens, NULL);
 	bridge->backend = (struct backend){
 		.run = run,
-		.close = close_open,
+		.close = close_open, .abandon = abandon,
 		.tidy = tidy,
 		.vitals = &bridge->group.store.vitals,
 		.measure = measure,

@@ -185,6 +185,7 @@ struct open {
 	atomic_uint marked_after; /* so many sessions with the home */
 	atomic_bool has_written;
 	atomic_bool has_locked;
+	atomic_bool has_lost_locks; /* and its hold is a later one */
 	struct pin pin;
 
 	/* In the bridge's list. While one is followed, closing it is left to the follower. */
@@ -198,6 +199,12 @@ struct open {
 int open_file(struct task *task, const struct found *file, uint32_t flags, struct open **open);
 void open_close(struct group *group, struct open *open);
 int hold_reach(struct task *task, struct open *open);
+
+/* Has the file's home know of the open, if it is for writing, even after a restart. */
+int open_announce(struct task *task, struct open *open);
+
+/* Tells the home that the open's client will open it again, at whichever bridge. */
+void open_hand_over(struct task *task, struct open *open);
 
 /* These open the hold or the piece if need be. A piece that is not made gives -ENOENT. */
 int hold_call(struct task *task, struct open *open, struct request *request, struct reply *reply);

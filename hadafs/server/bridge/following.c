@@ -1,5 +1,9 @@
-/* While a group changes, the record and the pieces of an open file move, and its handles follow. */
+/*
+ * While a group changes, the record and the pieces of an open file move, and its handles follow.
+ * After a home has restarted, they are announced to it again.
+ */
 #include "hadafs/server/bridge/bridge.h"
+#include "hadafs/server/mesh/roll.h"
 #include "hadafs/server/mesh/upkeep.h"
 
 /* Opens that were being made as the map changed are followed too. */
@@ -62,23 +66,49 @@ static struct open *next_to_follow(struct bridge *bridge, struct open *open)
 	return next;
 }
 
+static struct task brief_task(struct bridge *bridge)
+{
+	struct task task = {.bridge = bridge, .group = &bridge->group};
+
+	task_renew(&task);
+	task.patience.waiter.deadline = clock_now() + NS_PER_SECOND;
+	return task;
+}
+
+/* After one failure the round is lost, and the rest of the list is only passed through. */
+static void answer_roll_call(struct bridge *bridge)
+{
+	bool has_failed = false;
+	uint64_t round;
+
+	if (!roll_is_called(&bridge->group, &round))
+		return;
+	for (struct open *open = NULL; (open = next_to_follow(bridge, open));) {
+		struct task task = brief_task(bridge);
+		int error = has_failed ? 0 : open_announce(&task, open);
+
+		has_failed |= error && error != -ESTALE;
+	}
+	if (!has_failed && !bridge->group.stopping)
+		bridge->group.announced = round;
+}
+
 /* Otherwise a file that is open, but has moved, would be gone once it is deleted. */
 uint64_t opens_follow_all(struct group *group)
 {
 	struct bridge *bridge = container_of(group, struct bridge, group);
 	const struct map *map = group_map(group);
 
+	answer_roll_call(bridge);
 	if (map->phase == PHASE_NAMES ||
 	    (bridge->followed_epoch && bridge->followed_epoch != map->epoch))
 		bridge->follow_until = clock_now() + FOLLOWING_TIME;
 	bridge->followed_epoch = map->epoch;
 	if (clock_now() > bridge->follow_until)
-		return UPKEEP_UNTIL_WOKEN;
+		return 2 * UPKEEP_PERIOD;
 	for (struct open *open = NULL; (open = next_to_follow(bridge, open));) {
-		struct task task = {.bridge = bridge, .group = group};
+		struct task task = brief_task(bridge);
 
-		task_renew(&task);
-		task.patience.waiter.deadline = clock_now() + NS_PER_SECOND;
 		if (follow(&task, open) == 0 && !open->has_locked)
 			hold_reach(&task, open);
 	}

@@ -92,7 +92,7 @@ void open_close(struct group *group, struct open *open)
 int hold_call(struct task *task, struct open *open, struct request *request, struct reply *reply)
 {
 	for (;;) {
-		if (!handle_is_open(&open->hold) && open->has_locked)
+		if (open->has_lost_locks || (!handle_is_open(&open->hold) && open->has_locked))
 			return -ENOTOKEN;
 
 		int error = hold_reach(task, open)
@@ -104,6 +104,30 @@ int hold_call(struct task *task, struct open *open, struct request *request, str
 			return error;
 		open->is_marked = false;
 	}
+}
+
+int open_announce(struct task *task, struct open *open)
+{
+	if (!(open->flags & OPEN_WRITE))
+		return 0;
+
+	struct request request = {.op = open->is_marked || open->has_written ? OP_MARK : OP_FLUSH};
+	int error = hold_call(task, open, &request, &(struct reply){0});
+
+	/* It writes nothing more, but its client may open the file again. */
+	if (error == -ENOTOKEN) {
+		open->has_lost_locks = true;
+		error = hold_reach(task, open);
+	}
+	return error;
+}
+
+void open_hand_over(struct task *task, struct open *open)
+{
+	struct request request = {.op = OP_MARK, .flags = MARK_MOVING};
+
+	if (open->flags & OPEN_WRITE)
+		handle_call(task->group, &open->hold, &request, &(struct reply){0}, &task->patience);
 }
 
 int piece_reach(struct task *task, struct open *open, size_t stripe, bool makes)
@@ -133,6 +157,8 @@ int open_prepare(struct task *task, struct open *open, uint32_t access)
 {
 	struct reply reply = {0};
 
+	if (open->has_lost_locks)
+		return -ENOTOKEN;
 	if (is_directory(&open->file))
 		return -EISDIR;
 	if (!(open->flags & access))
@@ -143,7 +169,7 @@ int open_prepare(struct task *task, struct open *open, uint32_t access)
 
 	if (access == OPEN_WRITE && (!open->is_marked || open->marked_after != sessions)) {
 		struct request mark = {.op = OP_MARK,
-				       .flags = is_root(task) ? 0 : MARK_CLEARS_SET_ID};
+				       .flags = (is_root(task) ? 0 : MARK_CLEARS_SET_ID) | (task->call && task->call->is_unwatched ? MARK_UNWATCHED : 0)};
 		int error = hold_call(task, open, &mark, &reply);
 
 		open->is_marked = !error;

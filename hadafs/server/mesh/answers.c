@@ -4,6 +4,7 @@
 
 #include "hadafs/server/mesh/directories.h"
 #include "hadafs/server/mesh/gossip.h"
+#include "hadafs/server/mesh/roll.h"
 #include "hadafs/server/mesh/transactions.h"
 #include "hadafs/server/mover/mover.h"
 #include "hadafs/server/query/scans.h"
@@ -276,6 +277,7 @@ static int (*const handlers[ASK_LIMIT])(struct inquiry *inquiry) = {
 	[ASK_MOVES] = scans_on_moves,
 	[ASK_BRANCHES] = scans_on_branches,
 	[ASK_LEAVES] = scans_on_leaves,
+	[ASK_ROLL] = roll_on_call,
 };
 
 /* What is given and the answer may share their memory: no handler writes ahead of its reading. */
@@ -326,7 +328,7 @@ static int serve_hold(struct store *store, struct call *call)
 
 	switch (request->op) {
 	case OP_MARK:
-		return holder_mark(store, call->open, request->flags & MARK_CLEARS_SET_ID);
+		return holder_mark(store, call->open, request->flags);
 	case OP_FSYNC:
 		db_sync(store->db);
 		return check_hold(store, call->open);
@@ -404,7 +406,7 @@ static void close_open(struct backend *backend, void *open)
 		piece_close(holder);
 }
 
-static void abandon(struct backend *backend, void *open)
+static void abandon(struct backend *backend, void *open, UNUSED bool has_moved)
 {
 	holder_abandon(&container_of(backend, struct group, answers)->store, open);
 }

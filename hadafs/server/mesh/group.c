@@ -10,6 +10,7 @@
 #define HURRY_LIMIT NS_PER_SECOND
 #define AWAY_TIME (250 * NS_PER_MS)
 #define SILENT_TIME (5 * NS_PER_SECOND)
+#define KNOCK_PERIOD (2 * NS_PER_SECOND)
 
 struct unclosed {
 	uint64_t token;
@@ -447,8 +448,13 @@ void group_keep_alive(struct group *group)
 	     member++) {
 		struct patience hurry = patience_for(group, HURRY_LIMIT);
 
-		if (member->has_our_opens && !is_away(member))
+		if (member->has_our_opens && !is_away(member)) {
 			heard_from(member, client_keep_alive(&member->client, &hurry.waiter));
+		} else if (member->has_our_opens && clock_now() >= member->next_knock) {
+			/* It may only have stalled, and its lease on our holds runs meanwhile. */
+			client_keep_alive(&member->client, &hurry.waiter);
+			member->next_knock = clock_now() + KNOCK_PERIOD;
+		}
 		close_missed(group, member);
 	}
 }

@@ -32,6 +32,7 @@ enum question {
 	ASK_MOVES,
 	ASK_BRANCHES,
 	ASK_LEAVES,
+	ASK_ROLL,
 	ASK_LIMIT
 };
 
@@ -56,6 +57,8 @@ struct member {
 	_Atomic uint64_t incarnation;	   /* of the first channel */
 	atomic_uint sessions;		   /* so far; after a new one it may have restarted */
 	struct unclosed *_Atomic unclosed; /* tokens whose CLOSE it may have missed */
+	uint64_t next_knock;		   /* while it is away, to keep our session there */
+	uint64_t roll, roll_round;	   /* its last roll call, under `changing`; see roll.h */
 };
 
 struct group {
@@ -67,6 +70,7 @@ struct group {
 	struct key key; /* of the mesh: no client can get a ticket under it */
 	struct member *members;
 	atomic_bool stopping;
+	_Atomic uint64_t roll_calls, announced;
 
 	struct store store;
 	struct backend answers;

@@ -5,6 +5,7 @@
 
 #include "core/setup/log.h"
 #include "hadafs/server/mesh/gossip.h"
+#include "hadafs/server/mesh/roll.h"
 #include "hadafs/server/mesh/transactions.h"
 #include "hadafs/server/regroup/regroup.h"
 #include "hadafs/server/store/membership.h"
@@ -50,6 +51,8 @@ static void publish(struct group *group)
 				    ?: group_measure(group, &summary, NULL);
 
 		holds_publish(&group->store, file, marks, error ? NULL : &summary);
+		if (error == -ENOTCONN)
+			holds_call_roll(&group->store);
 	}
 }
 
@@ -203,7 +206,7 @@ static void *repeat(void *argument)
 int upkeep_start(struct group *group, chore *extra)
 {
 	chore *const chores[] = {keep_in_touch, publish_and_reap, sweep_pieces,
-				 gossip_run,	regroup_run,	  extra};
+				 gossip_run,	regroup_run,	  roll_call, extra};
 	struct upkeep *upkeep = must_realloc(
 		NULL, sizeof(*upkeep) + ARRAY_SIZE(chores) * sizeof(struct chore_thread));
 

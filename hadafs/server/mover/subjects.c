@@ -31,7 +31,9 @@ static uint32_t facts_of(struct store *store, const struct query *query, struct 
 	struct item item = {ITEM_NAME, query->name.directory, .text = query->name.text};
 
 	/* First, so that a writer who has just left can't have written after the record is read. */
-	uint32_t facts = FACT_KNOWN | (hold_is_for_writing(store, query->file) ? FACT_WRITERS : 0);
+	enum writers writers = hold_writers(store, query->file);
+	uint32_t facts = FACT_KNOWN | (writers == WRITERS_SOME ? FACT_WRITERS : 0) |
+			 (writers == WRITERS_UNSURE ? FACT_UNSURE : 0);
 
 	if (ledger_check_file(store, query->file) || store_get_record(store, query->file, record) ||
 	    !record_find(record, &item))

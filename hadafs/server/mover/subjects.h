@@ -9,6 +9,7 @@ enum {
 	FACT_WRITERS = 1 << 2, /* it is open for writing */
 	FACT_ONE_PIECE = 1 << 3,
 	FACT_ROOT = 1 << 4, /* it is its `directory`, which has the name only where it is mounted */
+	FACT_UNSURE = 1 << 5, /* after a failure, a writer may yet announce itself */
 };
 
 struct subject {

@@ -14,6 +14,7 @@ struct hold {
 	unsigned holders;
 	unsigned may_write; /* those of them that are open for writing */
 	unsigned writers;
+	unsigned awaited;   /* those of them that stand for a writer who may come back */
 	uint64_t marks;	  /* how many there have been */
 	bool may_publish; /* it was not live before, so every writer is known here */
 	bool is_unpublished;
@@ -31,10 +32,19 @@ struct holder {
 	struct holder *retired; /* for its opener, who may have several to close */
 };
 
+void holds_start(struct store *store, const struct hadafs_settings *settings);
+
 int holder_open(struct store *store, uint64_t file, bool may_write, struct holder **holder);
-int holder_mark(struct store *store, struct holder *holder, bool clears_set_id);
+int holder_mark(struct store *store, struct holder *holder, uint32_t flags); /* of MARK */
 void holder_close(struct store *store, struct holder *holder);
-bool hold_is_for_writing(struct store *store, uint64_t file);
+
+enum writers {
+	WRITERS_NONE,
+	WRITERS_UNSURE, /* one may yet announce itself */
+	WRITERS_SOME,
+};
+
+enum writers hold_writers(struct store *store, uint64_t file);
 
 /*
  * Gives -EMOVED once the record has left, and -EBUSY while that is in doubt. The caller of this and
@@ -60,8 +70,13 @@ void hold_expect(struct store *store, uint64_t file);
 /* Lets go of those whose while ends by `now`. */
 void holds_stop_expecting(struct store *store, uint64_t now);
 
-/* Its bridge is out of touch, and may go on writing to the pieces. So the file stays live. */
+/* Its bridge is out of touch, and may go on writing to the pieces. So the file stays live... */
 void holder_abandon(struct store *store, const struct holder *holder);
+
+/* ...until a roll call. When all have answered that, each live file is recovered, and it ends. */
+void holds_call_roll(struct store *store);
+void hold_recover(struct store *store, uint64_t file, uint64_t roll);
+void holds_end_roll(struct store *store, uint64_t roll);
 
 /* Gives a file that has no writer left, and the count of its marks. Publishing ends its turn. */
 bool holds_next_unpublished(struct store *store, uint64_t *file, uint64_t *marks);

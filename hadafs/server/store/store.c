@@ -244,6 +244,7 @@ static int open_parts(const struct hadafs_settings *settings, struct store *stor
 	if (error)
 		return error;
 	store->is_new = is_new;
+	holds_start(store, settings);
 	error = pieces_start(store, is_new) ?: start_numbering(store) ?: membership_load(store);
 	if (!error && is_new)
 		error = identity_write(settings, store->directory);
