@@ -247,7 +247,13 @@ int shadow_publish(struct shadow *shadow)
 /* Only a server that answers can tell whether it has lost power. */
 static int await_server(struct shadow *shadow)
 {
-	if (!unsynced_is_old(&shadow->record->unsynced, shadow_site(shadow)))
+	const struct unsynced *unsynced = &shadow->record->unsynced;
+	struct bridge *bridge = shadow->volume->bridge;
+	uint64_t site = shadow_site(shadow);
+
+	if (!bridge || !shadow->visit->call.admitted || !unsynced_has(unsynced, site) ||
+	    (!unsynced_is_old(unsynced, site) &&
+	     client_is_in_touch(&bridge->client, site, &shadow->visit->call.waiter)))
 		return 0;
 
 	int error = shadow_ask(shadow, &(struct request){.op = OP_FLUSH}, NULL);

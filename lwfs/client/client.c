@@ -512,6 +512,20 @@ int client_tell(struct client *client, const struct request *request, struct wai
 	return error;
 }
 
+bool client_is_in_touch(struct client *client, uint64_t site, struct waiter *waiter)
+{
+	struct channel *channel;
+	int server = route(client, site, true);
+
+	if (server < 0 || take_unconnected(client, (unsigned)server, &channel, waiter))
+		return false;
+
+	bool is_alive = channel->link && channel->link->ops->is_quiet(channel->link);
+
+	channel_give(channel);
+	return is_alive;
+}
+
 int client_connect(struct client *client, unsigned server, struct waiter *waiter)
 {
 	struct channel *channel;

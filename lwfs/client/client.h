@@ -80,6 +80,9 @@ int client_tell(struct client *client, const struct request *request, struct wai
 /* The server to which a request that names no site would go now, or NO_SERVER. */
 unsigned client_pick(struct client *client);
 
+/* Whether it has a connection to the server of `site` that is alive as far as can be known. */
+bool client_is_in_touch(struct client *client, uint64_t site, struct waiter *waiter);
+
 /* One attempt to connect the idle channel that is used first for that server. */
 int client_connect(struct client *client, unsigned server, struct waiter *waiter);
 

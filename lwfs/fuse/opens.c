@@ -373,7 +373,9 @@ int open_fence(struct caller *caller, struct open *open)
 /* Only a server that answers can tell whether it has lost power. */
 static int await_server(struct caller *caller, struct open *open)
 {
-	if (!unsynced_has(&open->unsynced, open->site) || routing_reaches(caller->mount, open->site))
+	if (!unsynced_has(&open->unsynced, open->site) ||
+	    (routing_reaches(caller->mount, open->site) &&
+	     client_is_in_touch(&open->user->client, open->site, &caller->waiter)))
 		return 0;
 
 	int error = open_call(caller, open, &(struct request){.op = OP_FLUSH}, &(struct reply){0});

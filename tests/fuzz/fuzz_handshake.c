@@ -2,6 +2,7 @@
 #include <errno.h>
 
 #include "lwfs/handshake.h"
+#include "lwfs/pulse.h"
 #include "tests/fuzz/frame.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -17,6 +18,21 @@ static void check_hello(const struct frame *frame)
 	if (error)
 		return;
 	hello_put(&out, &hello);
+	REQUIRE(wire_finished(&out) && memcmp(copy, frame->body, frame->body_length) == 0);
+}
+
+static void check_pulse(const struct frame *frame)
+{
+	struct wire out = wire_over(copy, frame->body_length);
+	struct pulse pulse;
+	struct echo echo;
+
+	if (pulse_get(frame, &pulse) == 0)
+		pulse_put(&out, &pulse);
+	else if (echo_get(frame, &echo) == 0)
+		echo_put(&out, &echo);
+	else
+		return;
 	REQUIRE(wire_finished(&out) && memcmp(copy, frame->body, frame->body_length) == 0);
 }
 
@@ -56,6 +72,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	if (!frame_of_input(data, size, &frame))
 		return 0;
 	check_hello(&frame);
+	check_pulse(&frame);
 	check_login(&frame);
 	check_claim(frame.body, frame.body_length);
 	return 0;

@@ -11,6 +11,7 @@ unit_tests = {
   'config': [],
   'daemon': [],
   'expression': hadash_expression,
+  'failover': lwfs_client,
   'hadafs_format': hadafs_server,
   'hadafs_map': hadafs_shared,
   'handshake': lwfs_client,

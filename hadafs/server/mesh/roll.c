@@ -43,7 +43,7 @@ static bool recover_if_live(void *context, UNUSED const struct db_key *key, stru
 }
 
 /* While records move, an announcement may be left behind at a former home. */
-uint64_t roll_call(struct group *group)
+uint64_t roll_take(struct group *group)
 {
 	struct search search = {group, group_map(group), group->store.roll};
 	struct request request = question(ASK_ROLL, search.roll);

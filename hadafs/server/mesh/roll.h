@@ -8,7 +8,7 @@
 #include "hadafs/server/mesh/answers.h"
 
 /* A chore of the home's. */
-uint64_t roll_call(struct group *group);
+uint64_t roll_take(struct group *group);
 
 /* Gives -EAGAIN until this member has announced its writers since it first heard of that call. */
 int roll_on_call(struct inquiry *inquiry);
