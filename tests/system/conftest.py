@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import commands, mounts, undertaker, plugins
+from harness import commands, mounts, undertaker, plugins, wire
 from harness.cluster import Cluster, LocalDirectory
 from harness.gluster import gluster_mounts
 from harness.images import NO_MOUNT, Images
@@ -182,6 +182,20 @@ def start_network(product, modules, private_mounts, top):
             stack.callback(remove_directory, directory)
             return stack.enter_context(Network(product, modules, directory, **shape))
         yield start
+
+
+@pytest.fixture
+def connect():
+    """connect(cluster) gives a wire.Connection to its server, logged in as `user` unless `bare`."""
+    with contextlib.ExitStack() as stack:
+        address_of = functools.cache(lambda cluster: cluster.server_status()["address"])
+
+        def make(cluster, user=ME, bare=False, source=None):
+            connection = stack.enter_context(wire.Connection(address_of(cluster), source))
+            if not bare:
+                assert connection.log_in(wire.ticket_for(cluster, user), cluster.export_name()) == 0
+            return connection
+        yield make
 
 
 @pytest.fixture
