@@ -104,13 +104,13 @@ json_t *search_describe(struct search *search, const struct sighting *file)
 		json_array_append_new(servers, json_sprintf("hadafsd-%u", summary->stripes[i]));
 	json_set_name(object, "path", file->path);
 	json_object_update_new(
-		object, json_pack("{s:s#, s:I, s:I, s:i, s:i, s:I, s:I, s:s, s:o, s:o, s:b, s:b}",
+		object, json_pack("{s:s#, s:I, s:I, s:i, s:i, s:I, s:I, s:s, s:o, s:o, s:b}",
 				  "type", &TYPE_LETTERS[attr->mode >> 12 & 15], 1, "size",
 				  (json_int_t)attr->size, "blocks", (json_int_t)attr->blocks,
 				  "mode", attr->mode & ALLPERMS, "links", attr->nlink, "uid",
 				  (json_int_t)attr->uid, "gid", (json_int_t)attr->gid, "inode",
 				  inode, "home", json_sprintf("hadafsd-%u", file->home), "servers",
-				  servers, "lost", summary->flags & FILE_LOST, "live", summary->flags & FILE_LIVE));
+				  servers, "lost", summary->flags & FILE_LOST));
 	set_time(object, "atime", attr->atime);
 	set_time(object, "mtime", attr->mtime);
 	set_time(object, "ctime", attr->ctime);

@@ -158,8 +158,8 @@ If one of those fails, as on a full disk, a later write gives the error, and so
 does every fsync and close of that _file_.
 
 Bytes that a write accepted survive the death of the process, or a restart of
-the bridge. Only both at once can lose the last 2 MiB that each thread wrote. A
-killed process's last writes may reach the file a moment after it has gone.
+the bridge. Only both at once can lose the last 2 MiB that each thread wrote, or its
+death while the bridge is several seconds behind. A killed process's last writes may reach the file a moment after it has gone.
 
 # THREADS AND PROCESSES
 
@@ -179,12 +179,13 @@ on its own node, its locks for about a second.
 
 # WHEN A SERVER IS AWAY
 
-Calls wait for the bridge, and carry on with their open files when it is back.
-After the config's *patience* they give *EIO*. After a second of waiting, a
+Calls wait for the bridge, and carry on with their open files when it is back, or
+at another after the config's *failover*. If none answers for the config's
+*patience*, they give *EIO*. After a second of waiting, a
 handled SIGHUP, SIGINT, SIGQUIT, SIGTERM or SIGALRM gives *EINTR*, unless the
 call is waiting for accepted writes. Such a signal also ends a wait for a lock.
 
-If a lock was held when the bridge restarted, I/O on that _file_ gives *EIO*
+If a lock was held when the bridge restarted or was left, I/O on that _file_ gives *EIO*
 until it has unlocked everything. An append, rename, unlink or the like that may
 or may not have run gives *EIO*, and is never repeated.
 

@@ -221,7 +221,7 @@ finish it by themselves, after a crash too. Run the command again to wait again.
 *ls*, *stat*, *where* and *find* print an array of objects with _path_, _type_ (a letter,
 as for *-type*), _size_, _blocks_, _mode_, _links_, _uid_, _gid_, _inode_ (a string),
 _atime_, _mtime_ and _ctime_ (seconds, each with an _\_ns_ field), _layout_, _servers_,
-_home_, _lost_, _live_ (it is being written), and for a link _target_. *du* gives _path_ and _bytes_, and *fsck* _path_,
+_home_, _lost_, and for a link _target_. *du* gives _path_ and _bytes_, and *fsck* _path_,
 _text_, _lost_, _repaired_ and _harmless_.
 
 A task has _id_, _kind_, _state_ (running, waiting, done, failed or

@@ -1,6 +1,5 @@
 """After a failure, a file's home learns again who writes it, and a stall costs nobody a lock."""
 import fcntl
-import json
 import os
 import signal
 import time
@@ -81,10 +80,13 @@ def test_move_waits_for_a_writer_that_has_no_mount(start_cluster, workdir_on):
     assert writer.call(get, "f") == b"before after"
 
 
-def live_sizes(cluster, workdir):
-    found = json.loads(cluster.hadash("--json", "stat", *(workdir.path() / name
-                                                          for name in NAMES[::2])).stdout)
-    return {(entry["live"], entry["size"]) for entry in found}
+def count_live(cluster, witness):
+    """A live file's size is that of its piece, so it follows one that grows behind its back."""
+    pieces = list(cluster.directory.glob("ssd/0/data/*/*"))
+    size = max(piece.stat().st_size for piece in pieces) + 1
+    for piece in pieces:
+        os.truncate(piece, size)
+    return [witness.os.stat(name).st_size for name in NAMES[::2]].count(size)
 
 
 def test_file_whose_writer_died_with_the_servers_does_not_stay_live(start_pair, workdir_on):
@@ -94,11 +96,11 @@ def test_file_whose_writer_died_with_the_servers_does_not_stay_live(start_pair, 
     fd = survivor.call(create, "survivor")
     survivor.os.write(fd, b"before ")
     workdir.process().call(create_all)
-    assert live_sizes(cluster, workdir) == {(True, 7)}
+    assert count_live(cluster, survivor) == len(NAMES[::2])
     for daemon in ("hadafsd-0", "hadafsd-1", "mount-hadafs-0"):
         cluster.kill(daemon)
     cluster.up()
-    wait_until(lambda: live_sizes(cluster, workdir) == {(False, 7)}, "the sizes to be published")
+    wait_until(lambda: count_live(cluster, survivor) == 0, "the sizes to be published")
     survivor.os.write(fd, b"after")
     assert workdir.process().call(get, "survivor") == b"before after"
 

@@ -234,7 +234,8 @@ static int copy_special(struct work *work, struct copy *copy, struct ends *ends)
 
 static int check_source(struct work *work, const struct subject *source)
 {
-	bool is_open = work->needs_closed && (source->facts & FACT_WRITERS);
+	bool is_open = work->needs_closed &&
+		       (source->facts & (FACT_WRITERS | (work->moves ? FACT_UNSURE : 0)));
 	int error = S_ISDIR(source->attr.mode) ? -ESOURCE_CHANGED : is_open ? -ESOURCE_OPEN : 0;
 
 	return side_blame(&work->sides.from, source->error ?: error);
@@ -313,6 +314,12 @@ static void examine_pending(struct work *work)
 		if (!is_pending(work, &work->copies[i]))
 			work->subjects[i].error = -ECANCELED;
 	subjects_examine(&work->sides.from, work->subjects, work->count);
+
+	uint64_t start = clock_now();
+
+	for (size_t i = 0; work->moves && i < work->count; i++)
+		subject_await_writers(&work->sides.from, &work->subjects[i], start,
+				      &work->errand->is_recalled);
 }
 
 static int publish(struct work *work, struct copy *copy)
@@ -358,6 +365,7 @@ static int remove_source(struct work *work, struct copy *copy)
 	if (error)
 		return error;
 	subjects_examine(from, copy->now, 1);
+	subject_await_writers(from, copy->now, clock_now(), &work->errand->is_recalled);
 	error = check_unchanged(work, copy);
 	if (error || (copy->job.flags & JOB_HAS_LINKS))
 		return error;
@@ -383,10 +391,12 @@ static int sync_names(struct work *work)
 
 static void examine_at_first(struct work *work)
 {
-	uint64_t deadline = clock_now() + CLOSE_DELAY;
+	uint64_t start = clock_now(), deadline = start + CLOSE_DELAY;
 
 	subjects_examine(&work->sides.from, work->subjects, work->count);
 	for (struct subject *each = work->subjects; each < work->subjects + work->count; each++) {
+		if (work->moves)
+			subject_await_writers(&work->sides.from, each, start, &work->errand->is_recalled);
 		while (work->moves && (each->facts & FACT_WRITERS)) {
 			bool is_late = clock_now() > deadline;
 

@@ -97,30 +97,13 @@ static int make_link(struct run *run, struct file_ref file, const struct transfe
 	return 0;
 }
 
-/* A home that has restarted, or lost a bridge, must first hear who has the file open. */
-static void await_certainty(struct run *run, struct subject *source)
-{
-	struct side *side = &run->sides.from;
-	struct group *group = side->mover->group;
-	uint64_t longest = group->store.lease_time + group->store.moving_time + group->patience;
-
-	subjects_examine(side, source, 1);
-	while (!source->error && (source->facts & FACT_UNSURE) && !run->stage->is_cancelled &&
-	       !group->stopping) {
-		run->unsure_since = run->unsure_since ?: clock_now();
-		if (clock_now() - run->unsure_since > longest)
-			return;
-		clock_sleep(WAIT_TICK);
-		subjects_examine(side, source, 1);
-	}
-}
-
 /* The copy was checked when it was made, so it is good for as long as it is like the source. */
 static int remove_name(struct run *run, struct subject *source, const struct attr *copy)
 {
 	struct file_id id = source->attr.id;
 
-	await_certainty(run, source);
+	subjects_examine(&run->sides.from, source, 1);
+	subject_await_writers(&run->sides.from, source, clock_now(), &run->stage->is_cancelled);
 	if (source->error)
 		return source->error;
 	if (source->facts & (FACT_WRITERS | FACT_UNSURE))

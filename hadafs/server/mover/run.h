@@ -72,7 +72,6 @@ struct run {
 	struct transfers extraneous;
 	struct transfers blocked; /* by a directory that --delete takes away */
 	struct lanes *lanes;
-	_Atomic uint64_t unsure_since; /* when it first had to wait for FACT_UNSURE to pass */
 
 	/* These are under the mover's mutex. */
 	struct linked *linked;

@@ -345,3 +345,17 @@ int listing_read(struct side *side, struct file_ref directory, bool examines,
 		examine_unknown(side, listing->each + before, listing->count - before);
 	return side_blame(side, error);
 }
+
+void subject_await_writers(struct side *side, struct subject *subject, uint64_t start,
+			   const atomic_bool *is_cancelled)
+{
+	const struct group *group = side->mover->group;
+	uint64_t end = start + group->store.lease_time + group->store.moving_time + group->patience;
+
+	for (uint64_t pause = 0; !subject->error && (subject->facts & FACT_UNSURE) &&
+				 !*is_cancelled && !group->stopping && clock_now() < end;
+	     pause = WAIT_TICK) {
+		clock_sleep(pause);
+		subjects_examine(side, subject, 1);
+	}
+}

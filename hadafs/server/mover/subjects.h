@@ -28,6 +28,10 @@ struct subject {
  */
 void subjects_examine(struct side *side, struct subject *subjects, size_t count);
 
+/* Examines it again while it has FACT_UNSURE, for as long after `start` as that can rightly last. */
+void subject_await_writers(struct side *side, struct subject *subject, uint64_t start,
+			   const atomic_bool *is_cancelled);
+
 /* Answers MOVE_FACTS. */
 int facts_answer(struct store *store, struct wire asked, struct wire *answer);
 
