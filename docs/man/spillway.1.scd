@@ -12,13 +12,15 @@ spillway - run and watch a Spillway cluster
 *spillway drain* [*-c* _FILE_] [_OPTION_...] _SERVERS_++
 *spillway qos* *set*|*clear*|*list* [*--job* _JOB_|*--user* _USER_] [_OPTION_...]++
 *spillway assign* [*--job* _JOB_] [_SERVERS_|*--auto*|*--clear*] [_OPTION_...]++
+*spillway job* _COMMAND_ [_OPTION_...] [_JOBID_]++
 *spillway run* [*-c* _FILE_] [*--plugins*] [*--*] _PROGRAM_ [_ARGUMENT_...]++
 *spillway env* [*-c* _FILE_] [*--plugins*] [*--json*]
 
 # DESCRIPTION
 
 *up* and *down* run a whole cluster on one machine. *status*, *run* and *env*
-work there and on a real cluster alike.
+work there and on a real cluster alike. *job* has a page of its own,
+*spillway-job*(1).
 
 *-c*, *--config* _FILE_
 	The config: see *spillway.conf*(5). The default is *$SPILLWAY_CONF*, else
@@ -59,8 +61,10 @@ running. It keeps all data, and your changes to the configs.
 *--export* _PATH_
 	Serve this existing directory in place of _DIR/global_.
 
-*--transport* tcp
-	How nodes reach the servers.
+*--transport* tcp|verbs|auto
+	How nodes reach the servers; the default is tcp. verbs needs the *--address*
+	of an RDMA device, and turns *pass_descriptors* off, so that HADAFS uses the
+	device too.
 
 *--address* _IP_
 	Where the servers listen. The default is 127.0.0.1. Traffic is not encrypted.
@@ -159,9 +163,15 @@ that takes over 3 seconds is down. It needs no key.
 |  path
 :  mounts
 :  the mount path
-|  server, transport, consistency
+|  server, consistency
 :  mounts
 :  what it is using
+|  transport
+:  both
+:  tcp or verbs: how this node reaches the server, or the mount last did
+|  why_not_verbs
+:  both
+:  the cause and the fix, if the server offers verbs and auto took TCP
 
 A mount's totals leave out what LIBIO sends straight to the server.
 

@@ -10,6 +10,7 @@ fuzz_targets = {
   'hadafs_format': hadafs_server,
   'handshake': lwfs_client,
   'hostlist': [],
+  'job_plan': job_plan,
   'libio_texts': libio_texts,
   'mount_options': lwfs_fuse,
   'pdu': rofs_iscsi,
@@ -18,9 +19,11 @@ fuzz_targets = {
   'request': lwfs_client,
   'ring': lwfs_client,
   'rofs_text': rofs_client,
+  'sharing': lwfs_server,
   'size': [],
   'staging': hadafs_server,
   'stream': [],
+  'verbs_message': [],
 }
 
 fs = import('fs')

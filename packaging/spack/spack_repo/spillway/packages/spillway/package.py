@@ -7,6 +7,7 @@ FEATURES = {
     "hdf5": (True, "the HDF5 driver", ["hdf5@1.10.2:"]),
     "netcdf": (True, "the NetCDF plugin", ["netcdf-c"]),
     "mpi": (True, "spillway-bench", ["mpi"]),
+    "rdma": (True, "the verbs transport", ["rdma-core"]),
     "munge": (True, "logging in by MUNGE", ["munge"]),
 }
 
@@ -34,6 +35,8 @@ class Spillway(MesonPackage):
     depends_on("isa-l")
     depends_on("libiscsi")
     depends_on("libmd")
+    depends_on("libmicrohttpd")
+    depends_on("ncurses")
     depends_on("squashfs-tools-ng")
     depends_on("squashfs+lz4", type="run")
     depends_on("squashfuse+lz4", type="run")
