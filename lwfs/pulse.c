@@ -71,7 +71,8 @@ int pulse_exchange(const struct address *address, bool guest, struct link **link
 	struct wire wire = wire_over(body, sizeof(body));
 	struct address socket = *address;
 
-	/* A process connects for each pulse, which is dear by verbs; and none may wait behind data. */
+	/* A process connects for each pulse, which is dear by verbs; and none may wait behind data.
+	 */
 	socket.transport = TRANSPORT_TCP;
 
 	int error = *link ? 0 : link_connect(&socket, guest, waiter, link);

@@ -71,7 +71,8 @@ static const struct syntax syntax = {
 		"      --force            drain even if no other server takes work\n"
 		"      --undo             take work again, as a server also does after a restart\n"
 		"      --json             print the outcome as JSON\n"
-		"  -c, --config FILE      the config; else $SPILLWAY_CONF, else /etc/spillway.conf\n",
+		"  -c, --config FILE      the config; else $SPILLWAY_CONF, else "
+		"/etc/spillway.conf\n",
 	.options = (const struct option[]){{"timeout", required_argument, NULL, OPTION_TIMEOUT},
 					   {"force", no_argument, NULL, OPTION_FORCE},
 					   {"undo", no_argument, NULL, OPTION_UNDO},
@@ -171,7 +172,8 @@ static void await_departure(struct drain *drain)
 
 		is_done = true;
 		for (size_t i = 0; i < drain->panel.count; i++) {
-			struct subject *subject = &drain->subjects[drain->panel.respondents[i].index];
+			struct subject *subject =
+				&drain->subjects[drain->panel.respondents[i].index];
 
 			open_files += subject->open_files;
 			is_done &= is_drained(subject, now);
@@ -198,8 +200,8 @@ static int report(struct drain *drain)
 
 		if (respondent->error)
 			continue;
-		json_array_append_new(list, json_pack("{ss ss sI}", "name", respondent->name, "state",
-						      state, "open_files",
+		json_array_append_new(list, json_pack("{ss ss sI}", "name", respondent->name,
+						      "state", state, "open_files",
 						      (json_int_t)subject->open_files));
 		if (!drain->json)
 			print_line("%s is %s", respondent->name, state);
@@ -220,7 +222,8 @@ static int report(struct drain *drain)
 static int run(struct drain *drain, const char *servers)
 {
 	if (!drain->config.lwfs.export || !servers_of(drain)->count)
-		problem_set(&drain->problem, 0, "%s: [lwfs] lacks \"servers\" or \"export\"; add it",
+		problem_set(&drain->problem, 0,
+			    "%s: [lwfs] lacks \"servers\" or \"export\"; add it",
 			    drain->config.path);
 	else if (!panel_open(&drain->panel, &drain->config, &drain->problem))
 		drain->subjects = calloc(servers_of(drain)->count, sizeof(*drain->subjects));

@@ -12,7 +12,8 @@ bool behind_start(struct behind *behind, struct hadafs_file *file)
 	if (!behind->ring || atomic_exchange(&file->is_written_behind, true))
 		return false;
 	behind->token = file->token;
-	if (file->lost_lock || channel_take_at(&bridge->client, file->site, &behind->channel, &wait.waiter)) {
+	if (file->lost_lock ||
+	    channel_take_at(&bridge->client, file->site, &behind->channel, &wait.waiter)) {
 		file->is_written_behind = false;
 		return false;
 	}

@@ -205,7 +205,8 @@ void file_fail_late(struct hadafs_file *file, int error)
 int file_late_error(struct hadafs_file *file)
 {
 	return file->late_error
-		       ?: unsynced_check(&file->unsynced, file->fs->bridge.settings.servers, file->site);
+		       ?: unsynced_check(&file->unsynced, file->fs->bridge.settings.servers,
+					 file->site);
 }
 
 int file_take_late_error(struct hadafs_file *file)

@@ -86,7 +86,8 @@ static int open_for_locks(struct shadow *shadow)
 		shadow_keep(shadow, true);
 	else
 		visit_tell(shadow->visit, shadow->volume,
-			   &(struct request){.op = OP_CLOSE, .token = opened.token, .site = opened.site},
+			   &(struct request){
+				   .op = OP_CLOSE, .token = opened.token, .site = opened.site},
 			   false);
 	return 0;
 }
@@ -141,7 +142,8 @@ static int change(struct locking *locking, int (*attempt)(void *context))
 	int late_error = shadow_publish(locking->shadow);
 
 	locking->attempt = attempt;
-	return lock_insist(locking->request.op, locking->may_wait, try_in_place, locking) ?: late_error;
+	return lock_insist(locking->request.op, locking->may_wait, try_in_place, locking)
+		       ?: late_error;
 }
 
 static ssize_t lock_whole(struct shadow *shadow, void *context)

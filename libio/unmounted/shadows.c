@@ -89,7 +89,10 @@ static void change_view(struct visit *visit, struct view *view, uint64_t inode,
 	struct volume *volume = token ? volume_marked(view->record->volume) : NULL;
 
 	if (volume) /* its descriptor was closed where no wrapper saw it */
-		visit_tell(visit, volume, &(struct request){.op = OP_CLOSE, .token = token, .site = view->claimed.site}, true);
+		visit_tell(visit, volume,
+			   &(struct request){
+				   .op = OP_CLOSE, .token = token, .site = view->claimed.site},
+			   true);
 	loan_end(&view->loan, NULL, NULL);
 	pages_free(view->record, sizeof(*view->record));
 	view->record = record;
@@ -259,7 +262,9 @@ int shadow_create(struct visit *visit, struct volume *volume, const char *path, 
 		pages_free(record, sizeof(*record));
 		if (opened->token)
 			visit_tell(visit, volume,
-				   &(struct request){.op = OP_CLOSE, .token = opened->token, .site = opened->site},
+				   &(struct request){.op = OP_CLOSE,
+						     .token = opened->token,
+						     .site = opened->site},
 				   false);
 		return error;
 	}

@@ -137,7 +137,8 @@ int shadow_late_error(struct shadow *shadow)
 	const struct bridge *bridge = shadow->volume->bridge;
 
 	return record->late_error
-		       ?: unsynced_check(&record->unsynced, bridge ? bridge->settings.servers : NULL,
+		       ?: unsynced_check(&record->unsynced,
+					 bridge ? bridge->settings.servers : NULL,
 					 shadow_site(shadow));
 }
 

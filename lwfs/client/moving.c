@@ -23,7 +23,8 @@ int move_open(struct client *client, struct move *move, unsigned server, struct 
 
 	error = client_call(client, &closing, &(struct reply){0}, waiter);
 	if (error == -EINTR || (error == -ETIMEDOUT && waiter->deadline)) {
-		closing = (struct request){.op = OP_CLOSE, .token = opened.token, .site = opened.site};
+		closing = (struct request){
+			.op = OP_CLOSE, .token = opened.token, .site = opened.site};
 		client_tell(client, &closing, waiter);
 		return error;
 	}

@@ -31,8 +31,8 @@ struct server_view {
 
 struct servers {
 	uint32_t count;
-	uint32_t spread; /* differs between nodes, so that a lost server's load is shared out */
-	bool is_bound;	 /* a server can be left, so requests run only under a promise */
+	uint32_t spread;     /* differs between nodes, so that a lost server's load is shared out */
+	bool is_bound;	     /* a server can be left, so requests run only under a promise */
 	bool distrusts_away; /* one that was left counts as having lost power */
 	struct server_view views[SERVERS_MAX];
 };

@@ -305,7 +305,8 @@ static int find_successor(const struct look *look, unsigned *successor)
 	unsigned count = tender->servers->count;
 
 	for (unsigned tried = 0; tried < min(count - 1, (unsigned)SUCCESSORS_PER_TURN);) {
-		*successor = servers_choice(tender->servers, tender->home, tie->next_choice % count);
+		*successor =
+			servers_choice(tender->servers, tender->home, tie->next_choice % count);
 		if (*successor != look->server && answers(look, *successor))
 			return 0;
 		tried += *successor != look->server;
@@ -361,9 +362,10 @@ static void leave_if_due(const struct look *look)
 	    atomic_exchange(&tender->is_leaving, true))
 		return;
 
-	bool may_leave = find_successor(look, &successor) == 0
-				 ? !tie->promised || tie->is_drained || ask_to_shun(look, successor) == 0
-				 : patience && now - tie->since >= patience;
+	bool may_leave =
+		find_successor(look, &successor) == 0
+			? !tie->promised || tie->is_drained || ask_to_shun(look, successor) == 0
+			: patience && now - tie->since >= patience;
 
 	if (may_leave) {
 		tie->next_choice = 0;

@@ -36,8 +36,8 @@ struct tie {
 	atomic_int error; /* of the last pulse */
 
 	struct link *link;
-	uint64_t key;	      /* while it is away, that of the tenancy to be ended, or 0 */
-	uint32_t number;      /* by which other servers know it */
+	uint64_t key;	 /* while it is away, that of the tenancy to be ended, or 0 */
+	uint32_t number; /* by which other servers know it */
 	bool is_drained;
 	uint64_t clock;	      /* the server's, at or before `heard_at` */
 	uint64_t heard_at;    /* these are on our own clock */

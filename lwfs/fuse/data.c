@@ -191,7 +191,8 @@ void on_fsync(fuse_req_t fuse, UNUSED fuse_ino_t number, int data_only, struct f
 	int error = caller_lock(&caller, node);
 
 	if (!error) {
-		/* LIBIO must ask again before it writes, so that the mount knows what is unsynced. */
+		/* LIBIO must ask again before it writes, so that the mount knows what is unsynced.
+		 */
 		if (open->grant.rights & MAY_WRITE)
 			grant_revoke(caller.mount, open);
 		error = stage_settle_open(&caller, open) ?: stage_settle_pending(&caller, node);

@@ -136,10 +136,11 @@ static bool check_tokens(struct caller *caller, struct node *node)
 		if (servers->views[server_of(caller->mount, open)].state == SERVER_SILENT)
 			return false;
 
-		int error =
-			open_call(caller, open, &(struct request){.op = OP_FSTAT}, &(struct reply){0});
+		int error = open_call(caller, open, &(struct request){.op = OP_FSTAT},
+				      &(struct reply){0});
 
-		if ((error && error != -ESTALE) || (token != open->token && stage_settle_open(caller, open)))
+		if ((error && error != -ESTALE) ||
+		    (token != open->token && stage_settle_open(caller, open)))
 			return false;
 		has_lost_lock |= open->lost_lock;
 	}

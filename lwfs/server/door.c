@@ -131,7 +131,8 @@ static int show_in(struct server *server, struct connection *connection, const s
 	epoll_ctl(server->door_epoll, EPOLL_CTL_DEL, link->fd, NULL);
 	connection->watched.is_at_door = false;
 
-	/* Frames may lie unread inside the link, so it is writability that brings its first turn. */
+	/* Frames may lie unread inside the link, so it is writability that brings its first turn.
+	 */
 	return server_watch(server, EPOLL_CTL_ADD, link->fd, EPOLLOUT, &connection->watched);
 }
 
@@ -174,7 +175,8 @@ static void serve_event(struct server *server, struct watched *watched)
 
 static bool was_paused(const struct server *server, uint64_t now)
 {
-	return now > server->door->ticked_at + max(server->lease * NS_PER_SECOND / 2, NS_PER_SECOND);
+	return now >
+	       server->door->ticked_at + max(server->lease * NS_PER_SECOND / 2, NS_PER_SECOND);
 }
 
 uint64_t door_awake_since(const struct server *server)

@@ -130,8 +130,9 @@ static void start_fence(struct peers *peers, struct peer *peer, const struct hos
 
 	snprintf(port, sizeof(port), "%u", host->port);
 
-	const char *argv[] = {"/bin/sh", "-c", peers->service->fence_command, "fence_command",
-			      host->name, port, NULL};
+	const char *argv[] = {
+		"/bin/sh", "-c", peers->service->fence_command, "fence_command", host->name,
+		port,	   NULL};
 	pid_t child = process_spawn(argv, STDERR_FILENO);
 
 	peer->wants_fence = false;

@@ -182,7 +182,9 @@ static int serve(struct daemon *self)
 	signal(SIGXFSZ, SIG_IGN);
 	daemon_raise_file_limit();
 	self->settings.number = (unsigned)self->role.index;
-	self->settings.peers = peers_create(&self->role.config, self->program->service(&self->role.config), self->settings.number);
+	self->settings.peers =
+		peers_create(&self->role.config, self->program->service(&self->role.config),
+			     self->settings.number);
 	if (!self->settings.peers)
 		return problem_set(&self->problem, -ENOMEM, "out of memory");
 

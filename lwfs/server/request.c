@@ -78,7 +78,8 @@ static int run_call(struct exchange *exchange, struct call *call)
 	tenancy_leave(call->bound);
 
 	/* The back end may have given up for that reason. */
-	if (error == -EIO && request_is_repeatable(&exchange->request) && tenancy_has_lapsed(call->bound))
+	if (error == -EIO && request_is_repeatable(&exchange->request) &&
+	    tenancy_has_lapsed(call->bound))
 		return drop_request(exchange);
 	return error;
 }

@@ -441,7 +441,8 @@ void sessions_expire(struct sessions *sessions, uint64_t lease_ns, uint64_t awak
 	for (struct server_open *open = end_vacant(sessions, review), *next; open; open = next) {
 		next = open->next;
 		if (sessions->backend->abandon)
-			sessions->backend->abandon(sessions->backend, open->file, !lease_ns || open->session->was_left);
+			sessions->backend->abandon(sessions->backend, open->file,
+						   !lease_ns || open->session->was_left);
 		open_put(sessions, open);
 	}
 }

@@ -40,7 +40,7 @@ static bool is_named(const struct host *typed, const struct host *server, size_t
 }
 
 int find_forwarders(const struct config *config, const char *text, struct server_set *set,
-			struct problem *problem)
+		    struct problem *problem)
 {
 	const struct hostlist *known = &lwfs_service(config)->servers;
 	struct hostlist typed;
@@ -82,7 +82,7 @@ static int change(struct decree *decree, const struct wishes *wishes, struct pro
 				? choose_forwarders(decree, &wishes->applicant, &rule.forwarders,
 						    said)
 				: find_forwarders(decree->panel.config, wishes->servers,
-					       &rule.forwarders, said);
+						  &rule.forwarders, said);
 	rule.value = server_set_count(&rule.forwarders);
 	if (!error && (rule.value || rules_find(&decree->rules, &rule.subject, rule.kind)))
 		error = decree_add(decree, rule, said) ?: decree_issue(decree, said);

@@ -187,7 +187,8 @@ void bridge_start(struct bridge *bridge)
 	pthread_mutex_init(&bridge->listing_opens, NULL);
 	bridge->backend = (struct backend){
 		.run = run,
-		.close = close_open, .abandon = abandon,
+		.close = close_open,
+		.abandon = abandon,
 		.tidy = tidy,
 		.vitals = &bridge->group.store.vitals,
 		.measure = measure,

@@ -129,7 +129,8 @@ void open_hand_over(struct task *task, struct open *open)
 	struct request request = {.op = OP_MARK, .flags = MARK_MOVING};
 
 	if (open->flags & OPEN_WRITE)
-		handle_call(task->group, &open->hold, &request, &(struct reply){0}, &task->patience);
+		handle_call(task->group, &open->hold, &request, &(struct reply){0},
+			    &task->patience);
 }
 
 int piece_reach(struct task *task, struct open *open, size_t stripe, bool makes)
@@ -192,8 +193,10 @@ int open_prepare(struct task *task, struct open *open, uint32_t access)
 	unsigned sessions = task->group->members[open->hold.member].sessions;
 
 	if (access == OPEN_WRITE && (!open->is_marked || open->marked_after != sessions)) {
-		struct request mark = {.op = OP_MARK,
-				       .flags = (is_root(task) ? 0 : MARK_CLEARS_SET_ID) | (task->call && task->call->is_unwatched ? MARK_UNWATCHED : 0)};
+		struct request mark = {
+			.op = OP_MARK,
+			.flags = (is_root(task) ? 0 : MARK_CLEARS_SET_ID) |
+				 (task->call && task->call->is_unwatched ? MARK_UNWATCHED : 0)};
 		int error = hold_call(task, open, &mark, &reply);
 
 		open->is_marked = !error;

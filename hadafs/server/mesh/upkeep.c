@@ -205,8 +205,8 @@ static void *repeat(void *argument)
 
 int upkeep_start(struct group *group, chore *extra)
 {
-	chore *const chores[] = {keep_in_touch, publish_and_reap, sweep_pieces,
-				 gossip_run,	regroup_run,	  roll_take, extra};
+	chore *const chores[] = {keep_in_touch, publish_and_reap, sweep_pieces, gossip_run,
+				 regroup_run,	roll_take,	  extra};
 	struct upkeep *upkeep = must_realloc(
 		NULL, sizeof(*upkeep) + ARRAY_SIZE(chores) * sizeof(struct chore_thread));
 

@@ -398,7 +398,8 @@ static void examine_at_first(struct work *work)
 	subjects_examine(&work->sides.from, work->subjects, work->count);
 	for (struct subject *each = work->subjects; each < work->subjects + work->count; each++) {
 		if (work->moves)
-			subject_await_writers(&work->sides.from, each, start, &work->errand->is_recalled);
+			subject_await_writers(&work->sides.from, each, start,
+					      &work->errand->is_recalled);
 		while (work->moves && (each->facts & FACT_WRITERS)) {
 			bool is_late = clock_now() > deadline;
 

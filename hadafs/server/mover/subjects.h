@@ -28,7 +28,8 @@ struct subject {
  */
 void subjects_examine(struct side *side, struct subject *subjects, size_t count);
 
-/* Examines it again while it has FACT_UNSURE, for as long after `start` as that can rightly last. */
+/* Examines it again while it has FACT_UNSURE, for as long after `start` as that can rightly last.
+ */
 void subject_await_writers(struct side *side, struct subject *subject, uint64_t start,
 			   const atomic_bool *is_cancelled);
 

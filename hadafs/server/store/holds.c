@@ -282,7 +282,8 @@ void holds_publish(struct store *store, uint64_t file, uint64_t marks,
 	if (hold->marks != marks) /* it is measured again, or when that writer is gone */
 		return;
 	if (measured && hold->may_publish && store_get_record(store, file, &record) == 0) {
-		summary->flags &= ~(uint32_t)(FILE_LIVE | FILE_UNWATCHED | (FILE_LOST & ~measured->flags));
+		summary->flags &=
+			~(uint32_t)(FILE_LIVE | FILE_UNWATCHED | (FILE_LOST & ~measured->flags));
 		summary->attr.size = measured->attr.size;
 		summary->attr.blocks = measured->attr.blocks;
 		summary->made |= measured->made;

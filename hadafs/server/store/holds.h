@@ -14,7 +14,7 @@ struct hold {
 	unsigned holders;
 	unsigned may_write; /* those of them that are open for writing */
 	unsigned writers;
-	unsigned awaited;   /* those of them that stand for a writer who may come back */
+	unsigned awaited; /* those of them that stand for a writer who may come back */
 	uint64_t marks;	  /* how many there have been */
 	bool may_publish; /* it was not live before, so every writer is known here */
 	bool is_unpublished;

@@ -28,9 +28,9 @@ struct store {
 	struct doomed *doomed;
 	struct pin *pins;
 	struct expected *expected;
-	_Atomic uint64_t roll;	/* the id of the roll call that is due, or 0; see mesh/roll.h */
-	uint64_t unsure_until;	/* the mounts that it was a bridge for may yet come back */
-	uint64_t moving_time;	/* that a mount may take to go to another bridge */
+	_Atomic uint64_t roll; /* the id of the roll call that is due, or 0; see mesh/roll.h */
+	uint64_t unsure_until; /* the mounts that it was a bridge for may yet come back */
+	uint64_t moving_time;  /* that a mount may take to go to another bridge */
 	uint64_t lease_time;
 
 	/* See membership.h. */
