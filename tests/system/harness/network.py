@@ -1,4 +1,4 @@
-"""Servers and nodes in network namespaces of their own, on one switch, with nftables to cut them."""
+"""Servers and nodes in network namespaces, on one switch, with nftables to cut them off."""
 import contextlib
 import json
 import os

@@ -214,7 +214,7 @@ WORKLOADS = (Writer, Appender, Renamer, Locker)
 
 
 class Dials:
-    """A local file that the test and the workloads share: whether to go on, and each one's steps."""
+    """A local file shared with the workloads: whether to go on, and the steps of each."""
 
     def __init__(self, path):
         self.path = path
