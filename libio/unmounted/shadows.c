@@ -95,6 +95,7 @@ static void change_view(struct visit *visit, struct view *view, uint64_t inode,
 			   true);
 	loan_end(&view->loan, NULL, NULL);
 	pages_free(view->record, sizeof(*view->record));
+	view->usage = (struct call_tally){0};
 	view->record = record;
 	view->inode = inode;
 	view->file = record ? record->id.ino : 0;
@@ -213,6 +214,8 @@ void shadows_reset(void)
 			view->inode = 0;
 		}
 		view->users = 0;
+		if (view->record) /* those calls were the parent's */
+			view->usage = (struct call_tally){0};
 		view->claimed.token = view->claimed.span.end = 0;
 	}
 }

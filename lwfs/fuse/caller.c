@@ -4,6 +4,7 @@
 
 #include "lwfs/fuse/loop.h"
 #include "lwfs/fuse/process.h"
+#include "lwfs/fuse/usage.h"
 
 #define LOOK_PERIOD (500 * NS_PER_MS)
 
@@ -82,6 +83,7 @@ static bool identify(struct caller *caller, enum user_lookup lookup)
 
 	caller_end(caller);
 	caller->user = found;
+	usage_announce(found, fuse_req_ctx(caller->request)->pid);
 	return is_other;
 }
 

@@ -8,6 +8,7 @@
 #include "core/setup/daemon.h"
 #include "core/setup/resolve.h"
 #include "core/verbs/verbs.h"
+#include "lwfs/server/monitor/monitor.h"
 #include "lwfs/server/peers.h"
 #include "lwfs/server/server.h"
 #include "lwfs/server/sharing/sharing.h"
@@ -109,7 +110,11 @@ static int start(struct daemon *self)
 	error = server_start(&self->settings, self->backend, &self->server);
 	if (error)
 		return problem_set(&self->problem, error, "can't start: %s", strerror(-error));
-	error = restrict_by(self, self->reloaded.path ? &self->reloaded : &self->role.config);
+	error = monitor_start(self->server, &self->role, self->program->service(&self->role.config),
+			      &self->problem);
+	error = error
+			?: restrict_by(self,
+				       self->reloaded.path ? &self->reloaded : &self->role.config);
 	if (error)
 		return error;
 	error = server_listen(self->server, &self->address);

@@ -4,6 +4,7 @@
 
 #include "core/setup/log.h"
 #include "lwfs/server/internal.h"
+#include "lwfs/server/monitor/monitor.h"
 
 /* A client that stops in the middle of a frame loses its connection, and can make another. */
 #define STALL_LIMIT (30 * NS_PER_SECOND)
@@ -21,9 +22,17 @@ struct exchange {
 	struct server_open *open;
 	struct waiter waiter;
 	int link_error;
+	struct event event;
 	bool was_parked; /* and its client awaits the reply, unless it has given up */
 	bool is_unanswered;
 };
+
+static void count_bytes(struct exchange *exchange, enum direction direction, uint64_t bytes)
+{
+	exchange->event.bytes[direction] += bytes;
+	counter_add(&exchange->server->counters,
+		    direction == READING ? COUNT_READ_BYTES : COUNT_WRITE_BYTES, bytes);
+}
 
 /* It is asked once the wait has lasted WAIT_PATIENCE. */
 static bool worker_is_wanted(struct waiter *waiter)
@@ -124,7 +133,7 @@ static int write_piece(struct exchange *exchange, uint64_t at, uint64_t *count)
 	size_t written = piece.data_length - call.payload->length;
 
 	*count += written;
-	counter_add(&exchange->server->counters, COUNT_WRITE_BYTES, written);
+	count_bytes(exchange, WRITING, written);
 	return error;
 }
 
@@ -200,17 +209,19 @@ static int run_write(struct exchange *exchange)
 	return exchange->reply.count ? 0 : error;
 }
 
-static int run_with_data(struct exchange *exchange)
+static int receive_data(struct exchange *exchange)
 {
 	exchange->link_error = receive_whole(exchange);
-	if (exchange->link_error)
-		return -EIO;
 	exchange->request.data = exchange->call.payload->memory;
+	return exchange->link_error ? -EIO : 0;
+}
 
-	int error = run_unless_fenced(exchange, &exchange->call);
+static int run_with_data(struct exchange *exchange)
+{
+	int error = receive_data(exchange) ?: run_unless_fenced(exchange, &exchange->call);
 
 	if (exchange->request.op == OP_APPEND)
-		counter_add(&exchange->server->counters, COUNT_WRITE_BYTES, exchange->reply.count);
+		count_bytes(exchange, WRITING, exchange->reply.count);
 	return error;
 }
 
@@ -226,8 +237,9 @@ static int run_open(struct exchange *exchange)
 		usage_give_file(usage);
 		return error;
 	}
-	exchange->reply.token = open_register(&exchange->server->sessions, exchange->session,
-					      exchange->call.open, usage);
+	exchange->reply.token = open_register(
+		&exchange->server->sessions, exchange->session, exchange->call.open, usage,
+		monitor_label(exchange->server->monitor, &exchange->request, &exchange->reply));
 	return exchange->reply.token ? 0 : -ENOMEM;
 }
 
@@ -245,16 +257,16 @@ static int run_copy(struct exchange *exchange)
 	int error = run(exchange);
 
 	open_put(sessions, destination);
-	counter_add(&exchange->server->counters, COUNT_READ_BYTES, exchange->reply.count);
-	counter_add(&exchange->server->counters, COUNT_WRITE_BYTES, exchange->reply.count);
+	count_bytes(exchange, READING, exchange->reply.count);
+	count_bytes(exchange, WRITING, exchange->reply.count);
 	return error;
 }
 
 /* The borrower says what it has moved since it last asked. */
 static int run_borrow(struct exchange *exchange)
 {
-	counter_add(&exchange->server->counters, COUNT_READ_BYTES, exchange->request.floor);
-	counter_add(&exchange->server->counters, COUNT_WRITE_BYTES, exchange->request.position);
+	count_bytes(exchange, READING, exchange->request.floor);
+	count_bytes(exchange, WRITING, exchange->request.position);
 	return run(exchange);
 }
 
@@ -311,6 +323,10 @@ static int dispatch(struct exchange *exchange)
 	case OP_MANAGE:
 	case OP_MOVE:
 		return run_with_data(exchange);
+	case OP_WATCH:
+		return receive_data(exchange)
+			       ?: monitor_answer(exchange->server->monitor, exchange->session,
+						 &exchange->call);
 	case OP_FENCE:
 		return raise_fence(exchange->open, exchange->request.epoch);
 	case OP_COPY:
@@ -331,6 +347,8 @@ static int execute(struct exchange *exchange)
 	exchange->open = open_get(sessions, exchange->request.token);
 	if (!exchange->open)
 		return -ENOTOKEN;
+	if (exchange->request.op == OP_CLOSE)
+		monitor_closing(exchange->server->monitor, exchange->open);
 	exchange->call.open = exchange->open->file;
 	exchange->call.credential = rights_of(exchange->server, exchange->open->session);
 
@@ -340,6 +358,27 @@ static int execute(struct exchange *exchange)
 		open_revoke(sessions, exchange->request.token);
 	open_put(sessions, exchange->open);
 	return error;
+}
+
+/* Executes the request between two readings of the clock, and tells the monitor. */
+static int execute_watched(struct exchange *exchange, struct connection *connection)
+{
+	struct monitor *monitor = exchange->server->monitor;
+	struct event *event = &exchange->event;
+	uint64_t started = monitor ? clock_now() : 0;
+	uint64_t queued_at = connection->queued_at ?: started;
+
+	connection->queued_at = 0;
+	event->error = execute(exchange);
+	if (exchange->request.op == OP_READ && !event->error)
+		count_bytes(exchange, READING, exchange->call.payload->length);
+	if (monitor) {
+		event->request = &exchange->request;
+		event->wait_ns = started - min(queued_at, started);
+		event->service_ns = clock_now() - started;
+		monitor_count(monitor, exchange->session, event);
+	}
+	return event->error;
 }
 
 static bool is_admitted(struct server *server, struct connection *connection,
@@ -395,14 +434,12 @@ static int answer(struct worker *worker, struct connection *connection, const st
 	counter_add(&worker->server->counters, COUNT_REQUESTS, 1);
 
 	enum op op = exchange.request.op;
-	int error = execute(&exchange);
+	int error = execute_watched(&exchange, connection);
 
 	if (exchange.link_error)
 		return exchange.link_error;
 	if (error || !(op_returns_data(op) || op == OP_BORROW))
 		payload_clear(&worker->payload);
-	if (op == OP_READ)
-		counter_add(&worker->server->counters, COUNT_READ_BYTES, worker->payload.length);
 	connection->passage.has_succeeded = !error;
 	connection->passage.moved = error ? 0 : bytes_moved(&exchange);
 	channel->last = (struct frame){
@@ -424,6 +461,8 @@ int serve_request(struct worker *worker, struct connection *connection, const st
 
 	if (channel->evicted)
 		return -ECONNRESET;
+	if (frame->type == OP_INTRODUCE || frame->type == OP_USAGE)
+		return monitor_hear(worker->server->monitor, channel->session, frame);
 	if (frame->type == OP_JOIN)
 		return session_join(&worker->server->sessions, channel->session, frame);
 	payload_clear(&worker->payload);

@@ -32,6 +32,7 @@ struct session {
 	char job[JOB_NAME_SIZE];
 	struct account *account;
 	struct accounts *accounts; /* that it came from */
+	struct tap *_Atomic tap;   /* the monitor's */
 	struct server_channel *channels;
 	struct server_open *opens;
 	unsigned connections;
@@ -47,7 +48,8 @@ struct session {
 
 struct server_open {
 	uint64_t token;
-	void *file; /* the back end's */
+	void *file;		  /* the back end's */
+	struct file_label *label; /* the monitor's; may be NULL */
 	struct session *session;
 	struct usage *usage;
 	unsigned references;
@@ -98,10 +100,10 @@ void channel_vacate(struct sessions *sessions, struct server_channel *channel);
 
 /*
  * Returns a new token for `file`, which `usage` has counted. With no memory it closes the file and
- * returns 0.
+ * returns 0. It takes over `label`.
  */
 uint64_t open_register(struct sessions *sessions, struct session *session, void *file,
-		       struct usage *usage);
+		       struct usage *usage, struct file_label *label);
 
 /* Returns NULL, or an open to hand back with open_put(). */
 struct server_open *open_get(struct sessions *sessions, uint64_t token);

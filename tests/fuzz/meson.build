@@ -11,6 +11,7 @@ fuzz_targets = {
   'handshake': lwfs_client,
   'hostlist': [],
   'job_plan': job_plan,
+  'job_record': [spillway_findings, lwfs_client],
   'libio_texts': libio_texts,
   'mount_options': lwfs_fuse,
   'pdu': rofs_iscsi,
