@@ -1,4 +1,4 @@
-"""The verbs transport: on soft-RoCE in an emulated machine, and its messages where there is none."""
+"""The verbs transport: on soft-RoCE in an emulated machine, and its messages without it."""
 import os
 import re
 import sys
@@ -24,8 +24,8 @@ def in_guest(product, *argv, path=(), timeout, **options):
     need((product.build / "tests/unit/test_verbs").exists(), "a build with -Drdma=enabled")
     path = [product.prefix / "bin", product.prefix / "sbin", *path, commands.SEARCH_PATH]
     env = {"PATH": ":".join(map(str, path)), "SPILLWAY_GUEST_CACHE": str(CACHE)}
-    result = commands.run([IN_GUEST, "--rdma", "--timeout", timeout, *argv], env=env,
-                          timeout=timeout + 60, check=False, **options)
+    result = commands.run([IN_GUEST, "--rdma", "--own-clock", "--timeout", timeout, *argv],
+                          env=env, timeout=timeout + 60, check=False, **options)
     print(result.stdout, result.stderr)
     return result
 
@@ -56,7 +56,8 @@ def test_everyday_cases_pass_on_soft_roce(product):
     script = 'exec "$@" --verbs "$GUEST_ADDRESS"'
     result = in_guest(product, "env", f"SPILLWAY_BUILD={product.build}", "sh", "-c", script, "sh",
                       sys.executable, "-B", "-m", "pytest", "-q", *files,
-                      "-k", "not root and not users-own-cluster", cwd=HERE.parents[1], timeout=14400)
+                      "-k", "not root and not users-own-cluster", cwd=HERE.parents[1],
+                      timeout=7200)
     assert result.returncode == 0
 
 
