@@ -96,7 +96,9 @@ static int take_unconnected(struct client *client, unsigned server, struct chann
 	channel->client = client;
 	channel->number = number;
 	aim(channel, server);
-	*result = client->channels[number] = channel;
+	if (!client->channels[number]) /* others may read it */
+		client->channels[number] = channel;
+	*result = channel;
 	return 0;
 }
 

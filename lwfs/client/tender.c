@@ -193,7 +193,8 @@ static int start_over(struct tender *tender, unsigned server, const struct echo 
 {
 	if (!(echo->flags & (ECHO_RUNNING | ECHO_LINGERING)))
 		tender->servers->views[server].tenancy = 0;
-	return tender->ties[server].error = -ECONNRESET;
+	tender->ties[server].error = -ECONNRESET;
+	return -ECONNRESET;
 }
 
 /* A server that is silent gets no promise, or it could never be left. */
@@ -204,8 +205,9 @@ static int beat(const struct look *look)
 	bool is_bound = tender->servers->is_bound;
 	bool promises = is_bound && tender->servers->views[look->server].state == SERVER_UP &&
 			clock_now() - tie->heard_at < CLOCK_MEMORY;
-	int error = tie->error = tender_meet(tender, look->server);
+	int error = tender_meet(tender, look->server);
 
+	tie->error = error;
 	for (int turn = 0; !error && turn < 2; turn++, promises = true) {
 		struct pulse pulse = promises ? promise(tender, tie) : (struct pulse){0};
 		struct echo echo;

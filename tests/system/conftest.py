@@ -26,6 +26,8 @@ from harness.workdir import WAYS_IN, Report, Workdir
 HERE = Path(__file__).resolve().parent
 COSTLY = ("test_bench", "test_server_failures", "test_staging*", "test_rofs_mounts", "test_hdf5",
           "test_netcdf", "test_format*", "test_spillway_command", "test_hadash_groups")
+CONCURRENT = ("test_races", "test_lock_waits", "test_two_nodes_locks", "test_limits",
+              "test_access_rules", "test_rofs_limits", "test_hadafs_loans")
 COMPILERS = {".c": "gcc", ".cc": "g++", ".f90": "gfortran"}
 
 
@@ -34,6 +36,8 @@ def pytest_addoption(parser):
                      help="run the long tests, and the others at their full size")
     parser.addoption("--sparse", action="store_true", default=False,
                      help="run fewer variants of the costly tests")
+    parser.addoption("--threads", type=Path, metavar="BUILD",
+                     help="run the concurrent tests on this build's daemons, with ThreadSanitizer")
     parser.addoption("--reference", action="store_true", default=False,
                      help="use a local directory in place of a cluster, to check the tests")
     parser.addoption("--verbs", metavar="ADDRESS",
@@ -58,6 +62,9 @@ def pytest_collection_modifyitems(config, items):
         items[:] = [item for item in items if item not in unwanted]
 
     leave_out(without_a_way_in(items))
+    if config.getoption("--threads"):
+        leave_out({item for item in items
+                   if not is_among(item, CONCURRENT) or item.get_closest_marker("unsanitized")})
     if not config.getoption("--full"):
         leave_out({item for item in items if item.get_closest_marker("long")})
         leave_out(beyond_the_sample(items))
@@ -127,7 +134,10 @@ def installed(pytestconfig, top):
     build = Path(os.environ.get("SPILLWAY_BUILD", HERE.parents[1] / "build")).resolve()
     if not (build / "build.ninja").exists():
         pytest.exit(f"{build} is not a build; run scripts/test, or set SPILLWAY_BUILD", 2)
-    return Product(build, top)
+    product = Product(build, top)
+    if threads := pytestconfig.getoption("--threads"):
+        product.watch_threads(threads.resolve())
+    return product
 
 
 @pytest.fixture

@@ -1,12 +1,18 @@
 """The build under test, installed where every user can read it."""
+import ctypes
 import json
 import os
+import shutil
 from pathlib import Path
 
 from . import commands
 from .users import ME, User
 
-SANITIZER_MARKS = ("runtime error:", "ERROR: AddressSanitizer", "ERROR: LeakSanitizer")
+SANITIZER_MARKS = ("runtime error:", "ERROR: AddressSanitizer", "ERROR: LeakSanitizer",
+                   ": ThreadSanitizer")
+THREADED = ("lwfs/lwfsd", "lwfs/mount.lwfs", "hadafs/hadafsd", "hadafs/mount.hadafs",
+            "rofs/rofsd")
+ADDR_NO_RANDOMIZE = 0x40000
 
 
 class Product:
@@ -55,6 +61,15 @@ class Product:
         runtime = commands.run(["gcc", "-print-file-name=libasan.so"]).stdout.strip()
         self.libio_env = {**self.env, "LD_PRELOAD": runtime,
                           "ASAN_OPTIONS": f"{log}:detect_leaks=0:verify_asan_link_order=0"}
+
+    def watch_threads(self, build):
+        """Puts the daemons and mounts of a build with ThreadSanitizer in the place of its own."""
+        for program in THREADED:
+            shutil.copy(build / program, self.prefix / "sbin")
+        suppressions = shutil.copy(Path(__file__).with_name("races.supp"), self.destdir)
+        self.env["TSAN_OPTIONS"] = (f"log_path={self._reports}/report:suppressions={suppressions}:"
+                                    "report_thread_leaks=0:atexit_sleep_ms=0")
+        ctypes.CDLL(None).personality(ADDR_NO_RANDOMIZE)  # its runtime needs that on new kernels
 
     def start(self, *argv, env=None, **options):
         """Starts one of the product's programs, and returns its Command."""
