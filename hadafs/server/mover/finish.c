@@ -103,9 +103,10 @@ static int remove_name(struct run *run, struct subject *source, const struct att
 	struct file_id id = source->attr.id;
 
 	subjects_examine(&run->sides.from, source, 1);
+	subject_await_writers(&run->sides.from, source, clock_now(), &run->stage->is_cancelled);
 	if (source->error)
 		return source->error;
-	if (source->facts & FACT_WRITERS)
+	if (source->facts & (FACT_WRITERS | FACT_UNSURE))
 		return -ESOURCE_OPEN;
 	if (!file_id_equal(id, source->attr.id) || source->attr.size != copy->size ||
 	    !time_equal(source->attr.mtime, copy->mtime))
