@@ -118,6 +118,18 @@ int wait_for_time(uint64_t ns, struct waiter *waiter)
 	return 0;
 }
 
+static int lock_within(pthread_mutex_t *mutex, uint64_t ns)
+{
+#ifdef __SANITIZE_THREAD__ /* GCC 12's runtime does not know pthread_mutex_clocklock */
+	clock_sleep(min(ns, 100 * NS_PER_US));
+	return pthread_mutex_trylock(mutex);
+#else
+	struct timespec until = clock_timespec(clock_now() + ns);
+
+	return pthread_mutex_clocklock(mutex, CLOCK_MONOTONIC, &until);
+#endif
+}
+
 int wait_for_mutex(pthread_mutex_t *mutex, struct waiter *waiter)
 {
 	if (pthread_mutex_trylock(mutex) == 0)
@@ -128,9 +140,7 @@ int wait_for_mutex(pthread_mutex_t *mutex, struct waiter *waiter)
 		if (tick < 0)
 			return (int)tick;
 
-		struct timespec until = clock_timespec(clock_now() + (uint64_t)tick);
-
-		if (pthread_mutex_clocklock(mutex, CLOCK_MONOTONIC, &until) == 0)
+		if (lock_within(mutex, (uint64_t)tick) == 0)
 			return 0;
 	}
 }

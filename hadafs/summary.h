@@ -15,6 +15,9 @@
 /* It is, or lies below, a directory that has a capacity. */
 #define FILE_COUNTED 4
 
+/* It is live, and a writer is a process that would notice a restart only at its next call. */
+#define FILE_UNWATCHED 8
+
 struct summary {
 	struct attr attr; /* nlink counts names, also for a directory */
 	uint32_t flags;

@@ -76,9 +76,9 @@ install_packages() {
 		die "could not install ${missing[*]}; see apt-get's messages above"
 }
 
-# build_into DIR [MESON_OPTION...]: configures DIR and builds it. Returns non-zero on failure.
+# build_into DIR [MESON_OPTION...]: configures DIR and builds it, or only $BUILD_TARGETS.
 build_into() {
-	local directory=$1
+	local directory=$1 targets
 	shift
 	say "building in $directory"
 	if [[ ! -e $directory/build.ninja ]]; then
@@ -86,7 +86,8 @@ build_into() {
 	elif (($#)); then
 		quietly meson configure "$@" "$directory" || return
 	fi
-	quietly meson compile -C "$directory"
+	read -ra targets <<<"${BUILD_TARGETS:-}"
+	quietly meson compile -C "$directory" "${targets[@]}"
 }
 
 # Builds into $BUILD_DIR, which is ./build unless $SPILLWAY_BUILD names another, or ends the script.

@@ -159,9 +159,8 @@ These options are for *stage-in* and *stage-out*:
 *--move*
 	Remove each file from _SRC_ once its copy is verified and synced. Directories
 	stay, and so do two files that would get the same name. So does a file that is
-	open for writing in HADAFS, unless a server has restarted since its last write:
-	then it is moved, and what is written to it later is lost. It implies
-	*--checksum*, and does not go with *--delete*.
+	open for writing in HADAFS. After a server has failed, it first waits for the
+	writers to come back. It implies *--checksum*, and does not go with *--delete*.
 
 *--detach*
 	Print the task's id and return. The task outlives the command, and waits for

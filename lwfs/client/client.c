@@ -96,7 +96,9 @@ static int take_unconnected(struct client *client, unsigned server, struct chann
 	channel->client = client;
 	channel->number = number;
 	aim(channel, server);
-	*result = client->channels[number] = channel;
+	if (!client->channels[number]) /* others may read it */
+		client->channels[number] = channel;
+	*result = channel;
 	return 0;
 }
 
@@ -527,6 +529,20 @@ int client_tell(struct client *client, const struct request *request, struct wai
 		error = -ENOTCONN;
 	channel_give(channel);
 	return error;
+}
+
+bool client_is_in_touch(struct client *client, uint64_t site, struct waiter *waiter)
+{
+	struct channel *channel;
+	int server = route(client, site, true);
+
+	if (server < 0 || take_unconnected(client, (unsigned)server, &channel, waiter))
+		return false;
+
+	bool is_alive = channel->link && channel->link->ops->is_quiet(channel->link);
+
+	channel_give(channel);
+	return is_alive;
 }
 
 int client_connect(struct client *client, unsigned server, struct waiter *waiter)

@@ -2,7 +2,9 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/fuse.h>
+#include <lwfs.h>
 #include <sys/sysmacros.h>
+#include <sys/xattr.h>
 
 #include "core/setup/log.h"
 #include "lwfs/fuse/board.h"
@@ -189,19 +191,25 @@ static void set_read_ahead(const struct mount *mount)
 		dprintf(fd, "%ju", (uintmax_t)(mount->settings.read_ahead / KIB));
 }
 
+/*
+ * It asks only what needs no server. Waiting for one here, the process could not even be killed,
+ * since it has the device open itself.
+ */
 static int start_serving(struct mount *mount)
 {
 	static const struct fuse_custom_io device = {.writev = write_device, .read = read_device};
-	struct stat status;
+	const char *point = mount->settings.point;
+	struct statx status;
 	int error =
 		fuse_session_custom_io(mount->session, &device, fuse_session_fd(mount->session));
 
 	error = error ?: loop_start(mount);
-	if (!error && stat(mount->settings.point, &status) < 0)
+	if (!error && (getxattr(point, LWFS_STATUS_XATTR, NULL, 0) < 0 ||
+		       statx(AT_FDCWD, point, AT_STATX_DONT_SYNC, 0, &status) < 0))
 		error = -errno;
 	if (error)
 		return error;
-	mount->device = status.st_dev;
+	mount->device = makedev(status.stx_dev_major, status.stx_dev_minor);
 	set_read_ahead(mount);
 	return 0;
 }

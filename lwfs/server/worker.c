@@ -80,6 +80,8 @@ static int serve_turn(struct worker *worker, struct connection *connection)
 
 static void serve_connection(struct worker *worker, struct connection *connection)
 {
+	rest_end(&connection->rest);
+
 	int error = serve_turn(worker, connection);
 
 	if (error == -EPARKED) {
@@ -88,6 +90,8 @@ static void serve_connection(struct worker *worker, struct connection *connectio
 		return;
 	}
 	connection->queued_at = 0; /* what waited was no request */
+	if (error == -EAGAIN || error == -EINPROGRESS)
+		rest_begin(&connection->rest);
 
 	/* Frames may lie unread inside the link, so it is writability that brings the next turn. */
 	if (error == -EAGAIN || error == -EINPROGRESS)

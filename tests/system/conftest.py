@@ -15,6 +15,7 @@ from harness.cluster import Cluster, LocalDirectory
 from harness.gluster import gluster_mounts
 from harness.images import NO_MOUNT, Images
 from harness.needs import need, need_modules, need_programs, need_root
+from harness.network import Network
 from harness.places import (HADAFS_SHAPE, LAYOUTS, UNMOUNTED, all_but_one_layout,
                             all_but_two_variants, beyond_the_sample, is_among, places_for,
                             without_a_way_in)
@@ -25,6 +26,8 @@ from harness.workdir import WAYS_IN, Report, Workdir
 HERE = Path(__file__).resolve().parent
 COSTLY = ("test_bench", "test_server_failures", "test_staging*", "test_rofs_mounts", "test_hdf5",
           "test_netcdf", "test_format*", "test_spillway_command", "test_hadash_groups")
+CONCURRENT = ("test_races", "test_lock_waits", "test_two_nodes_locks", "test_limits",
+              "test_access_rules", "test_rofs_limits", "test_hadafs_loans")
 COMPILERS = {".c": "gcc", ".cc": "g++", ".f90": "gfortran"}
 
 
@@ -33,6 +36,8 @@ def pytest_addoption(parser):
                      help="run the long tests, and the others at their full size")
     parser.addoption("--sparse", action="store_true", default=False,
                      help="run fewer variants of the costly tests")
+    parser.addoption("--threads", type=Path, metavar="BUILD",
+                     help="run the concurrent tests on this build's daemons, with ThreadSanitizer")
     parser.addoption("--reference", action="store_true", default=False,
                      help="use a local directory in place of a cluster, to check the tests")
     parser.addoption("--verbs", metavar="ADDRESS",
@@ -57,6 +62,9 @@ def pytest_collection_modifyitems(config, items):
         items[:] = [item for item in items if item not in unwanted]
 
     leave_out(without_a_way_in(items))
+    if config.getoption("--threads"):
+        leave_out({item for item in items
+                   if not is_among(item, CONCURRENT) or item.get_closest_marker("unsanitized")})
     if not config.getoption("--full"):
         leave_out({item for item in items if item.get_closest_marker("long")})
         leave_out(beyond_the_sample(items))
@@ -126,7 +134,10 @@ def installed(pytestconfig, top):
     build = Path(os.environ.get("SPILLWAY_BUILD", HERE.parents[1] / "build")).resolve()
     if not (build / "build.ninja").exists():
         pytest.exit(f"{build} is not a build; run scripts/test, or set SPILLWAY_BUILD", 2)
-    return Product(build, top)
+    product = Product(build, top)
+    if threads := pytestconfig.getoption("--threads"):
+        product.watch_threads(threads.resolve())
+    return product
 
 
 @pytest.fixture
@@ -171,6 +182,19 @@ def start_cluster(product, top, scratch):
 def cluster(start_cluster):
     """One server and one node, for this test alone."""
     return start_cluster()
+
+
+@pytest.fixture
+def start_network(product, modules, private_mounts, top):
+    """start_network(**shape) gives a Network, whose servers up() starts."""
+    need(private_mounts, "root, and namespaces")
+    need_programs("ip", "nft", "nsenter", "unshare")
+    with contextlib.ExitStack() as stack:
+        def start(**shape):
+            directory = make_directory(top)
+            stack.callback(remove_directory, directory)
+            return stack.enter_context(Network(product, modules, directory, **shape))
+        yield start
 
 
 @pytest.fixture

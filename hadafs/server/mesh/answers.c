@@ -4,6 +4,7 @@
 
 #include "hadafs/server/mesh/directories.h"
 #include "hadafs/server/mesh/gossip.h"
+#include "hadafs/server/mesh/roll.h"
 #include "hadafs/server/mesh/transactions.h"
 #include "hadafs/server/mover/mover.h"
 #include "hadafs/server/query/scans.h"
@@ -283,6 +284,7 @@ static int (*const handlers[ASK_LIMIT])(struct inquiry *inquiry) = {
 	[ASK_BRANCHES] = scans_on_branches,
 	[ASK_LEAVES] = scans_on_leaves,
 	[ASK_QUOTA] = on_quota,
+	[ASK_ROLL] = roll_on_call,
 };
 
 /* What is given and the answer may share their memory: no handler writes ahead of its reading. */
@@ -333,7 +335,7 @@ static int serve_hold(struct store *store, struct call *call)
 
 	switch (request->op) {
 	case OP_MARK:
-		return holder_mark(store, call->open, request->flags & MARK_CLEARS_SET_ID);
+		return holder_mark(store, call->open, request->flags);
 	case OP_FSYNC:
 		db_sync(store->db);
 		return check_hold(store, call->open);
@@ -413,7 +415,7 @@ static void close_open(struct backend *backend, void *open)
 		piece_close(holder);
 }
 
-static void abandon(struct backend *backend, void *open)
+static void abandon(struct backend *backend, void *open, UNUSED bool has_moved)
 {
 	holder_abandon(&container_of(backend, struct group, answers)->store, open);
 }

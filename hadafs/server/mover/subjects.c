@@ -31,7 +31,9 @@ static uint32_t facts_of(struct store *store, const struct query *query, struct 
 	struct item item = {ITEM_NAME, query->name.directory, .text = query->name.text};
 
 	/* First, so that a writer who has just left can't have written after the record is read. */
-	uint32_t facts = FACT_KNOWN | (hold_is_for_writing(store, query->file) ? FACT_WRITERS : 0);
+	enum writers writers = hold_writers(store, query->file);
+	uint32_t facts = FACT_KNOWN | (writers == WRITERS_SOME ? FACT_WRITERS : 0) |
+			 (writers == WRITERS_UNSURE ? FACT_UNSURE : 0);
 
 	if (ledger_check_file(store, query->file) || store_get_record(store, query->file, record) ||
 	    !record_find(record, &item))
@@ -342,4 +344,18 @@ int listing_read(struct side *side, struct file_ref directory, bool examines,
 	if (listing->count > before)
 		examine_unknown(side, listing->each + before, listing->count - before);
 	return side_blame(side, error);
+}
+
+void subject_await_writers(struct side *side, struct subject *subject, uint64_t start,
+			   const atomic_bool *is_cancelled)
+{
+	const struct group *group = side->mover->group;
+	uint64_t end = start + group->store.lease_time + group->store.moving_time + group->patience;
+
+	for (uint64_t pause = 0; !subject->error && (subject->facts & FACT_UNSURE) &&
+				 !*is_cancelled && !group->stopping && clock_now() < end;
+	     pause = WAIT_TICK) {
+		clock_sleep(pause);
+		subjects_examine(side, subject, 1);
+	}
 }

@@ -9,6 +9,7 @@ enum {
 	FACT_WRITERS = 1 << 2, /* it is open for writing */
 	FACT_ONE_PIECE = 1 << 3,
 	FACT_ROOT = 1 << 4, /* it is its `directory`, which has the name only where it is mounted */
+	FACT_UNSURE = 1 << 5, /* after a failure, a writer may yet announce itself */
 };
 
 struct subject {
@@ -26,6 +27,11 @@ struct subject {
  * for those whose id and home are still right.
  */
 void subjects_examine(struct side *side, struct subject *subjects, size_t count);
+
+/* Examines it again while it has FACT_UNSURE, for as long after `start` as that can rightly last.
+ */
+void subject_await_writers(struct side *side, struct subject *subject, uint64_t start,
+			   const atomic_bool *is_cancelled);
 
 /* Answers MOVE_FACTS. */
 int facts_answer(struct store *store, struct wire asked, struct wire *answer);
