@@ -54,8 +54,8 @@ struct server_status {
 	uint64_t connections;
 	uint64_t sessions;
 	uint64_t open_files;
-	uint64_t delayed;  /* requests that the throttle has held back */
-	uint64_t ailments; /* see health.h */
+	uint64_t delayed;		   /* requests that the throttle has held back */
+	uint64_t ailments;		   /* see health.h */
 	struct transport_report transport; /* not on the wire: how the asker came */
 };
 

@@ -36,7 +36,9 @@ static int ask(struct reader *reader, uint64_t needed, struct waiter *waiter)
 	size_t window =
 		min(max(2 * (reader->arriving - reader->start), WINDOW_MIN), reader->window_max);
 	uint64_t goal = max(needed, reader->arriving + window);
-	int error = reader->channel ? 0 : channel_take_at(reader->client, reader->site, &reader->channel, waiter);
+	int error = reader->channel ? 0
+				    : channel_take_at(reader->client, reader->site,
+						      &reader->channel, waiter);
 
 	while (!error && reader->asked < goal && in_flight(reader) < READER_DEPTH) {
 		size_t wanted = needed > reader->asked ? needed - reader->asked : 0;

@@ -40,7 +40,9 @@ static size_t unsent_bytes(const struct stager *stager)
 
 static int send_run(struct stager *stager, struct waiter *waiter)
 {
-	int error = stager->channel ? 0 : channel_take_at(stager->client, stager->site, &stager->channel, waiter);
+	int error = stager->channel ? 0
+				    : channel_take_at(stager->client, stager->site,
+						      &stager->channel, waiter);
 	size_t count = 0;
 
 	while (!error && count < FRAME_BATCH_MAX && unsent_bytes(stager)) {

@@ -28,13 +28,13 @@ static void reply_status(const struct mount *mount, fuse_req_t fuse, size_t room
 {
 	const struct counters *counters = &mount->counters;
 	struct transport_report transport = transport_of(NULL);
-	json_t *status = json_pack(
-		"{ss ss ss* ss sI sI sI}", "server", host_label(routing_host(mount)).text,
-		"transport", transport.name, "why_not_verbs", transport.why_not_verbs,
-		"consistency", mount->settings.consistency, "requests",
-		(json_int_t)counter_total(counters, COUNT_REQUESTS), "read_bytes",
-		(json_int_t)counter_total(counters, COUNT_READ_BYTES), "write_bytes",
-		(json_int_t)counter_total(counters, COUNT_WRITE_BYTES));
+	json_t *status =
+		json_pack("{ss ss ss* ss sI sI sI}", "server", host_label(routing_host(mount)).text,
+			  "transport", transport.name, "why_not_verbs", transport.why_not_verbs,
+			  "consistency", mount->settings.consistency, "requests",
+			  (json_int_t)counter_total(counters, COUNT_REQUESTS), "read_bytes",
+			  (json_int_t)counter_total(counters, COUNT_READ_BYTES), "write_bytes",
+			  (json_int_t)counter_total(counters, COUNT_WRITE_BYTES));
 	AUTO_FREE char *text = json_dumps(status, JSON_COMPACT);
 
 	json_decref(status);

@@ -15,8 +15,8 @@ struct server_settings {
 	bool root_squash;
 	unsigned lease; /* seconds */
 	unsigned threads;
-	unsigned number;     /* its place among... */
-	struct peers *peers; /* ...the export's servers; may be NULL */
+	unsigned number;	 /* its place among... */
+	struct peers *peers;	 /* ...the export's servers; may be NULL */
 	struct sharing *sharing; /* may be NULL */
 };
 

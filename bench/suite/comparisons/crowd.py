@@ -1,7 +1,6 @@
 """What 10,000 connected clients cost a server, and one client that works beside them."""
 import contextlib
 import json
-import os
 import re
 import subprocess
 import time
@@ -82,8 +81,8 @@ class Server:
     @contextlib.contextmanager
     def crowded(self) -> Iterator[float]:
         """Gives the seconds that the logins took."""
-        argv = [self.testbed.build / "bench/crowd", self.config, str(CLIENTS)]
-        with subprocess.Popen(map(os.fspath, argv), stdin=subprocess.PIPE, stdout=subprocess.PIPE,
+        argv = [str(self.testbed.build / "bench/crowd"), str(self.config), str(CLIENTS)]
+        with subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE,
                               text=True) as crowd:
             if crowd.stdout and (seconds := crowd.stdout.readline()):
                 self.system.require(self.status("connections") >= CLIENTS, "clients are missing")

@@ -66,7 +66,7 @@ class Site:
     def bench(self, node: int, way: str, job: str, *options: Word) -> Any:
         """Gives the median pass."""
         output = self.run(node, way, job, self.testbed.bench, "data", "--json", *options)
-        passes = sorted(json.loads(output)["results"], key=lambda each: each["seconds"])
+        passes = sorted(json.loads(output)["results"], key=lambda each: float(each["seconds"]))
         return passes[len(passes) // 2]
 
     @contextlib.contextmanager
