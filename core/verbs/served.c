@@ -102,7 +102,7 @@ static void settle(struct served *self)
 	self->awaited = NEWS_MESSAGE;
 	if (pair->first_arrival || pair->error)
 		served_wake(pair, NEWS_MESSAGE);
-	else if (self->signal == SIGNAL_NOT_WRITABLE)
+	else
 		set_signal(self, SIGNAL_WRITABLE);
 }
 
