@@ -95,9 +95,9 @@ static int publish(void *calls, const void *found, size_t size, atomic_bool *is_
 	return 0;
 }
 
-#define FIND(prefix, name) is_complete &= (found.name = dlsym(library, prefix #name)) != NULL;
-#define FIND_IBV(name) FIND("ibv_", name)
-#define FIND_RDMA(name) FIND("rdma_", name)
+#define FIND(symbol, name) is_complete &= (found.name = dlsym(library, symbol)) != NULL;
+#define FIND_IBV(name) FIND("ibv_" #name, name)
+#define FIND_RDMA(name) FIND("rdma_" #name, name)
 
 int library_load(bool guest)
 {

@@ -97,7 +97,9 @@ void shadow_take_token(struct shadow *shadow, uint64_t former, const struct repl
 	struct record *record = shadow->record;
 
 	if (!token_replace(&record->token, &record->site, former, opened)) {
-		tell(shadow, OP_CLOSE, 0, opened->token, &(_Atomic uint64_t){opened->site}, false);
+		_Atomic uint64_t site = opened->site;
+
+		tell(shadow, OP_CLOSE, 0, opened->token, &site, false);
 		return;
 	}
 	record->was_locked = false;

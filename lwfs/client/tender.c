@@ -160,12 +160,15 @@ static int send_pulse(const struct look *look, struct pulse pulse, struct echo *
 	if (tie->link && !tie->link->ops->is_quiet(tie->link))
 		hang_up(tie);
 	pulse.export = tender->export;
-	tie->error = find_address(tender, look->server)
-			     ?: pulse_exchange(&view->address, tender->settings.guest, &tie->link,
-					       &pulse, echo, &waiter);
+
+	int error = find_address(tender, look->server)
+			    ?: pulse_exchange(&view->address, tender->settings.guest, &tie->link,
+					      &pulse, echo, &waiter);
+
+	tie->error = error;
 	pass_on_signal(look, &waiter);
-	if (tie->error)
-		return tie->error;
+	if (error)
+		return error;
 	tie->heard_at = clock_now();
 	tie->clock = echo->clock;
 	tie->number = echo->number;

@@ -199,7 +199,7 @@ static int start_serving(struct mount *mount)
 {
 	static const struct fuse_custom_io device = {.writev = write_device, .read = read_device};
 	const char *point = mount->settings.point;
-	struct statx status;
+	struct statx status = {0};
 	int error =
 		fuse_session_custom_io(mount->session, &device, fuse_session_fd(mount->session));
 

@@ -59,8 +59,10 @@ static int find_source(struct mounter *self, struct mount_source *source)
 	const struct mount_program *program = self->program;
 	char *operand = self->options.source;
 
-	if (operand && !(self->source = strdup(operand)))
-		return problem_set(&self->problem, -ENOMEM, "out of memory");
+	if (operand && !(self->source = strdup(operand))) {
+		problem_set(&self->problem, -ENOMEM, "out of memory");
+		return -ENOMEM;
+	}
 
 	int error = program->find_source(&self->config, operand, source, &self->problem);
 

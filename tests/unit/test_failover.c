@@ -36,7 +36,8 @@ static void pulse_is_read_exactly_or_refused(void **state UNUSED)
 		uint32_t whole = (uint32_t)wire_used(&wire);
 		struct frame frame = {.type = OP_PULSE, .body_length = whole};
 		AUTO_FREE uint8_t *damaged = dice_damage(&dice, body, &frame.body_length);
-		bool is_good = frame.body_length == whole && memcmp(damaged, body, 8) == 0 &&
+		bool is_good = frame.body_length == whole && whole > 8 &&
+			       memcmp(damaged, body, 8) == 0 &&
 			       damaged[whole - 4] <= (PULSE_STEADY | PULSE_END) &&
 			       memcmp(damaged + whole - 3, "\0\0", 3) == 0;
 

@@ -11,6 +11,7 @@
 #include <errno.h>
 #include <limits.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -32,10 +33,10 @@ static void queue_up(void)
 {
 	static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 	static pthread_cond_t moved = PTHREAD_COND_INITIALIZER;
-	static unsigned long issued, serving;
+	static _Atomic unsigned long issued, serving;
 
 	pthread_mutex_lock(&mutex);
-	for (unsigned long ticket = issued++; ticket != serving;)
+	for (unsigned long ticket = issued++; ticket != atomic_load(&serving);)
 		pthread_cond_wait(&moved, &mutex);
 	pthread_mutex_unlock(&mutex);
 	usleep(1000);
