@@ -10,6 +10,7 @@ int command_find(int argc, char **argv, struct options *options);
 int command_du(int argc, char **argv, struct options *options);
 int command_df(int argc, char **argv, struct options *options);
 int command_rm(int argc, char **argv, struct options *options);
+int command_layout(int argc, char **argv, struct options *options);
 int command_group(int argc, char **argv, struct options *options);
 int command_fsck(int argc, char **argv, struct options *options);
 

@@ -18,6 +18,7 @@ static const struct command {
 	{"du", command_du, "show the space that trees take"},
 	{"df", command_df, "show each server's room"},
 	{"rm", command_rm, "remove files and trees"},
+	{"layout", command_layout, "show or set a directory's layout"},
 	{"group", command_group, "list, create, grow, shrink and delete groups"},
 	{"fsck", command_fsck, "check a group's names against its data"},
 	{"stage-in", command_stage_in, "copy from the global file system into HADAFS"},

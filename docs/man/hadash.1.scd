@@ -13,6 +13,7 @@ hadash - query, fill, empty and manage the HADAFS burst buffer
 *hadash du* [*-sbkmha*] [*-d* _DEPTH_] [_PATH_]...++
 *hadash df* [*-hkb*] [_PATH_]++
 *hadash rm* [*-rf*] _PATH_...++
+*hadash layout* _DIR_ [local | striped [*--stripe-size* _SIZE_]]++
 *hadash stage-in* [_OPTION_]... _SRC_... _DEST_++
 *hadash stage-out* [_OPTION_]... _SRC_... _DEST_++
 *hadash drain* [_OPTION_]... _DIR_ _DEST_++
@@ -62,6 +63,11 @@ These go before or after the command.
 
 *where*
 	Show each file's layout, the servers with its content, and the one with its record.
+
+*layout*
+	Show a directory's layout, or set it for what is made there from now on. A _local_
+	file lies whole on its creator's server, and a _striped_ one is spread over the
+	group. *--stripe-size* takes a multiple of 4k up to 1G; the default is 1M.
 
 *du*
 	As *du*(1), with *-s* or *--summarize*, *-d* or *--max-depth*, *-a* or *--all*, *-b* or
@@ -221,8 +227,8 @@ finish it by themselves, after a crash too. Run the command again to wait again.
 *ls*, *stat*, *where* and *find* print an array of objects with _path_, _type_ (a letter,
 as for *-type*), _size_, _blocks_, _mode_, _links_, _uid_, _gid_, _inode_ (a string),
 _atime_, _mtime_ and _ctime_ (seconds, each with an _\_ns_ field), _layout_, _servers_,
-_home_, _lost_, and for a link _target_. *du* gives _path_ and _bytes_, and *fsck* _path_,
-_text_, _lost_, _repaired_ and _harmless_.
+_home_, _lost_, and for a link _target_. *du* gives _path_ and _bytes_, *layout* _path_
+and _layout_, and *fsck* _path_, _text_, _lost_, _repaired_ and _harmless_.
 
 A task has _id_, _kind_, _state_ (running, waiting, done, failed or
 cancelled), _server_, _uid_, _detached_, _source_, _source\_count_, _destination_,

@@ -5,10 +5,7 @@
 
 #include "core/setup/size.h"
 #include "hadafs/client/place.h"
-
-#define LAYOUT_XATTR "system.hadafs.layout"
-#define LAYOUT_TEXT_SIZE 64
-#define PLAIN_STRIPE_SIZE MIB /* of "striped" with no size */
+#include "hadafs/layout.h"
 
 static int ask_by_name(struct hadafs *fs, const char *path, const struct request *request,
 		       struct reply *reply)
@@ -84,7 +81,7 @@ static int parse_layout(char *text, int *layout, uint64_t *stripe_size)
 	const char *kind = strsep(&text, " ");
 
 	*layout = strcmp(kind, "local") == 0 ? HADAFS_LOCAL : HADAFS_STRIPED;
-	*stripe_size = *layout == HADAFS_LOCAL ? 0 : PLAIN_STRIPE_SIZE;
+	*stripe_size = *layout == HADAFS_LOCAL ? 0 : STRIPE_SIZE_DEFAULT;
 	if (*layout == HADAFS_STRIPED && strcmp(kind, "striped") != 0)
 		return -EOPNOTSUPP;
 	return text && size_parse(text, stripe_size) ? -EOPNOTSUPP : 0;

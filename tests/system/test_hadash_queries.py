@@ -228,6 +228,32 @@ def test_where_and_server_tell_where_content_is(workdir, shell):
     assert room["size"] == sum(server["size"] for server in room["servers"]) > 0
 
 
+def test_layout_is_shown_set_and_inherited(shell):
+    shell.process.os.mkdir("wide")
+    assert shell.hadash("layout", "wide") == b"local\n"
+    assert shell.hadash("layout", "wide", "Striped", "--stripe-size", "8KiB") == b""
+    shell.call(put, "wide/f", b"x")
+    [file] = json.loads(shell.hadash("where", "--json", "wide/f"))
+    assert (file["layout"], len(set(file["servers"]))) == ("striped 8k", 3)
+    assert json.loads(shell.hadash("layout", "--json", "wide", "local")) == {
+        "path": "wide", "layout": "local"}
+
+
+@pytest.mark.parametrize("words, status, cause", [
+    ([".", "stripped"], 2, "neither local nor striped"),
+    ([".", "striped", "--stripe-size", "5000"], 2, "multiple of 4k"),
+    ([".", "striped", "--stripe-size", "2G"], 2, "up to 1G"),
+    ([".", "local", "--stripe-size", "1M"], 2, "only with striped"),
+    (["f", "striped"], 1, "name a directory"),
+    (["missing", "striped"], 1, "No such file"),
+], ids=["kind", "odd", "large", "local", "file", "missing"])
+def test_bad_layout_is_refused(shell, words, status, cause):
+    shell.call(put, "f", b"x")
+    ended, _, errors = shell.attempt("layout", *words)
+    assert ended == status and cause in errors
+    assert shell.hadash("layout", ".") == b"local\n"
+
+
 def make_private_and_public():
     for path, mode in ("private", 0o700), ("blind", 0o711), ("public", 0o755), ("shared", 0o1777):
         os.makedirs(f"{path}/below")

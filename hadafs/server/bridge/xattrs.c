@@ -3,12 +3,8 @@
 #include <stdio.h>
 
 #include "core/setup/size.h"
+#include "hadafs/layout.h"
 #include "hadafs/server/bridge/bridge.h"
-
-#define LAYOUT_XATTR "system.hadafs.layout"
-#define STRIPE_SIZE_DEFAULT MIB
-#define STRIPE_SIZE_MAX (1024 * MIB)
-#define STRIPE_SIZE_UNIT (4 * KIB)
 
 static bool starts_with(const char *text, const char *start)
 {
@@ -63,7 +59,7 @@ static int tell_layout(struct task *task, const struct found *file)
 
 static int parse_layout(const struct request *request, uint32_t *stripe_size)
 {
-	char text[64] = "";
+	char text[LAYOUT_TEXT_SIZE] = "";
 	char *rest;
 	uint64_t size = STRIPE_SIZE_DEFAULT;
 
@@ -78,8 +74,8 @@ static int parse_layout(const struct request *request, uint32_t *stripe_size)
 	*stripe_size = 0;
 	if (strcasecmp(kind, "local") == 0)
 		return amount ? -EINVAL : 0;
-	if (strcasecmp(kind, "striped") != 0 || (amount && size_parse(amount, &size)) || !size ||
-	    size > STRIPE_SIZE_MAX || size % STRIPE_SIZE_UNIT)
+	if (strcasecmp(kind, "striped") != 0 || (amount && size_parse(amount, &size)) ||
+	    !stripe_size_is_valid(size))
 		return -EINVAL;
 	*stripe_size = (uint32_t)size;
 	return 0;

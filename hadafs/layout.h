@@ -1,0 +1,16 @@
+/* A layout is shown and set as an extended attribute: "local", "striped" or "striped SIZE". */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "core/util.h"
+
+#define LAYOUT_XATTR "system.hadafs.layout"
+#define LAYOUT_TEXT_SIZE 64
+#define STRIPE_SIZE_DEFAULT MIB
+
+static inline bool stripe_size_is_valid(uint64_t size)
+{
+	return size && size % (4 * KIB) == 0 && size <= 1024 * MIB;
+}
