@@ -8,6 +8,7 @@
 #include "core/verbs/verbs.h"
 #include "libio/loans.h"
 #include "libio/report.h"
+#include "lwfs/client/dial.h"
 
 #define STRANGERS 32
 #define LOOKAHEADS_SIZE (READERS_PER_MOUNT * sizeof(struct lookahead))
@@ -153,13 +154,19 @@ static void note_connection(struct client *client, int error)
 {
 	struct mount *mount = container_of(client, struct mount, client);
 	unsigned server = client_pick(client);
+	const struct server_view *view =
+		server == NO_SERVER ? NULL : &mount->board->servers.views[server];
+	bool is_up = view && view->state == SERVER_UP;
 
 	/* A server that drops only our packets is dear to try. */
-	bool is_dear = error == -ETIMEDOUT && server != NO_SERVER &&
-		       mount->board->servers.views[server].state == SERVER_UP;
+	bool is_dear = error == -ETIMEDOUT && is_up;
 
-	if (error != VERBS_NO_ANSWER && verbs_explain(error))
-		complain(verbs_explain(error));
+	/* Verbs are not to blame for a server that is down, or a mount that is gone. */
+	bool lacks_verbs = is_up ? view->address.transport == TRANSPORT_VERBS && error != -ENOTCONN
+				 : error != VERBS_NO_ANSWER && verbs_explain(error);
+
+	if (lacks_verbs && why_not_verbs(error))
+		complain(why_not_verbs(error));
 	if (error)
 		mount->unreachable_until = clock_now() + UNREACHABLE_PAUSE * (is_dear ? 60 : 1);
 }

@@ -8,6 +8,8 @@
 #include <poll.h>
 
 #include "core/pages.h"
+#include "core/verbs/budget.h"
+#include "core/verbs/hush.h"
 #include "core/verbs/rooms.h"
 #include "core/verbs/route.h"
 
@@ -29,6 +31,7 @@ struct client_link {
 	struct pool pool;
 
 	bool has_regions; /* the device can move the largest bulk data at once */
+	struct hush hush; /* on while a guest has lent memory */
 	struct ibv_mr *offered;
 	struct rooms rooms;
 	struct room *landed; /* holds the current frame's bulk data */
@@ -44,13 +47,31 @@ static struct client_link *client_of(struct pair *pair)
 
 static bool may_allocate(struct client_link *self)
 {
-	return !self->guest || guest_may_allocate();
+	return !self->guest || hush_holds(&self->hush) || guest_may_allocate();
 }
 
 static bool may_register(struct client_link *self, size_t length)
 {
 	return length >= REGION_MIN && self->has_regions && may_allocate(self) &&
 	       adapter_is_whole(self->pair.adapter);
+}
+
+/* Comes before the caller's own memory is registered, and says whether it may be. */
+static bool begin_loan(struct client_link *self)
+{
+	if (!self->guest)
+		return true;
+	if (!hush_is_welcome())
+		return false;
+	hush_begin(&self->hush);
+	return true;
+}
+
+/* After an error this is left to client_close(), so that no handler finds a broken link. */
+static void end_loans(struct client_link *self)
+{
+	if (self->hush.is_on && !self->offered && !rooms_are_lent(&self->rooms))
+		hush_end(&self->hush);
 }
 
 static void post_receive(struct pair *pair, struct buffer *buffer)
@@ -104,7 +125,10 @@ static bool has_descriptors(struct client_link *self)
 	       adapter_is_whole(self->pair.adapter);
 }
 
-/* A guest looks to its descriptors at every tick. */
+/*
+ * A guest looks to its descriptors at every tick, and to the signals that it holds back. Memory
+ * can't be taken back from a request, so for a handler to run the link must go.
+ */
 static int client_sleep(struct pair *pair, struct waiter *waiter)
 {
 	struct client_link *self = client_of(pair);
@@ -137,6 +161,8 @@ static int client_sleep(struct pair *pair, struct waiter *waiter)
 		ready = wait_a_tick(watched, ARRAY_SIZE(watched), waiter);
 		if (ready < 0)
 			return ready;
+		if (!ready && hush_must_end(&self->hush, waiter))
+			break;
 	}
 	return pair_fail(pair, -ECONNABORTED);
 }
@@ -155,9 +181,8 @@ static int offer(struct client_link *self, struct head *head, struct waiter *wai
 
 	while (!error && !pair->is_fetched)
 		error = pair_wait(pair, waiter);
-	if (!adapter_is_whole(pair->adapter) || ibv.dereg_mr(self->offered))
+	if (!adapter_is_whole(pair->adapter) || budget_deregister(&self->offered))
 		return pair_fail(pair, -ECONNABORTED);
-	self->offered = NULL;
 	return error;
 }
 
@@ -167,13 +192,17 @@ static int send_frame(struct client_link *self, const struct frame *frame, struc
 
 	if (frame->bulk_length && !frame->bulk)
 		return -EFAULT;
-	if (waiter && may_register(self, frame->bulk_length) &&
-	    (self->offered = ibv.reg_mr(self->domain, (void *)frame->bulk, frame->bulk_length,
-					IBV_ACCESS_REMOTE_READ)))
+	if (waiter && may_register(self, frame->bulk_length) && begin_loan(self) &&
+	    (self->offered = budget_register(self->domain, (void *)frame->bulk, frame->bulk_length,
+					     IBV_ACCESS_REMOTE_READ)))
 		return offer(self, &head, waiter);
-	if (may_register(self, frame->reply_room) &&
-	    rooms_offer(&self->rooms, self->domain, frame, &head.region))
-		head.route = ROUTE_ROOM;
+	if (may_register(self, frame->reply_room)) {
+		if (frame->reply_place && !begin_loan(self))
+			head.frame.reply_place = NULL;
+		if (rooms_offer(&self->rooms, self->domain, &head.frame, &head.region))
+			head.route = ROUTE_ROOM;
+	}
+	end_loans(self);
 	return pair_deliver(&self->pair, &head, waiter);
 }
 
@@ -191,7 +220,10 @@ static int client_send(struct link *link, const struct frame *frames, size_t cou
 	error = error ?: pair_await(pair, pair->posted, waiter ?: &own);
 
 	/* A server that answers and hangs up at once can be quicker than the acknowledgement. */
-	return error == -ECONNRESET && pair->first_arrival ? 0 : error;
+	if (error && !(error == -ECONNRESET && pair->first_arrival))
+		return error;
+	end_loans(self);
+	return 0;
 }
 
 static void leave_room(struct client_link *self)
@@ -223,6 +255,7 @@ static int client_receive(struct link *link, struct frame *frame, struct waiter 
 	*frame = head->frame;
 	if (room && may_allocate(self) && (!adapter_is_whole(pair->adapter) || room_lock(room)))
 		return -ECONNABORTED;
+	end_loans(self);
 	self->landed = room;
 	if (head->route == ROUTE_MESSAGES) {
 		leave_room(self);
@@ -272,8 +305,7 @@ static void destroy_queues(struct client_link *self)
 {
 	if (self->pair.queue_pair)
 		ibv.destroy_qp(self->pair.queue_pair);
-	if (self->offered)
-		ibv.dereg_mr(self->offered);
+	budget_deregister(&self->offered);
 	if (self->completions)
 		ibv.destroy_cq(self->completions);
 	if (self->channel && !lodging_holds(&self->channel_lodging))
@@ -287,6 +319,7 @@ static void client_close(struct link *link)
 {
 	struct client_link *self = client_of(pair_of(link));
 	struct adapter *adapter = self->pair.adapter;
+	struct hush hush = self->hush;
 	bool is_own = self->maker == getpid();
 	bool may_end = is_own && adapter && may_allocate(self);
 	bool is_whole = may_end && adapter_is_whole(adapter);
@@ -295,6 +328,8 @@ static void client_close(struct link *link)
 		route_disconnect(&self->route);
 	if (is_whole)
 		destroy_queues(self);
+	else if (is_own)
+		budget_forfeit(self->pool.count * self->pool.buffer_size);
 	rooms_free(&self->rooms, is_whole);
 	pool_end(&self->pool, is_whole);
 	if (is_whole && self->domain)
@@ -306,6 +341,7 @@ static void client_close(struct link *link)
 	else if (!is_own)
 		adapter_disown(adapter);
 	pages_free(self, sizeof(*self));
+	hush_end(&hush);
 }
 
 /* It has no use for the calls that only a server makes. */

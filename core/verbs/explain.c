@@ -15,6 +15,9 @@ const char *verbs_explain(int error)
 	case VERBS_NO_DRIVER:
 		return "the RDMA device can't be used; it must be InfiniBand or RoCE, with "
 		       "ibverbs-providers installed and /dev/infiniband open to all users";
+	case VERBS_NO_SHARED_QUEUE:
+		return "the RDMA device lacks shared receive queues or RDMA READ, which a server "
+		       "needs; use another adapter, or set transport = tcp";
 	case VERBS_NO_ADDRESS:
 		return "no RDMA device serves that address; use one of an interface that 'rdma "
 		       "link' shows, or of IPoIB, or set transport = tcp";
@@ -24,6 +27,8 @@ const char *verbs_explain(int error)
 	case VERBS_NO_ANSWER:
 		return "nothing answers there by RDMA; check that the server runs, that its "
 		       "transport is not tcp, and the fabric with rping";
+	case VERBS_REJECTED:
+		return "the server rejected the RDMA connection; its log says why";
 	default:
 		return NULL;
 	}

@@ -42,7 +42,7 @@ static int create_queues(struct hub *hub)
 	struct ibv_srq_init_attr shared = {.attr = {.max_wr = (uint32_t)receives, .max_sge = 1}};
 
 	if (!limits->max_srq || receives < 2 || limits->max_qp_init_rd_atom < 1)
-		return VERBS_NO_DRIVER;
+		return VERBS_NO_SHARED_QUEUE;
 	hub->window = (unsigned)min(WINDOW, receives);
 	if (!(hub->domain = ibv.alloc_pd(context)) ||
 	    !(hub->channel = ibv.create_comp_channel(context)) ||

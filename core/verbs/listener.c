@@ -23,12 +23,15 @@
 /* While it has links to end, or completions keep coming, the thread looks up so often. */
 #define CHORE_PERIOD (2 * NS_PER_MS)
 
+/* The server hears of one rejected client in so long. */
+#define REJECTION_PERIOD (10 * NS_PER_SECOND)
+
 struct porch {
 	struct rdma_event_channel *channel;
 	struct rdma_cm_id *id;
 	struct hub *hubs;
 	struct served *ending;
-	uint64_t probe_at;
+	uint64_t probe_at, tell_at;
 	pthread_t thread;
 	bool has_thread;
 	atomic_bool stopping;
@@ -38,12 +41,12 @@ struct porch {
 	pthread_mutex_t mutex;
 	struct served *waiting; /* to be accepted */
 	struct served *closed;
+	int rejection; /* its cause, for accept() to give */
 };
 
-static int find_hub(struct porch *porch, struct ibv_context *context, struct hub **result)
+static int find_hub(struct porch *porch, struct ibv_device *device, struct hub **result)
 {
-	struct device_name name = {ibv.get_device_guid(context->device),
-				   ibv.get_device_index(context->device)};
+	struct device_name name = {ibv.get_device_guid(device), ibv.get_device_index(device)};
 	size_t count = 0;
 
 	for (*result = porch->hubs; *result; *result = (*result)->next, count++)
@@ -94,7 +97,7 @@ static int admit(struct served *served, const struct rdma_conn_param *theirs)
 
 	terms_put(terms, served->pair.window);
 	error = error ?: advance(served, IBV_QPS_RTS, reads);
-	return error ?: rdma.accept(served->id, &ours) ? -errno : 0;
+	return error ?: (rdma.accept(served->id, &ours) ? -errno : 0);
 }
 
 static int take_request(struct porch *porch, const struct rdma_cm_event *event)
@@ -103,7 +106,7 @@ static int take_request(struct porch *porch, const struct rdma_cm_event *event)
 	int window = terms_get(theirs->private_data, theirs->private_data_len);
 	struct served *served;
 	struct hub *hub;
-	int error = window < 0 ? window : find_hub(porch, event->id->verbs, &hub);
+	int error = window < 0 ? window : find_hub(porch, event->id->verbs->device, &hub);
 
 	error = error ?: served_create(hub, event->id->port_num, &served);
 	if (error)
@@ -142,6 +145,17 @@ static void take_link_event(struct porch *porch, struct served *served,
 	}
 }
 
+static void tell_of_rejection(struct porch *porch, int error)
+{
+	if (clock_now() < porch->tell_at)
+		return;
+	porch->tell_at = clock_now() + REJECTION_PERIOD;
+
+	LOCKED(&porch->mutex);
+	porch->rejection = error;
+	eventfd_write(porch->arrived, 1);
+}
+
 static void take_events(struct porch *porch)
 {
 	struct rdma_cm_event *event;
@@ -149,12 +163,13 @@ static void take_events(struct porch *porch)
 	while (rdma.get_cm_event(porch->channel, &event) == 0) {
 		struct rdma_cm_id *id = event->id;
 		bool is_request = event->event == RDMA_CM_EVENT_CONNECT_REQUEST;
-		bool is_refused = is_request && take_request(porch, event);
+		int error = is_request ? take_request(porch, event) : 0;
 
 		if (!is_request && id->context)
 			take_link_event(porch, id->context, event->event);
 		rdma.ack_cm_event(event);
-		if (is_refused) {
+		if (error) {
+			tell_of_rejection(porch, error);
 			rdma.reject(id, NULL, 0);
 			rdma.destroy_id(id);
 		}
@@ -322,8 +337,11 @@ static int accept_link(struct listener *listener, struct link **link)
 	struct served *served = porch->waiting;
 
 	if (!served) {
+		int error = porch->rejection ?: -EAGAIN;
+
+		porch->rejection = 0;
 		eventfd_read(porch->arrived, &count);
-		return -EAGAIN;
+		return error;
 	}
 	DL_DELETE(porch->waiting, served);
 	*link = &served->pair.link;
@@ -359,6 +377,21 @@ static void close_listener(struct listener *listener)
 	close_porch(listener->state);
 }
 
+/* Under a wildcard, one usable device is enough. Others get their hubs with their first clients. */
+static int find_any_hub(struct porch *porch)
+{
+	struct ibv_device **devices = ibv.get_device_list(NULL);
+	int error = VERBS_NO_DEVICE;
+	struct hub *hub;
+
+	if (!devices)
+		return error;
+	for (struct ibv_device **device = devices; error && *device; device++)
+		error = find_hub(porch, *device, &hub);
+	ibv.free_device_list(devices);
+	return error;
+}
+
 static int bind_porch(struct porch *porch, const struct address *address)
 {
 	struct sockaddr_storage own = address->socket;
@@ -374,10 +407,10 @@ static int bind_porch(struct porch *porch, const struct address *address)
 	if (rdma.bind_addr(porch->id, (struct sockaddr *)&own))
 		return errno == ENODEV || errno == EADDRNOTAVAIL ? VERBS_NO_ADDRESS : -errno;
 
-	/* With a wildcard there is no device yet, and each gets its hub with its first client. */
-	int error = porch->id->verbs ? find_hub(porch, porch->id->verbs, &hub) : 0;
+	int error = porch->id->verbs ? find_hub(porch, porch->id->verbs->device, &hub)
+				     : find_any_hub(porch);
 
-	return error ?: rdma.listen(porch->id, SOMAXCONN) ? -errno : 0;
+	return error ?: (rdma.listen(porch->id, SOMAXCONN) ? -errno : 0);
 }
 
 int verbs_listen(const struct address *address, struct listener *listener)

@@ -8,10 +8,12 @@ verbs_headers = []
 if has_verbs
   verbs_sources += files(
     'adapter.c',
+    'budget.c',
     'client.c',
     'fetch.c',
     'framing.c',
     'hub.c',
+    'hush.c',
     'library.c',
     'listener.c',
     'pair.c',

@@ -1,14 +1,11 @@
 #include "core/verbs/rooms.h"
 
 #include "core/pages.h"
+#include "core/verbs/budget.h"
 
 int room_lock(struct room *room)
 {
-	int error = room->registration ? -ibv.dereg_mr(room->registration) : 0;
-
-	if (!error)
-		room->registration = NULL;
-	return error;
+	return budget_deregister(&room->registration);
 }
 
 bool rooms_offer(struct rooms *rooms, struct ibv_pd *domain, const struct frame *frame,
@@ -25,8 +22,9 @@ bool rooms_offer(struct rooms *rooms, struct ibv_pd *domain, const struct frame 
 	room->place = frame->reply_place ?: room->own;
 	room->length = min((size_t)frame->reply_room, FRAME_BULK_MAX);
 	if (room->place)
-		room->registration = ibv.reg_mr(domain, room->place, room->length,
-						IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE);
+		room->registration =
+			budget_register(domain, room->place, room->length,
+					IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE);
 	if (!room->registration)
 		return false;
 	room->id = frame->id;
@@ -42,6 +40,14 @@ struct room *rooms_find(struct rooms *rooms, uint64_t id)
 		if (room->is_taken && room->id == id)
 			return room;
 	return NULL;
+}
+
+bool rooms_are_lent(const struct rooms *rooms)
+{
+	for (const struct room *room = rooms->rooms; room < rooms->rooms + ROOMS_MAX; room++)
+		if (room->registration && room->place != room->own)
+			return true;
+	return false;
 }
 
 void rooms_free(struct rooms *rooms, bool deregister)

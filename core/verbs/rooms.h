@@ -33,5 +33,8 @@ struct room *rooms_find(struct rooms *rooms, uint64_t id);
 /* Takes it from the server. It stays the link's until `is_taken` is cleared. */
 int room_lock(struct room *room);
 
+/* Whether the server can write to any caller's memory. */
+bool rooms_are_lent(const struct rooms *rooms);
+
 /* Without `deregister`, it calls nothing but munmap. */
 void rooms_free(struct rooms *rooms, bool deregister);

@@ -39,7 +39,7 @@ static int await_event(struct route *route, enum rdma_cm_event_type wanted,
 	if (event->event == RDMA_CM_EVENT_ADDR_ERROR && (int)event->status == -ENODEV)
 		return VERBS_NO_ADDRESS;
 	if (event->event == RDMA_CM_EVENT_REJECTED && event->status == REJECTED_BY_SERVER)
-		return -EBUSY;
+		return VERBS_REJECTED;
 	return VERBS_NO_ANSWER;
 }
 

@@ -13,9 +13,11 @@
 #define VERBS_NO_LIBRARY (-ELIBACC)
 #define VERBS_NO_DEVICE (-ENOMEDIUM)
 #define VERBS_NO_DRIVER (-ELIBBAD)
+#define VERBS_NO_SHARED_QUEUE (-ENOANO)
 #define VERBS_NO_ADDRESS (-EMEDIUMTYPE)
 #define VERBS_NO_MEMLOCK (-ENOLCK)
 #define VERBS_NO_ANSWER (-ENOLINK)
+#define VERBS_REJECTED (-ENAVAIL)
 
 /* Not for the machine but for the moment: see guest_may_allocate(). */
 #define VERBS_NOT_NOW (-EINPROGRESS)

@@ -452,9 +452,15 @@ static int try_once(struct channel *channel, struct attempt *attempt, struct wai
 		return error;
 	if (attempt->sent_to && attempt->sent_to != channel->incarnation)
 		return -EIO;
+
+	/* The server may have fetched the data, and run the request, before it could say so. */
+	bool may_be_fetched = channel->link->is_verbs && request->data_length;
+
 	channel->reply_place = reply->data;
 	error = send_numbered(channel, request, 1, 0, attempt->id, waiter);
 	channel->reply_place = NULL;
+	if (once_only && may_be_fetched && (error == -ENOTCONN || error == -EINTR))
+		attempt->sent_to = channel->incarnation;
 	if (error)
 		return error;
 

@@ -11,9 +11,9 @@
 #define UPGRADE_LIMIT (3 * NS_PER_SECOND)
 #define UPGRADE_PAUSE (60 * NS_PER_SECOND)
 
-/* Servers share these, by their address. */
+/* Of the servers that share one of these, it tells of the last that failed. */
 static struct setback {
-	_Atomic uint64_t until;
+	_Atomic uint64_t server, until;
 	atomic_int error;
 } setbacks[61];
 
@@ -63,25 +63,27 @@ static int greet(const struct address *address, bool guest, struct waiter *waite
 	return error;
 }
 
-static struct setback *setback_of(const struct address *address)
+static uint64_t digest_of(const struct address *address)
 {
 	const uint8_t *bytes = (const uint8_t *)&address->socket;
-	size_t place = 0;
+	uint64_t digest = 0;
 
 	for (size_t i = 0; i < address->length; i++)
-		place = (place * 256 + bytes[i]) % ARRAY_SIZE(setbacks);
-	return &setbacks[place];
+		digest = digest * 257 + bytes[i];
+	return digest;
 }
 
 /* Puts verbs in the place of the socket, or else leaves it the time to log in. */
 static int upgrade(struct address address, bool guest, struct waiter *waiter, struct link **link,
 		   struct hello *hello)
 {
-	struct setback *setback = setback_of(&address);
+	uint64_t server = digest_of(&address);
+	struct setback *setback = &setbacks[server % ARRAY_SIZE(setbacks)];
 	uint64_t deadline = waiter->deadline;
 	struct hello second;
 	struct link *better;
-	int error = clock_now() < setback->until ? setback->error : verbs_prepare(guest);
+	bool rests = setback->server == server && clock_now() < setback->until;
+	int error = rests ? setback->error : verbs_prepare(guest);
 	uint64_t now = clock_now();
 
 	if (error || (deadline && now >= deadline))
@@ -91,7 +93,8 @@ static int upgrade(struct address address, bool guest, struct waiter *waiter, st
 	error = greet(&address, guest, waiter, &better, &second);
 	waiter->deadline = deadline;
 	if (error && error != -EINTR) {
-		setback->error = error = verbs_explain(error) ? error : VERBS_NO_ANSWER;
+		setback->error = error = error == -ETIMEDOUT ? VERBS_NO_ANSWER : error;
+		setback->server = server;
 		setback->until = clock_now() + UPGRADE_PAUSE;
 	}
 	if (error)
@@ -120,13 +123,21 @@ bool link_is_stopgap(const struct link *link)
 	return link->verbs_error == VERBS_NOT_NOW && guest_may_allocate();
 }
 
+const char *why_not_verbs(int error)
+{
+	if (!error || error == VERBS_NOT_NOW)
+		return NULL;
+	return verbs_explain(error == -ETIMEDOUT ? VERBS_NO_ANSWER : error)
+		       ?: strerrordesc_np(-error);
+}
+
 struct transport_report transport_of(const struct link *link)
 {
 	bool is_verbs = link ? link->is_verbs : last_is_verbs;
 
 	return (struct transport_report){
 		transport_name(is_verbs ? TRANSPORT_VERBS : TRANSPORT_TCP),
-		verbs_explain(link ? link->verbs_error : last_verbs_error),
+		why_not_verbs(link ? link->verbs_error : last_verbs_error),
 	};
 }
 

@@ -16,6 +16,9 @@ int dial(const struct address *address, bool guest, struct waiter *waiter, struc
 /* Whether a guest took a socket at a moment when it could not set up verbs, and now can. */
 bool link_is_stopgap(const struct link *link);
 
+/* The cause, for any error of a connection by verbs. A signal handler may call it. */
+const char *why_not_verbs(int error);
+
 /* With no link, of this process's latest login. */
 struct transport_report transport_of(const struct link *link);
 

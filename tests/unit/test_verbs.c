@@ -1,5 +1,7 @@
 /* What only the verbs transport promises. It needs $SPILLWAY_TEST_VERBS; see ends.h. */
 
+#include <sys/resource.h>
+
 #include "core/verbs/hub.h"
 #include "tests/unit/ends.h"
 
@@ -256,6 +258,120 @@ static void signal_handler_registers_nothing(void **state)
 	must_take(ends, ends->server, ends->noise, 2 * REGION_MIN);
 }
 
+/* A call that lends `taken` to a server which does not answer, and gets a signal. */
+struct lender {
+	struct waiter waiter;
+	struct ends *ends;
+	struct frame frame;
+	pthread_t thread;
+	atomic_bool has_arrived;
+	int error;
+};
+
+static int signal_once_it_has_arrived(struct waiter *waiter)
+{
+	if (atomic_exchange(&container_of(waiter, struct lender, waiter)->has_arrived, false))
+		raise(SIGUSR1);
+	return 0;
+}
+
+static void *lend(void *argument)
+{
+	struct lender *lender = argument;
+	struct link *link = lender->ends->client;
+	struct frame reply;
+
+	lender->error = link->ops->send(link, &lender->frame, 1, &lender->waiter)
+				?: link->ops->receive(link, &reply, &lender->waiter);
+	if (lender->error)
+		link_end(&lender->ends->client);
+	return lender;
+}
+
+static struct region start_lending(struct lender *lender, void (*on_usr1)(int))
+{
+	struct ends *ends = lender->ends;
+
+	lender->waiter = waiter_for(ENDS_PATIENCE);
+	lender->waiter.check = signal_once_it_has_arrived;
+	sigaction(SIGUSR1, &(struct sigaction){.sa_handler = on_usr1}, NULL);
+	assert_int_equal(pthread_create(&lender->thread, NULL, lend, lender), 0);
+	must_receive(ends, ends->server);
+
+	struct region region = pair_of(ends->server)->assembly.head.region;
+
+	assert_int_equal(region.address, (uintptr_t)ends->taken);
+	region.length = 1;
+	lender->has_arrived = true;
+	return region;
+}
+
+static void leave_thread(int number UNUSED)
+{
+	pthread_exit(NULL);
+}
+
+static void check_leaving(struct ends *ends, struct frame frame, enum ibv_wr_opcode opcode)
+{
+	struct lender lender = {.ends = ends, .frame = frame};
+	struct region region = start_lending(&lender, leave_thread);
+	void *result;
+
+	pthread_join(lender.thread, &result);
+	assert_null(result);
+	ends->taken[0] = 0;
+	assert_int_equal(reach(ends, opcode, region), -ECONNRESET);
+	assert_int_equal(ends->taken[0], 0);
+}
+
+static void read_that_a_handler_leaves_gives_its_buffer_back(void **state)
+{
+	struct ends *ends = *state;
+
+	check_leaving(ends, (struct frame){.reply_room = MIB, .reply_place = ends->taken},
+		      IBV_WR_RDMA_WRITE);
+}
+
+static void write_that_a_handler_leaves_gives_its_buffer_back(void **state)
+{
+	struct ends *ends = *state;
+
+	check_leaving(ends, (struct frame){.bulk = ends->taken, .bulk_length = MIB},
+		      IBV_WR_RDMA_READ);
+}
+
+static void signal_without_a_handler_breaks_no_link(void **state)
+{
+	struct ends *ends = *state;
+	struct lender lender = {.ends = ends,
+				.frame = {.reply_room = MIB, .reply_place = ends->taken}};
+
+	start_lending(&lender, SIG_IGN);
+	while (lender.has_arrived)
+		clock_sleep(WAIT_TICK);
+	clock_sleep(3 * WAIT_TICK);
+	assert_int_equal(reply_with(ends, 0, "", 0), 0);
+	pthread_join(lender.thread, NULL);
+	assert_int_equal(lender.error, 0);
+}
+
+static void rooms_take_half_of_the_memlock_limit_and_the_rest_goes_in_messages(void **state)
+{
+	struct ends *ends = *state;
+	struct rlimit before;
+	unsigned rooms = 0;
+
+	getrlimit(RLIMIT_MEMLOCK, &before);
+	assert_int_equal(setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){8 * MIB, before.rlim_max}), 0);
+	for (uint64_t id = 0; id < 8; id++) {
+		must_send(ends, ends->client, (struct frame){.id = id, .reply_room = MIB});
+		must_receive(ends, ends->server);
+		rooms += pair_of(ends->server)->assembly.head.route == ROUTE_ROOM;
+	}
+	setrlimit(RLIMIT_MEMLOCK, &before);
+	assert_int_equal(rooms, 4);
+}
+
 /* A probe and its retries take most of a minute, so that test runs only with --full. */
 int main(int argc, char **argv)
 {
@@ -269,6 +385,10 @@ int main(int argc, char **argv)
 		ends_test(idle_server_does_not_poll),
 		ends_test(thread_that_has_become_another_user_can_reply),
 		ends_test(signal_handler_registers_nothing),
+		ends_test(read_that_a_handler_leaves_gives_its_buffer_back),
+		ends_test(write_that_a_handler_leaves_gives_its_buffer_back),
+		ends_test(signal_without_a_handler_breaks_no_link),
+		ends_test(rooms_take_half_of_the_memlock_limit_and_the_rest_goes_in_messages),
 		ends_test(peer_that_falls_silent_is_noticed),
 	};
 
