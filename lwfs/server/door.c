@@ -8,6 +8,7 @@
 
 #include "core/random.h"
 #include "core/setup/log.h"
+#include "core/verbs/verbs.h"
 #include "lwfs/pulse.h"
 #include "lwfs/server/internal.h"
 #include "lwfs/server/silence.h"
@@ -45,6 +46,9 @@ static void accept_clients(struct server *server, struct server_listener *entry)
 		entry->paused = true;
 		return;
 	}
+	if (error && error != -EAGAIN && error != -ECONNABORTED)
+		log_warning("can't take a new client: %s",
+			    verbs_explain(error) ?: strerror(-error));
 	server_watch(server, EPOLL_CTL_MOD, entry->listener.fd, EPOLLIN, &entry->watched);
 }
 
