@@ -22,7 +22,7 @@ struct ibv_mr *budget_register(struct ibv_pd *domain, void *place, size_t length
 	struct ibv_mr *registration = NULL;
 
 	getrlimit(RLIMIT_MEMLOCK, &limit);
-	if ((spent += length) <= limit.rlim_cur / 2)
+	if (atomic_fetch_add(&spent, length) + length <= limit.rlim_cur / 2)
 		registration = ibv.reg_mr(domain, place, length, access);
 	if (!registration)
 		spent -= length;
