@@ -283,8 +283,10 @@ static void *lend(void *argument)
 
 	lender->error = link->ops->send(link, &lender->frame, 1, &lender->waiter)
 				?: link->ops->receive(link, &reply, &lender->waiter);
-	if (lender->error)
-		link_end(&lender->ends->client);
+	if (lender->error) {
+		lender->ends->client = NULL; /* first, since the handler runs in close() */
+		link->ops->close(link);
+	}
 	return lender;
 }
 
