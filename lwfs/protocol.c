@@ -8,6 +8,7 @@
 #include <sys/xattr.h>
 
 #include "core/codec.h"
+#include "lwfs/upkeep.h"
 
 /* The fields of a request, in their order on the wire, and what else is true of an operation. */
 enum {
@@ -79,7 +80,7 @@ static const struct shape {
 	[OP_FLUSH] = {TOKEN, 0, 0},
 	[OP_FSYNC] = {TOKEN, 0, FSYNC_DATA_ONLY},
 	[OP_READDIR] = {TOKEN | OFFSET | LENGTH, GIVES_DATA, READDIR_ATTRS},
-	[OP_FSTAT] = {TOKEN, GIVES_ATTR, 0},
+	[OP_FSTAT] = {TOKEN, GIVES_ATTR, FSTAT_UPKEEP},
 	[OP_TRUNCATE] = {TOKEN | LENGTH, GIVES_ATTR, 0},
 	[OP_FALLOCATE] = {TOKEN | OFFSET | LENGTH, 0, FALLOCATE_FLAGS},
 	[OP_SEEK] = {TOKEN | OFFSET, GIVES_OFFSET, SEEK_FOR_HOLE},

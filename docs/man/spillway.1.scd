@@ -317,7 +317,8 @@ may assign. With no change to make, it shows the assignments.
 
 *--auto*
 	Choose by earlier runs of the job's user and program, and by the present load,
-	and say why. A job that needs little gets none of its own.
+	and say why. A job that needs little gets none of its own, but keeps any that
+	it has.
 
 *--user* _USER_, *--program* _NAME_
 	For *--auto*, if the job has done no I/O yet. With no program, all the user's

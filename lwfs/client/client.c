@@ -4,6 +4,7 @@
 
 #include "core/pages.h"
 #include "core/random.h"
+#include "lwfs/client/commitment.h"
 #include "lwfs/client/dial.h"
 #include "lwfs/client/tender.h"
 #include "lwfs/pulse.h"
@@ -158,6 +159,35 @@ static int check_waiting(struct waiter *waiter)
 	return was_left(channel) ? -ENOTCONN : 0;
 }
 
+/* What is watched while a request that can't be repeated is sent, and until it is answered. */
+struct commitment {
+	const struct channel *channel;
+	bool was_signalled; /* kept from the waiter while the server is up */
+};
+
+static int check_committed(struct waiter *waiter)
+{
+	struct commitment *commitment = waiter->subject;
+
+	tend(commitment->channel, waiter);
+	commitment->was_signalled |= waiter->signalled;
+	waiter->signalled = commitment->was_signalled && !waiter_is_committed(waiter);
+	return was_left(commitment->channel) ? -ENOTCONN : 0;
+}
+
+bool waiter_is_committed(const struct waiter *waiter)
+{
+	const struct commitment *commitment = waiter->subject;
+
+	if (waiter->check != check_committed)
+		return false;
+
+	/* A process sends its only server no pulses, so that one stays unheard. */
+	unsigned state = view_of(commitment->channel)->state;
+
+	return state == SERVER_UP || state == SERVER_UNHEARD;
+}
+
 static void unwatch(struct waiter **waiter)
 {
 	if (*waiter)
@@ -166,7 +196,7 @@ static void unwatch(struct waiter **waiter)
 
 static struct waiter *watch(struct channel *channel, struct waiter *waiter)
 {
-	if (!waiter || !channel->client->settings->servers)
+	if (!waiter || !channel->client->settings->servers || waiter->check == check_committed)
 		return NULL;
 	waiter->check = check_waiting;
 	waiter->subject = channel;
@@ -435,25 +465,16 @@ static int check_welcome(struct channel *channel, const struct attempt *attempt)
 	return client_pick(channel->client) == channel->server ? 0 : -ENOTCONN;
 }
 
-static int try_once(struct channel *channel, struct attempt *attempt, struct waiter *waiter)
+static int exchange(struct channel *channel, struct attempt *attempt, bool once_only,
+		    struct waiter *waiter)
 {
 	const struct request *request = attempt->request;
 	struct reply *reply = attempt->reply;
-	bool once_only = !request_is_repeatable(request);
 
-	/* Sending into a connection that is already dead would only put its fate in doubt. */
-	if (once_only && channel->link && !channel->link->ops->is_quiet(channel->link))
-		drop_dead(channel);
-
-	int error = check_ready(channel, waiter) ?: check_welcome(channel, attempt);
-
-	error = error ?: connect_channel(channel, waiter);
-	if (error)
-		return error;
-	if (attempt->sent_to && attempt->sent_to != channel->incarnation)
-		return -EIO;
 	channel->reply_place = reply->data;
-	error = send_numbered(channel, request, 1, 0, attempt->id, waiter);
+
+	int error = send_numbered(channel, request, 1, 0, attempt->id, waiter);
+
 	channel->reply_place = NULL;
 	if (error)
 		return error;
@@ -471,6 +492,35 @@ static int try_once(struct channel *channel, struct attempt *attempt, struct wai
 	if (reply->data_length > request->length)
 		return broken(channel, -EPROTO, waiter);
 	return channel_receive_data(channel, reply->data, reply->data_length, waiter);
+}
+
+static int try_once(struct channel *channel, struct attempt *attempt, struct waiter *waiter)
+{
+	bool once_only = !request_is_repeatable(attempt->request);
+
+	/* Sending into a connection that is already dead would only put its fate in doubt. */
+	if (once_only && channel->link && !channel->link->ops->is_quiet(channel->link))
+		drop_dead(channel);
+
+	int error = check_ready(channel, waiter) ?: check_welcome(channel, attempt);
+
+	error = error ?: connect_channel(channel, waiter);
+	if (error)
+		return error;
+	if (attempt->sent_to && attempt->sent_to != channel->incarnation)
+		return -EIO;
+	if (!once_only || !view_of(channel))
+		return exchange(channel, attempt, once_only, waiter);
+
+	struct commitment commitment = {.channel = channel};
+
+	waiter->check = check_committed;
+	waiter->subject = &commitment;
+	error = exchange(channel, attempt, true, waiter);
+	waiter->check = NULL;
+	waiter->subject = NULL;
+	waiter->signalled |= commitment.was_signalled;
+	return error;
 }
 
 /* Follows a failed try. A request that may have run where it was is sent nowhere else. */

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "lwfs/client/commitment.h"
 #include "lwfs/fuse/loop.h"
 #include "lwfs/fuse/process.h"
 #include "lwfs/fuse/usage.h"
@@ -10,7 +11,7 @@
 
 /*
  * The kernel's own notice of an interruption doesn't say which signal came, and none comes for a
- * process that was killed and now closes its files. Any fatal signal shows as SIGKILL.
+ * process that was killed and now closes its files. Most fatal signals show as SIGKILL.
  */
 static bool is_interrupted(struct waiter *waiter)
 {
@@ -29,6 +30,8 @@ static bool is_interrupted(struct waiter *waiter)
 
 	uint64_t pending = process_signals(thread);
 
+	if (waiter_is_committed(waiter))
+		return pending && process_would_die(thread, pending);
 	for (int signal = 1; pending; signal++, pending >>= 1)
 		if ((pending & 1) &&
 		    (caller->is_paging ? signal == SIGKILL : signal_is_stopping(signal)))

@@ -10,11 +10,16 @@
 #include "lwfs/fuse/loop.h"
 #include "lwfs/fuse/routing.h"
 #include "lwfs/fuse/stages.h"
+#include "lwfs/upkeep.h"
 
 #define PASS_PAUSE (50 * NS_PER_MS)
 #define RETRY_PAUSE (500 * NS_PER_MS)
 
-/* A file that is busy, or whose job is throttled, must not hold up the others. */
+/*
+ * A file that is busy, or whose job is throttled, must not hold up the others. Each gets
+ * a glance first, and only then are those waited for that were not ready.
+ */
+#define GLANCE_PATIENCE (10 * NS_PER_MS)
 #define FILE_PATIENCE (500 * NS_PER_MS)
 
 struct moves {
@@ -136,8 +141,8 @@ static bool check_tokens(struct caller *caller, struct node *node)
 		if (servers->views[server_of(caller->mount, open)].state == SERVER_SILENT)
 			return false;
 
-		int error = open_call(caller, open, &(struct request){.op = OP_FSTAT},
-				      &(struct reply){0});
+		struct request test = {.op = OP_FSTAT, .flags = FSTAT_UPKEEP};
+		int error = open_call(caller, open, &test, &(struct reply){0});
 
 		if ((error && error != -ESTALE) ||
 		    (token != open->token && stage_settle_open(caller, open)))
@@ -153,16 +158,15 @@ static bool check_tokens(struct caller *caller, struct node *node)
 }
 
 /* Returns the reasons that remain. */
-static unsigned review_node(struct mount *mount, struct node *node, unsigned reasons)
+static unsigned review_node(struct caller *hurried, struct node *node, unsigned reasons)
 {
-	struct caller hurried = caller_within(mount, FILE_PATIENCE);
-	struct caller patient = {.mount = mount};
+	struct caller patient = {.mount = hurried->mount};
 
-	if (caller_lock(&hurried, node))
+	if (caller_lock(hurried, node))
 		return reasons;
 	if ((reasons & MOVES_CHECK_TOKENS) && check_tokens(&patient, node))
 		reasons &= ~(unsigned)MOVES_CHECK_TOKENS;
-	if (!node->opens || regroup(&hurried, &patient, node))
+	if (!node->opens || regroup(hurried, &patient, node))
 		reasons &= ~(unsigned)MOVES_REGROUP;
 	node_unlock(node);
 	return reasons;
@@ -172,9 +176,25 @@ static unsigned review_all(struct mount *mount, unsigned reasons)
 {
 	AUTO_FREE struct node **nodes = nodes_list_open(mount);
 	unsigned left = nodes ? 0 : reasons;
+	size_t busy = 0;
 
+	reasons |= MOVES_REGROUP;
 	for (size_t i = 0; nodes && nodes[i]; i++) {
-		left |= review_node(mount, nodes[i], reasons | MOVES_REGROUP);
+		struct caller hurried = caller_within(mount, GLANCE_PATIENCE);
+		unsigned remaining = review_node(&hurried, nodes[i], reasons);
+
+		if (remaining && clock_now() >= hurried.waiter.deadline) {
+			nodes[busy++] = nodes[i];
+			continue;
+		}
+		left |= remaining;
+		node_put(mount, nodes[i], 1);
+	}
+	for (size_t i = 0; i < busy; i++) {
+		struct caller hurried = caller_within(mount, FILE_PATIENCE);
+
+		/* News may concern the files that are not busy. */
+		left |= mount->moves->reasons ? reasons : review_node(&hurried, nodes[i], reasons);
 		node_put(mount, nodes[i], 1);
 	}
 	return left;

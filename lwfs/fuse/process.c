@@ -1,5 +1,6 @@
 #include "lwfs/fuse/process.h"
 
+#include <signal.h>
 #include <stdio.h>
 
 static FILE *open_part(pid_t thread, const char *part)
@@ -56,6 +57,28 @@ uint64_t process_signals(pid_t thread)
 	}
 	fclose(file);
 	return pending & ~blocked;
+}
+
+bool process_would_die(pid_t thread, uint64_t signals)
+{
+	static const int harmless[] = {SIGCHLD, SIGCONT, SIGSTOP, SIGTSTP,
+				       SIGTTIN, SIGTTOU, SIGURG,  SIGWINCH};
+	FILE *file = open_part(thread, "status");
+	AUTO_FREE char *line = NULL;
+	size_t room = 0;
+
+	if (!file)
+		return true;
+	while (getline(&line, &room, file) > 0) {
+		const char *set = after(line, "SigIgn:") ?: after(line, "SigCgt:");
+
+		if (set)
+			signals &= ~strtoull(set, NULL, 16);
+	}
+	fclose(file);
+	for (size_t i = 0; i < ARRAY_SIZE(harmless); i++)
+		signals &= ~(UINT64_C(1) << (harmless[i] - 1));
+	return signals;
 }
 
 pid_t process_name(pid_t thread, char *name, size_t size)

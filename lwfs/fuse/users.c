@@ -19,6 +19,10 @@ struct known_thread {
 	bool job_is_known;
 	uint64_t until;
 	struct user *user;
+
+	/* These outlast `user`, for the requests during which the job can't be read. */
+	uid_t uid;
+	char job[JOB_NAME_SIZE];
 };
 
 struct users {
@@ -77,6 +81,17 @@ static struct user *recall(struct users *users, const struct fuse_ctx *thread, b
 		return NULL;
 	known->user->references++;
 	return known->user;
+}
+
+/* After a long silence, the id may be another thread's. */
+static void recall_job(struct users *users, const struct fuse_ctx *thread, char job[JOB_NAME_SIZE])
+{
+	const struct known_thread *known = &users->threads[thread->pid % THREAD_SLOTS];
+
+	LOCKED(&users->mutex);
+	if (known->id == thread->pid && known->uid == thread->uid &&
+	    clock_now() < known->until + IDLE_LIMIT)
+		memcpy(job, known->job, JOB_NAME_SIZE);
 }
 
 /* The caller holds the mutex. */
@@ -175,6 +190,8 @@ struct user *users_find(struct users *users, fuse_req_t request, enum user_looku
 	credential.group_count = (uint32_t)min(max(groups, 0), CREDENTIAL_GROUPS_MAX);
 	if (needs_job)
 		process_job(thread->pid, job);
+	else
+		recall_job(users, thread, job);
 	user = users_find_job(users, &credential, job);
 	if (!user)
 		return NULL;
@@ -182,7 +199,14 @@ struct user *users_find(struct users *users, fuse_req_t request, enum user_looku
 	LOCKED(&users->mutex);
 	user->references++;
 	release(known->user);
-	*known = (struct known_thread){thread->pid, needs_job, clock_now() + THREAD_MEMORY, user};
+	*known = (struct known_thread){
+		.id = thread->pid,
+		.job_is_known = needs_job,
+		.until = clock_now() + THREAD_MEMORY,
+		.user = user,
+		.uid = thread->uid,
+	};
+	memcpy(known->job, job, sizeof(job));
 	return user;
 }
 
@@ -230,8 +254,9 @@ void users_tidy(struct users *users)
 	for (struct user *user = forget_idle(users); user; user = user->next) {
 		struct waiter waiter = waiter_for(KEEP_ALIVE_PATIENCE);
 
+		/* All of a throttled job's connections may be taken. */
 		if (client_keep_alive(&user->client, &waiter) == -ETIMEDOUT)
-			return;
+			continue;
 		outbox_send(&user->client);
 		if (user->open_count)
 			routing_place(users->mount, user);

@@ -386,8 +386,7 @@ static bool is_admitted(struct server *server, struct connection *connection,
 	if (server->throttle &&
 	    !throttle_admit(server->throttle, &connection->passage, &exchange->request))
 		return false;
-	exchange->was_parked = connection->passage.held_since && !exchange->is_unanswered &&
-			       exchange->request.op != OP_WRITE_STAGED;
+	exchange->was_parked = connection->passage.asker;
 	if (exchange->request.op == OP_BORROW)
 		exchange->reply.offset =
 			server->throttle ? connection->passage.bytes : QUOTA_UNLIMITED;

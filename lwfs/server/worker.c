@@ -15,6 +15,12 @@
 /* When no worker is idle, a connection goes to the back of the queue after this many requests. */
 #define TURN_LENGTH 64
 
+/* Whether a parked request is dropped once its client has hung up. Accepted writes never are. */
+static bool frame_dies_with_client(const struct frame *frame)
+{
+	return !(frame->flags & FRAME_NO_REPLY) && frame->type != OP_WRITE_STAGED;
+}
+
 static int serve_job(struct worker *worker, struct connection *connection)
 {
 	struct throttle *throttle = worker->server->throttle;
@@ -27,8 +33,13 @@ static int serve_job(struct worker *worker, struct connection *connection)
 
 	int error = serve_request(worker, connection, &connection->held);
 
-	if (error != -EPARKED)
-		throttle_settle(throttle, passage);
+	if (error == -EPARKED) {
+		passage->asker =
+			frame_dies_with_client(&connection->held) ? connection->link : NULL;
+		return error;
+	}
+	passage->was_dropped = error == -ECONNRESET && passage->asker && !passage->has_succeeded;
+	throttle_settle(throttle, passage);
 	return error;
 }
 

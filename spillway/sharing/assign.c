@@ -70,22 +70,52 @@ int find_forwarders(const struct config *config, const char *text, struct server
 	return error;
 }
 
+static void warn_of_sharing(const struct rules *rules, const struct rule *given)
+{
+	for (const struct rule *rule = rules->list; rule < rules->list + rules->count; rule++) {
+		if (rule->kind != RULE_FORWARDERS || !rule->value ||
+		    !subject_compare(&rule->subject, &given->subject))
+			continue;
+		for (size_t i = 0; i < SERVER_SET_MAX; i++)
+			if (server_set_has(&rule->forwarders, i) &&
+			    server_set_has(&given->forwarders, i))
+				log_warning("job %s has lwfsd-%zu too, so the two will share it",
+					    rule->subject.job, i);
+	}
+}
+
 /* Leaves in `said` what went wrong, or else why it chose as it did, if it did choose. */
 static int change(struct decree *decree, const struct wishes *wishes, struct problem *said)
 {
 	struct rule rule = {.subject = subject_of_job(wishes->applicant.job),
 			    .kind = RULE_FORWARDERS};
+	bool chooses = wishes->servers && strcmp(wishes->servers, AUTOMATIC) == 0;
 	int error = job_name_check(wishes->applicant.job, said);
 
 	if (!error && wishes->servers)
-		error = strcmp(wishes->servers, AUTOMATIC) == 0
-				? choose_forwarders(decree, &wishes->applicant, &rule.forwarders,
+		error = chooses ? choose_forwarders(decree, &wishes->applicant, &rule.forwarders,
 						    said)
 				: find_forwarders(decree->panel.config, wishes->servers,
 						  &rule.forwarders, said);
+	if (error)
+		return error;
 	rule.value = server_set_count(&rule.forwarders);
-	if (!error && (rule.value || rules_find(&decree->rules, &rule.subject, rule.kind)))
-		error = decree_add(decree, rule, said) ?: decree_issue(decree, said);
+
+	const struct rule *former = rules_find(&decree->rules, &rule.subject, rule.kind);
+
+	if (!rule.value && !former)
+		return 0;
+	if (!rule.value && chooses) {
+		const struct problem reason = *said;
+
+		return former->value ? problem_set(said, 0,
+						   "%s It keeps those that it has, until --clear.",
+						   reason.text)
+				     : 0;
+	}
+	error = decree_add(decree, rule, said) ?: decree_issue(decree, said);
+	if (!error)
+		warn_of_sharing(&decree->rules, &rule);
 	return error;
 }
 

@@ -3,8 +3,10 @@
 #include <errno.h>
 
 #include "core/setup/output.h"
+#include "core/setup/resolve.h"
 #include "core/setup/size.h"
 #include "lwfs/client/status.h"
+#include "lwfs/pulse.h"
 #include "spillway/history.h"
 
 #define RUNS_CONSIDERED 5
@@ -98,14 +100,37 @@ static double in_forwarders(const struct config *config, double bandwidth, doubl
 	return max(bandwidth / (double)config->lwfs.forwarder_bandwidth, ops / FORWARDER_OPS);
 }
 
-/* Fails for a server that should get no job. */
-static int ask_load(struct respondent *respondent, void *query)
+static int check_not_draining(const struct host *host, const char *export)
 {
-	struct server_status status;
-	int error = server_status_fetch(&respondent->service->servers.hosts[respondent->index],
-					STATUS_PATIENCE, &status, &respondent->problem);
+	struct pulse pulse = {.export = pulse_digest(export, strlen(export))};
+	struct waiter waiter = waiter_for(STATUS_PATIENCE);
+	struct link *link = NULL;
+	struct address address;
+	struct echo echo = {0};
+	int error = host_resolve(host, &address, NULL)
+			    ?: pulse_exchange(&address, false, &link, &pulse, &echo, &waiter);
 
-	return error ?: status.ailments ? -EBUSY : ask_watch(respondent, query);
+	if (link)
+		link->ops->close(link);
+	return error ?: echo.flags & ECHO_DRAINING ? -EBUSY : 0;
+}
+
+struct inquiry {
+	json_t *query;
+	const char *export;
+};
+
+/* Fails for a server that should get no job. */
+static int ask_load(struct respondent *respondent, void *context)
+{
+	const struct host *host = &respondent->service->servers.hosts[respondent->index];
+	const struct inquiry *inquiry = context;
+	struct server_status status;
+	int error = server_status_fetch(host, STATUS_PATIENCE, &status, &respondent->problem);
+
+	if (error || status.ailments)
+		return error ?: -EBUSY;
+	return check_not_draining(host, inquiry->export) ?: ask_watch(respondent, inquiry->query);
 }
 
 static int by_load(const void *first, const void *second)
@@ -115,7 +140,7 @@ static int by_load(const void *first, const void *second)
 	return ascending(&a->load, &b->load) ?: (a->index > b->index) - (a->index < b->index);
 }
 
-/* Lists the forwarders that are up, healthy and no other job's, the least loaded first. */
+/* Lists the forwarders that take work, are healthy and no other job's, the least loaded first. */
 static size_t list_free(struct decree *decree, const char *job, struct candidate *list)
 {
 	const struct config *config = decree->panel.config;
@@ -126,7 +151,7 @@ static size_t list_free(struct decree *decree, const char *job, struct candidate
 	for (size_t i = 0; i < decree->rules.count; i++)
 		if (strcmp(decree->rules.list[i].subject.job, job) != 0)
 			server_set_join(&taken, &decree->rules.list[i].forwarders);
-	panel_ask(&decree->panel, ask_load, query);
+	panel_ask(&decree->panel, ask_load, &(struct inquiry){query, config->lwfs.export});
 	for (size_t i = 0; i < min(lwfs_service(config)->servers.count, (size_t)SERVER_SET_MAX);
 	     i++) {
 		const struct respondent *server = &decree->panel.respondents[i];

@@ -54,6 +54,11 @@ static int take_setting(struct wishes *wishes, enum rule_kind kind, const char *
 				     : number_parse(text, 0, UINT64_MAX, value)) &&
 	    *value >= settings[kind].least && *value <= settings[kind].most)
 		return 0;
+	if (kind == RULE_BANDWIDTH && strchr(typed, '.'))
+		return command_bad_usage(COMMAND,
+					 "--bandwidth takes no fractions, as in \"%s\"; use a "
+					 "smaller unit, as 1536KiB for 1.5MiB",
+					 text_excerpt(typed, length).text);
 	return command_bad_usage(COMMAND, "--%s takes %s, or none; not \"%s\"", settings[kind].name,
 				 settings[kind].wanted, text_excerpt(typed, length).text);
 }

@@ -7,8 +7,10 @@ import os
 import pytest
 
 from harness.cases import KIB, PAGE, blob, create, get, put, refused, same
-from harness.sharing import Moods, new_job
+from harness.sharing import Moods, ask_for_ever, in_background, new_job, total
 from harness.waiting import wait_until
+
+CHANNELS = 512  # the most connections of one session
 
 
 @pytest.fixture
@@ -76,6 +78,44 @@ def test_a_running_job_moves_with_its_open_file(shared_cluster, workdir_on, way,
     wait_until(lambda: writes_go_to(0), "the job to come back")
     process.os.close(fd)
     same(get(workdir.backing / "f"), b"".join(written), "content")
+
+
+def open_many(count):
+    return [create(f"f{number}") for number in range(count)]
+
+
+def test_a_limit_holds_up_no_drain_and_no_reopening(start_cluster, workdir_on):
+    cluster = start_cluster(servers=2, file_system="lwfs")
+    job, env = new_job()
+    workdir_on(cluster).process(env=env).call(open_many, 100)
+    cluster.spillway("qos", "set", "--job", job, "--ops", 1)
+    cluster.spillway("drain", "--timeout", 30, "lwfsd-0")
+    assert cluster.server_status(1)["open_files"] == 100
+    cluster.kill("lwfsd-1")
+    cluster.up()
+    wait_until(lambda: cluster.server_status(1)["open_files"] == 100, "the files to be reopened")
+
+
+def test_an_idle_job_moves_while_a_throttled_one_has_no_free_connection(start_cluster, workdir_on):
+    cluster = start_cluster(servers=2, file_system="lwfs")
+    workdir = workdir_on(cluster)
+    (idle, idle_env), (slow, slow_env) = new_job(), new_job()
+    workdir.process(env=idle_env).call(create, "idle")
+    process = workdir.process(env=slow_env)
+    fd = process.call(create, "slow")
+    cluster.spillway("qos", "set", "--job", slow, "--ops", 1)
+    process.call(in_background, CHANNELS + 40, ask_for_ever, fd)
+    wait_until(lambda: total(cluster, "delayed") >= CHANNELS, "its requests to be parked")
+    cluster.spillway("assign", "--job", idle, "lwfsd-1")
+    wait_until(lambda: cluster.server_status(1)["open_files"] == 1, "the idle job to move")
+
+
+def test_a_forwarder_that_is_another_jobs_own_is_given_with_a_warning(trio):
+    with assigned(trio, "first", "lwfsd-1"), assigned(trio, "second", "lwfsd-2"):
+        assert trio.spillway("assign", "--job", "second", "lwfsd-2").stderr == ""
+        shared = trio.spillway("assign", "--job", "second", "lwfsd-[1-2]")
+        assert "job first has lwfsd-1 too" in shared.stderr
+        assert shared.stdout == "job second uses lwfsd-[1-2]\n"
 
 
 def test_a_job_whose_forwarder_is_down_uses_another(start_cluster, workdir_on):
@@ -185,6 +225,12 @@ def test_auto_goes_by_the_programs_earlier_runs_and_says_why(start_cluster, work
     servers, reason = auto(*me, "--program", "/bin/dd")
     assert len(servers) == 2 and "lwfsd-2" not in servers
     assert "1 earlier run of dd" in reason and "the 2 least loaded" in reason
+    kept, reason = auto(*me, "--program", "tar")
+    assert kept == servers and "keeps" in reason
+    cluster.spillway("drain", "lwfsd-3")
+    servers, reason = auto(*me, "--program", "dd")
+    assert servers in (["lwfsd-0"], ["lwfsd-1"]) and "of the 2 that" in reason
+    cluster.spillway("assign", "--job", "next", "--clear")
     assert auto(*me, "--program", "tar") == (
         [], f"No earlier run of tar by uid {os.geteuid()} is on record.")
     assert auto("--user", 61003)[0] == []

@@ -15,9 +15,9 @@ from pathlib import Path
 import pytest
 
 from harness import wire
-from harness.cases import KIB, MIB, blob, get, needs, put, same
-from harness.sharing import (Moods, in_background, limits, new_job, total, write_for_ever,
-                             writes_so_far)
+from harness.cases import KIB, MIB, blob, create, get, needs, put, same
+from harness.sharing import (Moods, ask_for_ever, in_background, limits, new_job, total,
+                             write_for_ever, writes_so_far)
 from harness.users import ALICE, BOB
 from harness.waiting import wait_until
 
@@ -218,6 +218,63 @@ def test_a_process_that_waits_for_its_limit_can_be_killed(pair, workdir_on, way)
         assert reader.kill() == -signal.SIGKILL
 
 
+def append_under_alarms(sizes):
+    signal.signal(signal.SIGALRM, lambda *_: None)
+    signal.setitimer(signal.ITIMER_REAL, 0.1, 0.1)
+    fd = os.open("log", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+    written = [os.write(fd, bytes(size)) for size in sizes]
+    signal.setitimer(signal.ITIMER_REAL, 0)
+    return written
+
+
+def test_a_handled_signal_does_not_fail_an_append_that_waits(pair, workdir_on, way):
+    job, env = new_job()
+    workdir, sizes = workdir_on(pair, way=way), [2 * BLOCK, KIB]
+    with limited(pair, "--job", job, "--bandwidth", CRAWL):
+        assert workdir.process(env=env).call(append_under_alarms, sizes) == sizes
+    assert len(get(workdir.backing / "log")) == sum(sizes)
+
+
+def test_a_fatal_signal_behind_a_handled_one_ends_an_append_that_waits(pair, workdir_on, way):
+    job, env = new_job()
+    workdir = workdir_on(pair, way=way)
+    writer, before = workdir.process(env=env), total(pair, "delayed")
+    with limited(pair, "--job", job, "--bandwidth", CRAWL):
+        writer.begin(append_under_alarms, [15 * BLOCK, KIB])
+        wait_until(lambda: total(pair, "delayed") > before, "an append to be held back")
+        time.sleep(0.3)  # for an alarm
+        writer.command.send_signal(signal.SIGTERM)
+        assert writer.command.wait().returncode == -signal.SIGTERM
+        assert len(get(workdir.backing / "log")) <= 15 * BLOCK
+
+
+def ask_for_an_attribute(fd, count):
+    for _ in range(count):
+        with contextlib.suppress(OSError):
+            os.getxattr(fd, "user.a")
+
+
+def test_a_thread_that_only_asks_for_attributes_stays_in_its_job(pair, workdir_on):
+    job, env = new_job()
+    process = workdir_on(pair).process(env=env)
+    fd = process.call(create, "f")
+    time.sleep(1.2)  # the mount trusts what it knows of a thread for a second
+    with limited(pair, "--job", job, "--ops", 200), taking_at_least(0.4):
+        process.call(ask_for_an_attribute, fd, 150)
+
+
+def test_requests_that_were_given_up_are_not_charged(pair, workdir_on):
+    job, env = new_job()
+    workdir = workdir_on(pair)
+    doomed, heir = workdir.process(env=env), workdir.process(env=env)
+    fd, before = doomed.call(create, "f"), total(pair, "delayed")
+    with limited(pair, "--job", job, "--ops", 1):
+        doomed.call(in_background, 100, ask_for_ever, fd)
+        wait_until(lambda: total(pair, "delayed") >= before + 100, "its requests to be parked")
+        doomed.kill()
+        heir.os.statvfs(".")
+
+
 def test_a_parked_request_is_dropped_if_its_client_has_hung_up(pair, workdir_on):
     path = workdir_on(pair).backing / "f"
     name = str(path.relative_to(pair.export))
@@ -309,6 +366,7 @@ def test_nonsense_is_refused_and_changes_nothing(pair):
                 *((["set", *job, "--weight", 2, "--bandwidth", value], "--bandwidth takes")
                   for value in ("0", "-1", "fast", "", "20", "1e9", "9999999999999G")),
                 *((["set", *job, "--ops", value], "--ops takes") for value in ("0", "1.5", "-3")),
+                (["set", *job, "--bandwidth", "1.5M"], "no fractions"),
                 (["set", *job, "--weight", 1001], "--weight takes"),
                 (["set", *job], "at least one"), (["set", "--ops", 1], "one --job"),
                 (["set", *job, "--user", "root", "--ops", 1], "one --job"),

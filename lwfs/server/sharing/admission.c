@@ -2,13 +2,18 @@
 #include <sys/timerfd.h>
 #include <utlist.h>
 
+#include "core/link.h"
 #include "lwfs/server/sharing/flows.h"
+#include "lwfs/upkeep.h"
 
 /* Requests that wait for tokens wake together, so that a high limit costs few wake-ups. */
 #define NAP_LEAST (2 * NS_PER_MS)
 
 /* How soon it notices that nobody waits for a parked request any longer. */
 #define SWEEP_PERIOD (20 * NS_PER_MS)
+
+/* The same for a client that has only hung up, which takes a system call to see. */
+#define HANG_UP_PERIOD NS_PER_SECOND
 
 /* A borrower gives up after twice this. With no quota, it comes the usual way. */
 #define LOAN_WAIT_MOST (250 * NS_PER_MS)
@@ -18,6 +23,8 @@
 
 static enum lane lane_of(const struct request *request)
 {
+	if (request_is_upkeep(request))
+		return LANE_FREE;
 	switch (request->op) {
 	case OP_READ:
 	case OP_COPY:
@@ -58,13 +65,13 @@ static void spend(struct limit *limit, double cost)
 	limit->used += cost;
 }
 
-static void charge(struct flow *flow, double bytes, unsigned requests)
+static void charge(struct flow *flow, double bytes, double requests)
 {
 	for (int i = 0; i < SUBJECTS; i++) {
 		spend(flow->bandwidth[i], bytes);
 		spend(flow->ops[i], requests);
 	}
-	bucket_charge(&flow->share, bytes + (double)(requests * REQUEST_WORK));
+	bucket_charge(&flow->share, bytes + requests * REQUEST_WORK);
 }
 
 static uint64_t await_limit(struct flow *flow, struct limit *limit, uint64_t now)
@@ -134,7 +141,8 @@ static void pay_and_enter(struct throttle *throttle, struct passage *passage)
 {
 	if (passage->is_loan)
 		passage->bytes = quota_of(passage->flow);
-	charge(passage->flow, (double)prepaid(passage), !passage->is_loan);
+	passage->is_paid = !passage->is_loan;
+	charge(passage->flow, (double)prepaid(passage), passage->is_paid);
 	enter(throttle, passage);
 }
 
@@ -188,6 +196,7 @@ static double settle_loan(const struct passage *passage)
 void throttle_settle(struct throttle *throttle, struct passage *passage)
 {
 	struct flow *flow = passage->flow;
+	bool is_refunded = passage->was_dropped && passage->is_paid;
 	bool makes_room = false;
 
 	if (passage->is_admitted) {
@@ -198,14 +207,14 @@ void throttle_settle(struct throttle *throttle, struct passage *passage)
 		atomic_fetch_add_explicit(&flow->work, REQUEST_WORK + passage->moved,
 					  memory_order_relaxed);
 	}
-	if (makes_room ||
+	if (makes_room || is_refunded ||
 	    ((passage->is_loan || passage->moved != passage->bytes) && flow->is_restrained)) {
 		LOCKED(&throttle->mutex);
 		double unpaid = passage->is_loan ? settle_loan(passage)
 						 : (double)passage->moved - (double)passage->bytes;
 
-		charge(flow, unpaid, 0);
-		if (makes_room || unpaid < 0)
+		charge(flow, unpaid, is_refunded ? -1 : 0);
+		if (makes_room || is_refunded || unpaid < 0)
 			throttle_wake(throttle, clock_now());
 	}
 	*passage = (struct passage){.flow = flow, .is_abandoned = passage->is_abandoned};
@@ -226,7 +235,7 @@ void throttle_park(struct throttle *throttle, struct passage *passage)
 	struct flow *flow = passage->flow;
 
 	LOCKED(&throttle->mutex);
-	uint64_t now = passage->held_since = clock_now();
+	uint64_t now = passage->held_since = passage->looked_at = clock_now();
 
 	throttle->delayed++;
 	if (!flow_has_parked(flow))
@@ -250,6 +259,14 @@ static struct passage *unpark(struct throttle *throttle, struct passage *passage
 	return passage;
 }
 
+static bool has_hung_up(struct passage *passage, uint64_t now)
+{
+	if (!passage->asker || now - passage->looked_at < HANG_UP_PERIOD)
+		return false;
+	passage->looked_at = now;
+	return passage->asker->ops->has_ended(passage->asker);
+}
+
 static struct passage *find_impatient(struct throttle *throttle, uint64_t now)
 {
 	struct passage *passage;
@@ -258,7 +275,7 @@ static struct passage *find_impatient(struct throttle *throttle, uint64_t now)
 	DL_FOREACH(throttle->waiting, flow)
 		for (int lane = LANE_DATA; lane < LANES; lane++)
 			DL_FOREACH(flow->parked[lane], passage)
-				if (*passage->is_abandoned ||
+				if (*passage->is_abandoned || has_hung_up(passage, now) ||
 				    (passage->is_loan &&
 				     now - passage->held_since > LOAN_WAIT_MOST))
 					return passage;

@@ -30,6 +30,12 @@ struct passage {
 	uint64_t bytes;	     /* that it is expected to move; a loan's quota */
 	uint64_t had;	     /* the quota that a borrower was last given */
 	uint64_t held_since; /* 0 if it never waited */
+	bool is_paid;	     /* it has been charged as a request */
+
+	/* For the server loop to set: the link whose end makes a parked request void, if any. */
+	struct link *asker;
+	uint64_t looked_at; /* for that end */
+	bool was_dropped;
 
 	/* For the server loop to set, if the request succeeded. */
 	bool has_succeeded;

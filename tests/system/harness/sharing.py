@@ -29,6 +29,12 @@ def in_background(count, function, *arguments):
         threading.Thread(target=function, args=(number, *arguments), daemon=True).start()
 
 
+def ask_for_ever(_number, fd):
+    """Each call is one request, for which the kernel holds no lock."""
+    while True:
+        os.fstatvfs(fd)
+
+
 WRITES = [0]
 
 
