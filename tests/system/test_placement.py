@@ -6,8 +6,8 @@ import os
 
 import pytest
 
-from harness.cases import KIB, PAGE, blob, create, get, put, refused, same
-from harness.sharing import Moods, ask_for_ever, in_background, new_job, total
+from harness.cases import KIB, MIB, PAGE, blob, create, get, put, refused, same
+from harness.sharing import Moods, in_background, new_job, total
 from harness.waiting import wait_until
 
 CHANNELS = 512  # the most connections of one session
@@ -96,18 +96,27 @@ def test_a_limit_holds_up_no_drain_and_no_reopening(start_cluster, workdir_on):
     wait_until(lambda: cluster.server_status(1)["open_files"] == 100, "the files to be reopened")
 
 
+def read_once(_number, fd, size):
+    os.pread(fd, size, 0)
+
+
 def test_an_idle_job_moves_while_a_throttled_one_has_no_free_connection(start_cluster, workdir_on):
     cluster = start_cluster(servers=2, file_system="lwfs")
     workdir = workdir_on(cluster)
     (idle, idle_env), (slow, slow_env) = new_job(), new_job()
     workdir.process(env=idle_env).call(create, "idle")
     process = workdir.process(env=slow_env)
-    fd = process.call(create, "slow")
-    cluster.spillway("qos", "set", "--job", slow, "--ops", 1)
-    process.call(in_background, CHANNELS + 40, ask_for_ever, fd)
+    put(workdir.backing / "slow", bytes(MIB))
+    fd = process.os.open("slow", os.O_RDONLY | os.O_DIRECT)
+    cluster.spillway("qos", "set", "--job", slow, "--bandwidth", "64KiB")
+    process.call(in_background, 8, read_once, fd, MIB)  # the rest wait a minute behind these
+    wait_until(lambda: total(cluster, "delayed") >= 6, "the large reads to be parked")
+    process.call(in_background, CHANNELS + 40, read_once, fd, 1)
     wait_until(lambda: total(cluster, "delayed") >= CHANNELS, "its requests to be parked")
+    assert cluster.server_status(1)["open_files"] == 0
     cluster.spillway("assign", "--job", idle, "lwfsd-1")
-    wait_until(lambda: cluster.server_status(1)["open_files"] == 1, "the idle job to move")
+    wait_until(lambda: cluster.server_status(1)["open_files"] == 1, "the idle job to move", 30)
+    cluster.spillway("qos", "clear", "--job", slow)
 
 
 def test_a_forwarder_that_is_another_jobs_own_is_given_with_a_warning(trio):

@@ -258,9 +258,10 @@ def test_a_thread_that_only_asks_for_attributes_stays_in_its_job(pair, workdir_o
     job, env = new_job()
     process = workdir_on(pair).process(env=env)
     fd = process.call(create, "f")
+    process.call(ask_for_an_attribute, fd, 1)
     time.sleep(1.2)  # the mount trusts what it knows of a thread for a second
-    with limited(pair, "--job", job, "--ops", 200), taking_at_least(0.4):
-        process.call(ask_for_an_attribute, fd, 150)
+    with limited(pair, "--job", job, "--ops", 10), taking_at_least(0.8):
+        process.call(ask_for_an_attribute, fd, 15)
 
 
 def test_requests_that_were_given_up_are_not_charged(pair, workdir_on):
