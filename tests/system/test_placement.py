@@ -80,8 +80,8 @@ def test_a_running_job_moves_with_its_open_file(shared_cluster, workdir_on, way,
     same(get(workdir.backing / "f"), b"".join(written), "content")
 
 
-def open_many(count):
-    return [create(f"f{number}") for number in range(count)]
+def open_many(count, flags=0):
+    return [create(f"f{number}", flags) for number in range(count)]
 
 
 def test_a_limit_holds_up_no_drain_and_no_reopening(start_cluster, workdir_on):
@@ -94,6 +94,25 @@ def test_a_limit_holds_up_no_drain_and_no_reopening(start_cluster, workdir_on):
     cluster.kill("lwfsd-1")
     cluster.up()
     wait_until(lambda: cluster.server_status(1)["open_files"] == 100, "the files to be reopened")
+
+
+def write_once(number, fds):
+    os.write(fds[number], b"x")
+
+
+def test_a_job_moves_while_the_files_of_a_throttled_one_are_busy(start_cluster, workdir_on):
+    cluster = start_cluster(servers=2, file_system="lwfs")
+    workdir = workdir_on(cluster)
+    (other, other_env), (slow, slow_env) = new_job(), new_job()
+    process = workdir.process(env=slow_env)
+    fds = process.call(open_many, 100, os.O_APPEND)
+    workdir.process(env=other_env).call(create, "other")
+    cluster.spillway("qos", "set", "--job", slow, "--ops", 1)
+    process.call(in_background, 100, write_once, fds)
+    wait_until(lambda: total(cluster, "delayed") >= 90, "its writes to be parked")
+    cluster.spillway("assign", "--job", other, "lwfsd-1")
+    wait_until(lambda: cluster.server_status(1)["open_files"] == 1, "the other job to move", 25)
+    cluster.spillway("qos", "clear", "--job", slow)
 
 
 def read_once(_number, fd, size):

@@ -235,6 +235,13 @@ def test_a_handled_signal_does_not_fail_an_append_that_waits(pair, workdir_on, w
     assert len(get(workdir.backing / "log")) == sum(sizes)
 
 
+def test_with_nothing_mounted_a_handled_signal_fails_no_append(unmounted):
+    job, env = new_job()
+    sizes = [2 * BLOCK, KIB]
+    with limited(unmounted.cluster, "--job", job, "--bandwidth", CRAWL):
+        assert unmounted.process(env=env).call(append_under_alarms, sizes) == sizes
+
+
 def test_a_fatal_signal_behind_a_handled_one_ends_an_append_that_waits(pair, workdir_on, way):
     job, env = new_job()
     workdir = workdir_on(pair, way=way)
