@@ -40,6 +40,17 @@ void page_family(struct page *page, const char *name, const char *type, const ch
 	fprintf(page->out, "# HELP %s %s\n# TYPE %s %s\n", name, help, name, type);
 }
 
+/* Whether the text there reads as one of the escapes below. */
+static bool mimics_escape(const char *at)
+{
+	static const char *const starts[] = {"\\x0", "\\x1", "\\x5c", "\\x7f", "\\xc2"};
+
+	for (size_t i = 0; *at == '\\' && i < ARRAY_SIZE(starts); i++)
+		if (strncmp(at, starts[i], strlen(starts[i])) == 0)
+			return true;
+	return false;
+}
+
 /* The format has no escape for other control characters, so their \xNN becomes part of the value.
  */
 static void put_value(FILE *out, const char *value)
@@ -47,10 +58,10 @@ static void put_value(FILE *out, const char *value)
 	for (const unsigned char *at = (const unsigned char *)value; *at; at++) {
 		if (*at == '\n')
 			fputs("\\n", out);
+		else if (*at < ' ' || *at == 0x7f || mimics_escape((const char *)at))
+			fprintf(out, "\\\\x%02x", *at);
 		else if (*at == '"' || *at == '\\')
 			fprintf(out, "\\%c", *at);
-		else if (*at < ' ' || *at == 0x7f)
-			fprintf(out, "\\\\x%02x", *at);
 		else if (*at == 0xc2 && at[1] >= 0x80 && at[1] < 0xa0)
 			fprintf(out, "\\\\xc2\\\\x%02x", *++at);
 		else

@@ -103,6 +103,15 @@ void file_end_loan(struct call *call, struct file *file)
 	file_unlock(file);
 }
 
+void file_report_loan(struct call *call, struct file *file)
+{
+	if (!file || !loan_is_held(&file->loan) || !file_lock(file))
+		return;
+	file_post_usage(file);
+	loan_report(&file->loan, &file->mount->lender, &call->waiter);
+	file_unlock(file);
+}
+
 static void each_file(struct mount *mount, void (*visit)(struct call *, struct file *),
 		      struct call *call)
 {

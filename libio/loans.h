@@ -19,6 +19,7 @@ ssize_t fetch_by_loan(struct reader *reader, uint64_t offset, struct waiter *wai
 
 /* `file` is not locked, and may be NULL. */
 void file_end_loan(struct call *call, struct file *file);
+void file_report_loan(struct call *call, struct file *file);
 void loans_end_all(struct call *call);
 
 /* Closes the mount's descriptors, and tells nobody. */

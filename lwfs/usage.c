@@ -2,9 +2,22 @@
 
 #include <errno.h>
 
-/* So full a cell is emptied, well before either of its halves could overflow. */
+/* So full a cell is emptied, well before its calls could overflow. */
 #define CELL_CALLS_FULL (1 << (CELL_CALL_BITS - 2))
-#define CELL_BYTES_FULL (UINT64_C(1) << 40)
+
+/* A burst may be over before a note is due by the clock. */
+#define UNTOLD_MAX (4 * MIB)
+
+static uint64_t untold_bytes(struct call_tally *usage)
+{
+	uint64_t bytes = 0;
+
+	for (unsigned direction = 0; direction < DIRECTIONS; direction++)
+		for (unsigned i = 0; i < SIZE_CLASSES; i++)
+			bytes += cell_bytes(atomic_load_explicit(&usage->cells[direction][i],
+								 memory_order_relaxed));
+	return bytes;
+}
 
 bool usage_is_due(struct call_tally *usage, uint64_t cell)
 {
@@ -16,9 +29,9 @@ bool usage_is_due(struct call_tally *usage, uint64_t cell)
 	uint64_t due_at = atomic_load_explicit(&usage->due_at, memory_order_relaxed);
 
 	if (now < due_at)
-		return cell_calls(cell) >= CELL_CALLS_FULL || cell_bytes(cell) >= CELL_BYTES_FULL;
+		return cell_calls(cell) >= CELL_CALLS_FULL || untold_bytes(usage) >= UNTOLD_MAX;
 	atomic_store_explicit(&usage->due_at, now + USAGE_PERIOD, memory_order_relaxed);
-	return due_at != 0;
+	return due_at != 0 || untold_bytes(usage) >= UNTOLD_MAX;
 }
 
 void usage_count_part(struct call_tally *usage, enum direction direction, uint64_t offset,

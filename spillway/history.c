@@ -4,6 +4,9 @@
 
 #include "core/setup/output.h"
 
+/* As many as one server gives. */
+#define LISTED_MAX 200
+
 int ask_watch(struct respondent *respondent, void *context)
 {
 	int error = respondent_call_json(respondent, OP_WATCH, context);
@@ -15,6 +18,21 @@ int ask_watch(struct respondent *respondent, void *context)
 		return problem_set(&respondent->problem, error,
 				   "only its administrator sees other users; leave out --user");
 	return error;
+}
+
+bool watch_was_refused(const struct panel *panel)
+{
+	const struct respondent *refuser = NULL;
+
+	for (size_t i = 0; i < panel->count; i++) {
+		if (!panel->respondents[i].error)
+			return false;
+		if (panel->respondents[i].error == -EPERM)
+			refuser = refuser ?: &panel->respondents[i];
+	}
+	if (refuser)
+		log_error("%s: %s", refuser->name, refuser->problem.text);
+	return refuser;
 }
 
 json_t *watch_query(const char *ask, int64_t uid, const char *job)
@@ -88,6 +106,53 @@ static int latest_first(const void *a, const void *b)
 	return strcmp(second->job, first->job);
 }
 
+static void sort(struct history *history)
+{
+	if (history->count)
+		qsort(history->records, history->count, sizeof(struct job_record *), latest_first);
+}
+
+static bool lists(const json_t *answer, const struct job_record *record)
+{
+	const json_t *list = json_object_get(answer, "records");
+
+	for (size_t i = 0; i < json_array_size(list); i++) {
+		const json_t *each = json_array_get(list, i);
+
+		if (json_integer_value(json_object_get(each, "uid")) == record->uid &&
+		    strcmp(json_string_value(json_object_get(each, "job")) ?: "", record->job) == 0)
+			return true;
+	}
+	return false;
+}
+
+/* A server that cut its list may have a part of a job that another one named. */
+static void ask_for_the_rest(struct history *history, struct respondent *respondent)
+{
+	AUTO_JSON json_t *first = json_incref(respondent->answer);
+	size_t count = json_is_true(json_object_get(first, "cut")) ? history->count : 0;
+
+	for (size_t i = 0; i < count && !respondent->error; i++) {
+		const struct job_record *record = history->records[i];
+
+		if (lists(first, record))
+			continue;
+
+		AUTO_JSON json_t *query = watch_query("records", record->uid, NULL);
+
+		json_object_set_new(query, "job", json_string(record->job));
+
+		int error = respondent_call_json(respondent, OP_WATCH, query);
+
+		if (error)
+			respondent->error =
+				problem_set(&respondent->problem, error,
+					    "can't get all of its records: %s", strerror(-error));
+		else
+			take_answer(history, respondent);
+	}
+}
+
 void history_fetch(struct panel *panel, int64_t uid, const char *job, struct history *history)
 {
 	AUTO_JSON json_t *query = watch_query("records", uid, job);
@@ -97,8 +162,14 @@ void history_fetch(struct panel *panel, int64_t uid, const char *job, struct his
 	for (size_t i = 0; i < panel->count; i++)
 		if (!panel->respondents[i].error)
 			take_answer(history, &panel->respondents[i]);
-	if (history->count)
-		qsort(history->records, history->count, sizeof(struct job_record *), latest_first);
+	sort(history);
+	if (job || !history->is_cut)
+		return;
+	while (history->count > LISTED_MAX)
+		job_record_free(history->records[--history->count]);
+	for (size_t i = 0; i < panel->count; i++)
+		ask_for_the_rest(history, &panel->respondents[i]);
+	sort(history);
 }
 
 void history_free(struct history *history)

@@ -29,5 +29,8 @@ json_t *history_list(struct panel *panel, int64_t uid);
 /* A question that sends its context, a JSON object, in a WATCH. */
 question ask_watch;
 
+/* Whether no server answered, and one refused to show another user. It then says so, once. */
+bool watch_was_refused(const struct panel *panel);
+
 /* That object. `job` may be NULL. */
 json_t *watch_query(const char *ask, int64_t uid, const char *job);

@@ -193,8 +193,20 @@ int hadafs_flush(struct hadafs_file *file)
 	return outcome(file->late_error);
 }
 
+static void report_use(struct hadafs_file *file)
+{
+	struct bridge_waiter wait = bridge_waiter(&file->fs->bridge, false);
+
+	file_post_usage(file);
+
+	LOCKED(&file->borrowing);
+	loan_report(&file->loan, &file->fs->bridge.client, &wait.waiter);
+}
+
 int hadafs_fsync(struct hadafs_file *file)
 {
+	report_use(file);
+
 	int error = file_ask(file, &(struct request){.op = OP_FSYNC}, &(struct reply){0});
 
 	lanes_note_change(file);

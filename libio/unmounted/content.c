@@ -105,6 +105,7 @@ off_t unmounted_seek(int fd, off_t offset, int whence)
 
 static ssize_t sync_open(struct shadow *shadow, void *request)
 {
+	shadow_report_use(shadow);
 	return shadow_ask(shadow, request, NULL) ?: shadow_late_error(shadow);
 }
 
@@ -182,6 +183,8 @@ static ssize_t copy(struct shadow *from, void *context)
 
 	if (!error)
 		unsynced_note(&to.record->unsynced, reply.site);
+	if (!error && reply.count)
+		shadow_count_copy(from, &to, reply.count);
 
 	/* Reading and writing will open them again. */
 	return error == -ENOTOKEN ? TO_KERNEL : error ?: (ssize_t)reply.count;

@@ -235,16 +235,50 @@ static void return_loan(struct shadow *shadow)
 }
 
 /* NULL if the process has no session. It is not worth one. */
-static struct client *post_usage(struct shadow *shadow)
+static struct client *post_tally(struct shadow *shadow, struct call_tally *tally, enum way way)
 {
 	struct bridge *bridge = shadow->visit->passing[shadow->volume->number];
 
 	if (!bridge && (shadow->visit->call.admitted || call_is_under_way()))
 		bridge = shadow->volume->bridge;
 	if (bridge)
-		outbox_post_own(&bridge->client, &shadow->view->usage, WAY_UNMOUNTED,
-				shadow->record->token, shadow->record->site);
+		outbox_post_own(&bridge->client, tally, way, shadow->record->token,
+				shadow->record->site);
 	return bridge ? &bridge->client : NULL;
+}
+
+static struct client *post_usage(struct shadow *shadow)
+{
+	return post_tally(shadow, &shadow->view->usage, WAY_UNMOUNTED);
+}
+
+void shadow_count_copy(struct shadow *from, struct shadow *to, size_t moved)
+{
+	struct call_tally tally = {0};
+
+	usage_count(&tally, READING, USAGE_IN_ORDER, moved);
+	post_tally(from, &tally, WAY_COPY);
+	usage_count(&tally, WRITING, USAGE_IN_ORDER, moved);
+
+	struct client *client = post_tally(to, &tally, WAY_COPY);
+
+	if (client)
+		outbox_send(client);
+}
+
+void shadow_report_use(struct shadow *shadow)
+{
+	post_usage(shadow);
+
+	struct bridge *bridge = take_lender(shadow);
+
+	if (!bridge)
+		return;
+
+	struct bridge_waiter wait = bridge_waiter(bridge, false);
+
+	loan_report(&shadow->view->loan, &bridge->client, &wait.waiter);
+	pthread_mutex_unlock(&shadow->view->borrowing);
 }
 
 void shadow_send_usage(struct shadow *shadow)

@@ -46,6 +46,12 @@ ssize_t shadow_move_by_loan(struct shadow *shadow, void *bytes, size_t length, u
 /* Counts a call of the program's, for the monitor. `offset` may be USAGE_IN_ORDER. */
 void shadow_count(struct shadow *shadow, enum direction direction, uint64_t offset, size_t moved);
 
+/* The same for a copy that the server made. */
+void shadow_count_copy(struct shadow *from, struct shadow *to, size_t moved);
+
+/* Comes before an fsync. */
+void shadow_report_use(struct shadow *shadow);
+
 /* Sends what has been counted, since no request may follow. */
 void shadow_send_usage(struct shadow *shadow);
 

@@ -252,8 +252,27 @@ static int lock_from_here(int fd, int command, off_t length)
 	return unmounted_lock(fd, command == F_LOCK ? F_SETLKW : F_SETLK, &range);
 }
 
-AFTER_FLUSH(fsync, (int fd), unmounted_sync(fd, false), (fd))
-AFTER_FLUSH(fdatasync, (int fd), unmounted_sync(fd, true), (fd))
+static void report_loan(int fd)
+{
+	if (!descriptor_was_ours(fd))
+		return;
+
+	CALL(call);
+
+	if (call.admitted)
+		file_report_loan(&call, file_last_seen(fd));
+}
+
+#define SYNC(name, data_only)                                                                      \
+	WRAPPER(int, name, int fd)                                                                 \
+	{                                                                                          \
+		descriptor_flush(fd);                                                              \
+		report_loan(fd);                                                                   \
+		return OR_ELSE(UNMOUNTED(unmounted_sync(fd, data_only)), NEXT(name)(fd));          \
+	}
+
+SYNC(fsync, false)
+SYNC(fdatasync, true)
 AFTER_FLUSH(flock, (int fd, int operation), unmounted_flock(fd, operation), (fd, operation))
 
 #define LARGE_FORMS(suffix)                                                                        \

@@ -18,6 +18,9 @@
 #define ALLOWANCE_LARGEST (64 * MIB)
 #define BLOCK (4 * KIB)
 
+/* A killed borrower takes with it the count of what it has not reported. */
+#define UNREPORTED_MAX (4 * MIB)
+
 #define ASKING_LIMIT (500 * NS_PER_MS)
 
 #define NEVER UINT64_MAX
@@ -129,6 +132,12 @@ static int renew(struct loan *loan, struct client *client, uint64_t cost, struct
 	return cost <= loan->left && loan->quota ? 0 : -ENOSPC;
 }
 
+void loan_report(struct loan *loan, struct client *client, struct waiter *waiter)
+{
+	if (loan->mark && (loan->written || loan->read) && renew(loan, client, 0, waiter))
+		loan_end(loan, client, waiter);
+}
+
 bool loan_is_worthwhile(struct loan *loan, uint64_t token, size_t size)
 {
 	if (loan->mark)
@@ -156,7 +165,8 @@ bool loan_enter(struct loan_use *use, size_t size, struct waiter *waiter)
 		loan_end(loan, use->client, waiter);
 		return false;
 	}
-	if (now >= loan->until || cost > loan->left || loan->spent >= loan->quota) {
+	if (now >= loan->until || cost > loan->left ||
+	    loan->spent >= min(loan->quota, (uint64_t)UNREPORTED_MAX)) {
 		int error = renew(loan, use->client, cost, waiter);
 
 		if (error) {

@@ -49,6 +49,9 @@ bool loan_leave(struct loan_use *use, struct waiter *waiter);
 /* These bytes will be written again another way, and must count once. */
 void loan_retract(struct loan *loan, uint64_t bytes);
 
+/* Tells the server of the bytes that have moved, as before an fsync. */
+void loan_report(struct loan *loan, struct client *client, struct waiter *waiter);
+
 static inline bool loan_is_held(const struct loan *loan)
 {
 	return loan->mark;

@@ -319,8 +319,10 @@ void on_copy_file_range(fuse_req_t fuse, UNUSED fuse_ino_t from, off_t from_offs
 	int error = prepare_to_read(&caller, source->node, &request);
 
 	error = error ?: copy_within_server(&caller, source, destination, &request, &reply);
-	if (error)
+	if (error) {
 		fuse_reply_err(fuse, -error);
-	else
-		fuse_reply_write(fuse, reply.count);
+		return;
+	}
+	usage_count_copy(&caller, source, destination, reply.count);
+	fuse_reply_write(fuse, reply.count);
 }

@@ -272,6 +272,7 @@ void mount_serve(struct mount *mount, void (*on_hangup)(void *context), void *co
 	for (int got = 0;
 	     got != SIGINT && got != SIGTERM && !fuse_session_exited(mount->session);) {
 		stages_tidy(mount);
+		usage_tidy();
 		users_tidy(mount->users);
 		got = sigtimedwait(&awaited, NULL, &period);
 		if (got == SIGHUP)

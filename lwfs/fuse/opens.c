@@ -126,7 +126,7 @@ static void release(struct mount *mount, struct open *open)
 	caller_lock(&caller, node);
 	grant_revoke(mount, open);
 	stage_settle_open(&caller, open);
-	usage_post(open);
+	usage_close(open);
 	close_token(open->user, open->token, open->site, open->lock_count, &caller.waiter);
 	locks_forget(mount, open);
 	DL_DELETE(node->opens, open);

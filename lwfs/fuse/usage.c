@@ -1,3 +1,5 @@
+#include <utlist.h>
+
 #include "lwfs/fuse/opens.h"
 #include "lwfs/fuse/process.h"
 
@@ -8,6 +10,24 @@
 #define READ_AHEAD_REACH (8 * MIB)
 
 #define PAGE (4 * KIB)
+
+#define TIDY_PATIENCE (200 * NS_PER_MS)
+
+/* The opens that were used since the last tidying. Each comes in once in that time. */
+static struct {
+	pthread_mutex_t mutex;
+	struct open_usage *list;
+	atomic_size_t count;
+} untold = {.mutex = PTHREAD_MUTEX_INITIALIZER};
+
+/* What was taken from an open. It can be posted after that is gone. */
+struct telling {
+	struct user *user;
+	uint64_t site;
+	struct program program;
+	struct usage_note notes[WAY_PAGE_CACHE + 1];
+	bool has_note[WAY_PAGE_CACHE + 1];
+};
 
 /* Each of the mount's threads remembers whom it served last, so no lock is needed. */
 static struct program program_of(pid_t thread)
@@ -39,23 +59,118 @@ void usage_announce(struct user *user, pid_t thread)
 	outbox_post(&user->client, &(struct usage_note){.program = name}, 0);
 }
 
-void usage_post(struct open *open)
+static void take(struct open *open, struct telling *telling)
 {
 	struct open_usage *usage = &open->usage;
-	struct program program;
 
 	{
 		LOCKED(&usage->mutex);
-		program = usage->program;
+		telling->program = usage->program;
 	}
 	for (unsigned way = 0; way < ARRAY_SIZE(usage->by_way); way++) {
-		struct usage_note note = {.token = open->token,
+		telling->notes[way] =
+			(struct usage_note){.token = open->token,
+					    .process = (uint32_t)telling->program.process,
+					    .way = way,
+					    .program = telling->program.name};
+		telling->has_note[way] = usage_take(&usage->by_way[way], &telling->notes[way]);
+	}
+	telling->user = open->user;
+	telling->site = open->site;
+	usage->is_identified = false;
+}
+
+static void tell(const struct telling *telling)
+{
+	for (unsigned way = 0; way < ARRAY_SIZE(telling->notes); way++)
+		if (telling->has_note[way])
+			outbox_post(&telling->user->client, &telling->notes[way], telling->site);
+}
+
+static void post(struct open *open)
+{
+	struct telling telling;
+
+	take(open, &telling);
+	tell(&telling);
+}
+
+static void enlist(struct open_usage *usage)
+{
+	if (usage->is_listed)
+		return;
+
+	LOCKED(&untold.mutex);
+	if (atomic_exchange(&usage->is_listed, true))
+		return;
+	DL_APPEND(untold.list, usage);
+	untold.count++;
+}
+
+/* The caller holds the list's mutex. */
+static void delist(struct open_usage *usage)
+{
+	if (!atomic_exchange(&usage->is_listed, false))
+		return;
+	DL_DELETE(untold.list, usage);
+	untold.count--;
+}
+
+void usage_close(struct open *open)
+{
+	if (!open->usage.last_size)
+		return;
+	{
+		LOCKED(&untold.mutex); /* which also waits for a tidying that has this open */
+		delist(&open->usage);
+	}
+	post(open);
+}
+
+/* The caller puts the user. */
+static bool take_oldest(struct telling *telling)
+{
+	LOCKED(&untold.mutex);
+	struct open_usage *usage = untold.list;
+
+	if (!usage)
+		return false;
+	delist(usage);
+	take(container_of(usage, struct open, usage), telling);
+	user_get(telling->user);
+	return true;
+}
+
+void usage_tidy(void)
+{
+	uint64_t deadline = clock_now() + TIDY_PATIENCE;
+	struct telling telling;
+
+	for (size_t left = untold.count; left && clock_now() < deadline && take_oldest(&telling);
+	     left--) {
+		tell(&telling);
+		user_put(telling.user);
+	}
+}
+
+void usage_count_copy(struct caller *caller, struct open *source, struct open *destination,
+		      size_t size)
+{
+	const struct open *opens[DIRECTIONS] = {source, destination};
+
+	if (!size || !source->user->client.settings->node[0])
+		return;
+
+	struct program program = program_of(fuse_req_ctx(caller->request)->pid);
+
+	for (unsigned direction = 0; direction < DIRECTIONS; direction++) {
+		struct usage_note note = {.token = opens[direction]->token,
 					  .process = (uint32_t)program.process,
-					  .way = way,
+					  .way = WAY_COPY,
 					  .program = program.name};
 
-		if (usage_take(&usage->by_way[way], &note))
-			outbox_post(&open->user->client, &note, open->site);
+		note.cells[direction][size_class_of(size)] = (uint64_t)size << CELL_CALL_BITS | 1;
+		outbox_post(&source->user->client, &note, source->site);
 	}
 }
 
@@ -109,8 +224,7 @@ void usage_count_piece(struct caller *caller, struct open *open, struct piece pi
 	else if (is_head(&piece, last_size))
 		usage_count_part(usage, piece.direction, piece.offset, piece.size,
 				 size_class_of(last_size ?: piece.size));
-	else if (usage_count(usage, piece.direction, piece.offset, piece.size)) {
-		usage_post(open);
-		open->usage.is_identified = false;
-	}
+	else if (usage_count(usage, piece.direction, piece.offset, piece.size))
+		post(open);
+	enlist(&open->usage);
 }

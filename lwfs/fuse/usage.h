@@ -21,6 +21,8 @@ struct open_usage {
 	atomic_bool is_identified;
 	pthread_mutex_t mutex;
 	struct program program; /* that was last seen to use it */
+	atomic_bool is_listed;	/* for usage_tidy() */
+	struct open_usage *prev, *next;
 };
 
 /* What the kernel asked for, and how it came. */
@@ -34,8 +36,15 @@ struct piece {
 
 void usage_count_piece(struct caller *caller, struct open *open, struct piece piece);
 
+/* Counts a copy that the server made. */
+void usage_count_copy(struct caller *caller, struct open *source, struct open *destination,
+		      size_t size);
+
 /* Comes before the open's CLOSE. */
-void usage_post(struct open *open);
+void usage_close(struct open *open);
+
+/* Posts what open files have counted, since no further call may come. */
+void usage_tidy(void);
 
 /* Now and then tells the server which program a job is running, though it may move no data. */
 void usage_announce(struct user *user, pid_t thread);

@@ -135,6 +135,8 @@ static void walk_calls(struct walk walk, struct calls *calls)
 static void walk_ranked(struct walk walk, struct ranked *entry)
 {
 	walk_count(walk, "key", &entry->key);
+	if (entry->head_start || json_object_get(walk.object, "head_start"))
+		walk_count(walk, "head_start", &entry->head_start);
 	WALK_COUNTS(walk, entry, bytes);
 	WALK_COUNTS(walk, entry, by);
 	if (walk.reading) {

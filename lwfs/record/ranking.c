@@ -63,8 +63,8 @@ static bool has(const struct ranking *ranking, uint64_t key)
 	return false;
 }
 
-/* Both sides are known in full here, so a lighter newcomer displaces nothing. */
-void ranking_merge(struct ranking *ranking, const struct ranking *other)
+/* Those that are known go first, so that no newcomer displaces one that is about to grow. */
+static void merge(struct ranking *ranking, const struct ranking *other, bool is_final)
 {
 	const struct ranked *end = other->entries + other->count;
 	bool is_known[RANKING_SIZE];
@@ -77,7 +77,7 @@ void ranking_merge(struct ranking *ranking, const struct ranking *other)
 	for (const struct ranked *entry = other->entries; entry < end; entry++) {
 		if (is_known[entry - other->entries])
 			continue;
-		if (ranking->count == RANKING_SIZE) {
+		if (is_final && ranking->count == RANKING_SIZE) {
 			ranking_sort(ranking);
 			if (ranked_bytes(&ranking->entries[RANKING_SIZE - 1]) >=
 			    ranked_bytes(entry))
@@ -86,6 +86,16 @@ void ranking_merge(struct ranking *ranking, const struct ranking *other)
 		}
 		ranking_add(ranking, entry);
 	}
+}
+
+void ranking_merge(struct ranking *ranking, const struct ranking *other)
+{
+	merge(ranking, other, true);
+}
+
+void ranking_extend(struct ranking *ranking, const struct ranking *later)
+{
+	merge(ranking, later, false);
 }
 
 void ranking_clear(struct ranking *ranking)

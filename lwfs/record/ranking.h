@@ -28,7 +28,12 @@ struct ranking {
 
 /* It copies the name. */
 void ranking_add(struct ranking *ranking, const struct ranked *given);
+
+/* For two that are both complete: a lighter newcomer displaces nothing. */
 void ranking_merge(struct ranking *ranking, const struct ranking *other);
+
+/* For one that more will follow: every newcomer gets its chance, as in ranking_add(). */
+void ranking_extend(struct ranking *ranking, const struct ranking *later);
 
 /* Puts the most bytes first. */
 void ranking_sort(struct ranking *ranking);

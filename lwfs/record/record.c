@@ -122,18 +122,29 @@ static void merge_calls(struct calls *calls, const struct calls *other)
 	sketch_merge(&calls->bulk_pairs, &other->bulk_pairs);
 }
 
-void record_merge(struct job_record *record, const struct job_record *other)
+static void merge(struct job_record *record, const struct job_record *other,
+		  void (*join)(struct ranking *, const struct ranking *))
 {
 	meter_add(&record->served, &other->served);
 	timeline_merge(&record->timeline, &other->timeline);
 	for (unsigned direction = 0; direction < DIRECTIONS; direction++)
 		merge_calls(&record->calls[direction], &other->calls[direction]);
 	sketch_merge(&record->all_nodes, &other->all_nodes);
-	ranking_merge(&record->files, &other->files);
-	ranking_merge(&record->processes, &other->processes);
-	ranking_merge(&record->programs, &other->programs);
-	ranking_merge(&record->nodes, &other->nodes);
-	ranking_merge(&record->servers, &other->servers);
+	join(&record->files, &other->files);
+	join(&record->processes, &other->processes);
+	join(&record->programs, &other->programs);
+	join(&record->nodes, &other->nodes);
+	join(&record->servers, &other->servers);
+}
+
+void record_merge(struct job_record *record, const struct job_record *other)
+{
+	merge(record, other, ranking_merge);
+}
+
+void record_extend(struct job_record *record, const struct job_record *later)
+{
+	merge(record, later, ranking_extend);
 }
 
 uint64_t record_bytes(const struct job_record *record, enum direction direction)

@@ -69,6 +69,9 @@ void record_add_note(struct job_record *record, const struct usage_note *note, c
 
 void record_merge(struct job_record *record, const struct job_record *other);
 
+/* The same for the next part of a job that may go on; see ranking_extend(). */
+void record_extend(struct job_record *record, const struct job_record *later);
+
 /*
  * What the job moved. A server writes each byte once, so that count holds even for a process that
  * was killed. What it reads may be read ahead and never used, so that count is the clients'.

@@ -218,6 +218,10 @@ static int show(const struct options *options, struct panel *panel)
 	int status = EXIT_FAILURE;
 
 	history_fetch(panel, options->uid, options->job, &history);
+	if (watch_was_refused(panel)) {
+		history_free(&history);
+		return EXIT_FAILURE;
+	}
 
 	AUTO_JSON json_t *missing = missing_servers(panel);
 
@@ -227,6 +231,10 @@ static int show(const struct options *options, struct panel *panel)
 		status = options->json ? list_as_json(&history) : list_as_table(&history);
 	else if (history.count)
 		status = show_job(options, panel, &history);
+	else if (json_array_size(missing))
+		log_error("job \"%s\" has no record on the servers that answer; it may be on %s",
+			  text_excerpt(options->job, strlen(options->job)).text,
+			  report_names(missing).text);
 	else
 		log_error("job \"%s\" has no record that you may see; 'spillway report' lists the "
 			  "jobs "

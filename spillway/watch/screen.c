@@ -206,6 +206,8 @@ static void draw(struct screen *screen)
 		put(A_DIM, "No job is using the servers.");
 	if (view->down && move(LINES - 2, 0) == OK)
 		put(COLOR_PAIR(INK_TROUBLE), view->trouble.text);
+	else if (view->is_cut && move(LINES - 2, 0) == OK)
+		put(A_DIM, VIEW_CUT_NOTICE);
 	draw_keys(screen);
 	if (shown < view->count)
 		put(A_DIM, path_format("   %zu-%zu of %zu", screen->first + 1,

@@ -117,6 +117,8 @@ static int print_table(const struct view *view)
 	print_row(view, NULL, width);
 	for (size_t i = 0; i < view->count; i++)
 		print_row(view, &view->lines[i], width);
+	if (view->is_cut)
+		puts(VIEW_CUT_NOTICE);
 	return command_finish(EXIT_SUCCESS);
 }
 
@@ -124,10 +126,18 @@ static int show(struct options *options, struct panel *panel)
 {
 	struct view view;
 	int status = EXIT_FAILURE;
+	bool is_live = !options->once && isatty(STDIN_FILENO) && isatty(STDOUT_FILENO);
 
-	if (!options->once && isatty(STDIN_FILENO) && isatty(STDOUT_FILENO))
+	if (is_live && options->choice.uid == EVERY_USER)
 		return screen_run(panel, &options->choice);
 	view_fetch(panel, &options->choice, &view);
+
+	bool is_refused = watch_was_refused(panel);
+
+	if (is_refused || is_live) {
+		view_free(&view);
+		return is_refused ? EXIT_FAILURE : screen_run(panel, &options->choice);
+	}
 	if (view.down < view.servers)
 		status = options->json ? print_json(view_as_json(&view)) : print_table(&view);
 	view_free(&view);

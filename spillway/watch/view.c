@@ -64,6 +64,7 @@ static void add_answer(struct view *view, json_t *places, const struct choice *c
 			    respondent->problem.text);
 	add_flow(&view->rate, server, "rate");
 	view->has_all_users |= json_is_true(json_object_get(respondent->answer, "all_users"));
+	view->is_cut |= json_is_true(json_object_get(respondent->answer, "cut"));
 	if (view->by == GROUP_BY_SERVER) {
 		bool is_filtered = choice->job || choice->uid != EVERY_USER;
 
@@ -177,7 +178,8 @@ json_t *view_as_json(const struct view *view)
 				  (double)mean_of(&line->rate, FLOW_SERVICE_NS) / NS_PER_SECOND));
 		json_array_append_new(rows, row);
 	}
-	return json_pack("{s:s, s:o}", "by", grouping_names[view->by], "rows", rows);
+	return json_pack("{s:s, s:o, s:b}", "by", grouping_names[view->by], "rows", rows,
+			 "has_more", view->is_cut);
 }
 
 const char *view_title(const struct view *view)

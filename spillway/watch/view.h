@@ -48,8 +48,11 @@ struct view {
 	struct flow rate; /* of all the servers, whoever caused it */
 	size_t servers, down;
 	bool has_all_users;
+	bool is_cut;		/* a server gave only its busiest rows */
 	struct problem trouble; /* of the first server that is down */
 };
+
+#define VIEW_CUT_NOTICE "Only each server's busiest are counted; narrow it with --job or --user."
 
 void view_fetch(struct panel *panel, const struct choice *choice, struct view *view);
 void view_sort(struct view *view, enum order order);

@@ -179,9 +179,9 @@ def test_metrics_listen_only_where_the_config_says(start_cluster, workdir_on):
     cluster.configure("lwfs", metrics_hosts=None)
 
 
-def logged_in(cluster, job):
-    connection = wire.Connection(cluster.directory / "run/lwfsd-0.sock")
-    ticket = wire.fetch_ticket(cluster.directory / "run/lwfsd-0.sock")
+def logged_in(cluster, job, server=0):
+    connection = wire.Connection(cluster.directory / f"run/lwfsd-{server}.sock")
+    ticket = wire.fetch_ticket(cluster.directory / f"run/lwfsd-{server}.sock")
     assert connection.log_in(ticket, str(cluster.export), job=job) == 0
     return connection
 
@@ -196,6 +196,35 @@ def test_a_flood_of_made_up_jobs_is_bounded_and_still_counted(start_cluster):
     assert metric(text, "spillway_requests_total", kind="stat") == 1200
     assert len(jobs_in(text)) <= 200
     assert report_of(cluster, "(other jobs)")["metadata_ops"] == 1200 - 1024
+    assert json.loads(cluster.spillway("top", "--json").stdout)["has_more"]
+    assert "busiest" in cluster.spillway("top").stdout.splitlines()[-1]
+
+
+def look_up_as(cluster, job, server=0):
+    with logged_in(cluster, job, server) as connection:
+        connection.ask(wire.LOOKUP, wire.in_root("absent"))
+
+
+def test_the_list_of_jobs_has_whole_totals_though_a_server_cut_its_own(start_cluster):
+    cluster = start_cluster(servers=2, options=("--no-mount",))
+    look_up_as(cluster, "wide")
+    assert report_of(cluster, "wide")
+    for number in range(230):
+        look_up_as(cluster, f"narrow-{number}")
+    look_up_as(cluster, "wide", server=1)
+    listed = json.loads(cluster.spillway("report", "--json").stdout)
+    assert listed["has_older"]
+    assert [job["metadata_ops"] for job in listed["jobs"] if job["job"] == "wide"] == [2]
+
+
+def test_names_that_spell_an_escape_have_series_of_their_own(start_cluster):
+    cluster = start_cluster(options=("--no-mount",))
+    names = ["\x01", r"\x01", r"\x5cx01", "\x7f", r"\x7f", "\x85", r"\xc2\x85", "\\\x01"]
+    for name in names:
+        look_up_as(cluster, name)
+    labels = [own["job_id"] for name, own, _ in samples(fetch(url_of(cluster))[1])
+              if name == "spillway_job_metadata_ops_total"]
+    assert len(set(labels)) == len(labels) == len(names)
 
 
 @pytest.mark.parametrize("frame", [

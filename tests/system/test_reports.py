@@ -93,13 +93,78 @@ def test_calls_that_the_kernel_cuts_are_not_taken_for_small_ones(dir_for, size):
     assert report["pattern"]["write"]["small_share"] == 0 and not report["advice"]
 
 
-def test_a_copy_at_the_server_counts_on_both_sides(dir_for):
+def write_and_copy(name):
+    fd = os.open(name, os.O_WRONLY | os.O_CREAT)
+    os.write(fd, bytes(MIB))
+    assert os.copy_file_range(os.open("from", os.O_RDONLY), fd, MIB) == MIB
+    os.close(fd)
+
+
+@pytest.mark.parametrize("way", ["fuse", "libio", "unmounted"])
+def test_a_copy_at_the_server_counts_on_both_sides_for_its_process(dir_for, way):
+    workdir = dir_for("lwfs", way)
+    workdir.run("dd", "if=/dev/zero", "of=from", "bs=1M", "count=1")
+    job, env = new_job()
+    for name in "ab":
+        workdir.run("cp", "--sparse=auto", "from", name, env=env)
+    report = settled_report(workdir.cluster, job, 2 * MIB, 2 * MIB)
+    assert list(report["ways"]) == ["copy"] and len(report["files"]) == 3
+    assert (report["program"], report["pattern"]["write"]["layout"]) == ("cp", "file per process")
+
+    job, env = new_job()
+    workdir.process(env=env).call(write_and_copy, "c")
+    report = settled_report(workdir.cluster, job, MIB, 2 * MIB)
+    assert report["pattern"]["write"]["processes"] == 1
+
+
+def write_without_closing(mebibytes, syncs):
+    fd = os.open("f", os.O_WRONLY | os.O_CREAT)
+    for _ in range(mebibytes):
+        os.write(fd, bytes(MIB))
+    if syncs:
+        os.fsync(fd)
+
+
+@pytest.mark.parametrize("way", ["libio", "unmounted"])
+@pytest.mark.parametrize("syncs", [False, True])
+def test_a_borrower_tells_of_its_writes_as_it_goes_and_at_fsync(dir_for, way, syncs):
+    workdir = dir_for("hadafs", way)
+    job, env = new_job()
+    workdir.process(env=env).call(write_without_closing, 26, syncs)
+    report = report_of(workdir.cluster, job)
+    assert report["served"]["lent"]["write_bytes"] > 0
+    assert (26 if syncs else 22) * MIB <= report["write_bytes"] <= 26 * MIB
+
+
+def read_without_closing():
+    fd = os.open("f", os.O_RDONLY)
+    while os.read(fd, MIB):
+        pass
+
+
+@pytest.mark.parametrize("file_system, way, size, untold", [
+    ("lwfs", "fuse", 2, 0), ("lwfs", "libio", 24, 8), ("hadafs", "libio", 24, 8),
+    ("lwfs", "unmounted", 24, 8)])
+def test_a_burst_of_reads_shows_while_the_file_is_open(dir_for, file_system, way, size, untold):
+    workdir = dir_for(file_system, way)
+    job, env = new_job()
+    workdir.run("dd", "if=/dev/zero", "of=f", "bs=1M", f"count={size}")
+    workdir.process(env=env).call(read_without_closing)
+    wait_until(lambda: report_of(workdir.cluster, job)["read_bytes"] >= (size - untold) * MIB,
+               "its reads", timeout=10)
+
+
+def test_a_steadily_written_file_becomes_the_busiest(dir_for):
     workdir = dir_for("lwfs", "fuse")
     job, env = new_job()
-    workdir.run("dd", "if=/dev/zero", "of=from", "bs=1M", "count=1")
-    workdir.run("cp", "--sparse=auto", "from", "to", env=env)
-    report = settled_report(workdir.cluster, job, MIB, MIB)
-    assert list(report["ways"]) == ["copy"] and len(report["files"]) == 2
+    process = workdir.process(env=env)
+    for number in range(32):
+        process.call(put, f"f{number}", bytes(1000))
+    for turn in range(4):
+        settled_report(workdir.cluster, job, 0, 32_000 + 400 * turn)  # which saves the record
+        process.call(put, "steady", bytes(400))
+    busiest = settled_report(workdir.cluster, job, 0, 33_600)["files"][0]
+    assert (busiest["path"], busiest["write_bytes"]) == (f"{workdir.path()}/steady", 1600)
 
 
 def read_and_write_without_closing():
@@ -214,6 +279,7 @@ def test_users_see_only_their_own_jobs(dir_for):
         assert secret not in cluster.spillway(command, user=BOB).stdout
         refused = cluster.spillway(command, "--user", ALICE.uid, user=BOB, check=False)
         assert refused.returncode == 1 and "only its administrator" in refused.stderr
+        assert len(refused.stderr.splitlines()) == 1
     assert {row["uid"] for row in top_rows(cluster, "--by", "user", user=BOB)} == {BOB.uid}
 
 
@@ -272,11 +338,18 @@ def test_records_survive_restarts_and_expire(start_cluster, workdir_on):
 
     [aged] = wait_until(lambda: stored(job) and stored(old), "the records to be saved unasked")
     cluster.kill("lwfsd-0")
-    os.utime(aged, (time.time() - 31 * 86400,) * 2)
+    lost = cluster.spillway("report", "--job", job, check=False)
+    assert lost.returncode == 1 and "it may be on lwfsd-0" in lost.stderr
+    old_aside, new_aside = (aged.with_name(f"{name}.json.unread") for name in "01")
+    new_aside.touch()
+    for path in aged, old_aside:
+        path.touch()
+        os.utime(path, (time.time() - 31 * 86400,) * 2)
     cluster.up()
     settled_report(cluster, job, 0, 8192)
     assert report_of(cluster, old) is None
-    wait_until(lambda: not aged.exists(), "the expired record to go")
+    wait_until(lambda: not aged.exists() and not old_aside.exists(), "what has expired to go")
+    assert new_aside.exists()
 
     workdir.run("dd", "bs=4k", "if=new", "of=/dev/null", env=env)
     cluster.down()

@@ -172,6 +172,31 @@ static void busy_file_stays_ranked_among_a_flood_of_small_ones(UNUSED void **sta
 	ranking_clear(&ranking);
 }
 
+static void steady_file_enters_a_full_ranking_through_many_saves(UNUSED void **state)
+{
+	AUTO_RECORD struct job_record *stored = job_record_new(0, "");
+	AUTO_RECORD struct job_record *part = job_record_new(0, "");
+
+	for (uint64_t key = 2; key < 2 + RANKING_SIZE; key++)
+		ranking_add(&stored->files, &(struct ranked){.key = key, .bytes = {1000}});
+	ranking_add(&part->files, &(struct ranked){.key = 1, .bytes = {100}});
+	for (uint64_t save = 0; save < 20; save++) {
+		record_extend(stored, part);
+
+		/* This one would displace it, had it lost its head start. */
+		ranking_add(&stored->files, &(struct ranked){.key = 100 + save, .bytes = {1}});
+
+		AUTO_JSON json_t *object = record_to_json(stored);
+
+		job_record_free(stored);
+		assert_int_equal(record_from_json(object, &stored), 0);
+	}
+	ranking_sort(&stored->files);
+	assert_int_equal(stored->files.entries[0].key, 1);
+	assert_int_equal(ranked_bytes(stored->files.entries), 2000);
+	assert_int_equal(stored->files.entries[0].head_start, 1000);
+}
+
 static void wrote(struct job_record *record, unsigned process, unsigned file, enum way way,
 		  uint64_t calls, uint64_t size)
 {
@@ -253,6 +278,7 @@ int main(void)
 		cmocka_unit_test(timeline_that_no_server_could_have_made_is_refused),
 		cmocka_unit_test(sketch_is_exact_for_few_and_close_for_many),
 		cmocka_unit_test(busy_file_stays_ranked_among_a_flood_of_small_ones),
+		cmocka_unit_test(steady_file_enters_a_full_ranking_through_many_saves),
 		cmocka_unit_test(pattern_goes_by_the_bytes_of_thousands_of_processes),
 		cmocka_unit_test(advice_names_what_it_saw),
 	};

@@ -6,6 +6,7 @@
 #include <inttypes.h>
 #include <sys/stat.h>
 
+#include "core/setup/files.h"
 #include "core/setup/output.h"
 #include "core/setup/size.h"
 
@@ -88,16 +89,18 @@ static int store(struct archive *archive, const struct stored *stored,
 		 const struct job_record *record, struct problem *problem)
 {
 	struct path path = path_of(archive, stored), own;
-	struct path draft = path_format("%s/draft", archive->directory.text);
 	AUTO_JSON json_t *object = record_to_json(record);
+	AUTO_FREE char *text = json_dumps(object, JSON_COMPACT);
 	int error = role_make_state_dir(archive->role, &own, problem);
 
-	if (error || !object)
+	if (error || !text)
 		return error ?: problem_set(problem, -ENOMEM, "out of memory");
 	mkdir(archive->directory.text, 0700);
 	mkdir(path_format("%s/%u", archive->directory.text, stored->uid).text, 0700);
-	if (json_dump_file(object, draft.text, JSON_COMPACT) || rename(draft.text, path.text))
-		return problem_set(problem, -EIO, "can't write %s: %m; check state_dir", path.text);
+	error = replace_file(path.text, text, problem);
+	if (error)
+		return problem_set(problem, -EIO, "can't write %s: %s; check state_dir", path.text,
+				   strerror(-error));
 	return 0;
 }
 
@@ -111,7 +114,7 @@ int archive_add(struct archive *archive, const struct job_record *record)
 			    : -ENOENT;
 
 	if (earlier)
-		record_merge(earlier, record);
+		record_extend(earlier, record);
 	archive->newcomers += !earlier;
 	if (error && error != -ENOENT)
 		problem_set(&problem, error, "can't read %s: %s", path_of(archive, &stored).text,
@@ -199,6 +202,21 @@ static bool next_user(DIR *listing, uid_t *uid)
 	return false;
 }
 
+/* Records that were put aside, and drafts that a crash left, expire as records do. */
+static void sweep_leavings(const struct archive *archive, uid_t uid)
+{
+	DIR *listing = opendir(path_format("%s/%u", archive->directory.text, uid).text);
+	struct stat status;
+
+	for (const struct dirent *entry; listing && (entry = readdir(listing));)
+		if (strstr(entry->d_name, ".json.") &&
+		    fstatat(dirfd(listing), entry->d_name, &status, 0) == 0 &&
+		    has_expired(archive, &(struct stored){.saved = status.st_mtim}))
+			unlinkat(dirfd(listing), entry->d_name, 0);
+	if (listing)
+		closedir(listing);
+}
+
 void archive_tidy(struct archive *archive)
 {
 	uid_t uid;
@@ -216,6 +234,7 @@ void archive_tidy(struct archive *archive)
 		for (size_t i = 0; i < shelf.count; i++)
 			if (i >= RECORDS_PER_USER || has_expired(archive, &shelf.items[i]))
 				unlink(path_of(archive, &shelf.items[i]).text);
+		sweep_leavings(archive, uid);
 		rmdir(path_format("%s/%u", archive->directory.text, uid).text);
 		free(shelf.items);
 	}

@@ -111,8 +111,6 @@ void monitor_count(struct monitor *monitor, struct session *session, const struc
 	}
 	if (!tap->is_dirty)
 		tap->is_dirty = true;
-	if (event->request->op == OP_COPY && event->bytes[WRITING])
-		monitor_note_copy(monitor, tap, event);
 }
 
 /* The kernel knows it for TCP, in ticks of a few milliseconds. Their errors cancel in the mean. */

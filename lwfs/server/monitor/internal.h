@@ -85,9 +85,6 @@ void monitor_harvest(struct monitor *monitor);
  */
 void monitor_save(struct monitor *monitor, uid_t uid, const char *job);
 
-/* Adds to the session's record the two sides of a COPY. */
-void monitor_note_copy(struct monitor *monitor, struct tap *tap, const struct event *event);
-
 /* One line of a live view: the sum of the taps that have these names. */
 struct row {
 	uid_t uid;

@@ -83,20 +83,6 @@ static void add_note(struct monitor *monitor, struct tap *tap, const struct usag
 		free(label);
 }
 
-void monitor_note_copy(struct monitor *monitor, struct tap *tap, const struct event *event)
-{
-	const uint64_t tokens[] = {event->request->token, event->request->other_token};
-
-	for (unsigned direction = 0; direction < DIRECTIONS; direction++) {
-		uint64_t size = event->bytes[direction];
-		struct usage_note note = {
-			.token = tokens[direction], .way = WAY_COPY, .program = ""};
-
-		note.cells[direction][size_class_of(size)] = size << CELL_CALL_BITS | 1;
-		add_note(monitor, tap, &note);
-	}
-}
-
 int monitor_hear(struct monitor *monitor, struct session *session, const struct frame *frame)
 {
 	struct wire wire = wire_over(frame->body, frame->body_length);
