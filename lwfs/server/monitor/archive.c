@@ -85,19 +85,34 @@ static int load(const struct archive *archive, const struct stored *stored,
 	return rename(path.text, aside.text) < 0 ? -errno : -ENOENT;
 }
 
+/* Only a record that replaces another is synced first, so a flood of new jobs waits for no disk. */
+static int put(const char *path, const json_t *object, struct problem *problem)
+{
+	if (access(path, F_OK) == 0) {
+		AUTO_FREE char *text = json_dumps(object, JSON_COMPACT);
+
+		return text ? replace_file(path, text, problem) : -ENOMEM;
+	}
+
+	struct path draft = path_format("%s.draft", path);
+
+	if (json_dump_file(object, draft.text, JSON_COMPACT) || rename(draft.text, path))
+		return errno ? -errno : -EIO;
+	return 0;
+}
+
 static int store(struct archive *archive, const struct stored *stored,
 		 const struct job_record *record, struct problem *problem)
 {
 	struct path path = path_of(archive, stored), own;
 	AUTO_JSON json_t *object = record_to_json(record);
-	AUTO_FREE char *text = json_dumps(object, JSON_COMPACT);
 	int error = role_make_state_dir(archive->role, &own, problem);
 
-	if (error || !text)
+	if (error || !object)
 		return error ?: problem_set(problem, -ENOMEM, "out of memory");
 	mkdir(archive->directory.text, 0700);
 	mkdir(path_format("%s/%u", archive->directory.text, stored->uid).text, 0700);
-	error = replace_file(path.text, text, problem);
+	error = put(path.text, object, problem);
 	if (error)
 		return problem_set(problem, -EIO, "can't write %s: %s; check state_dir", path.text,
 				   strerror(-error));
