@@ -110,8 +110,7 @@ static int start(struct daemon *self)
 	error = server_start(&self->settings, self->backend, &self->server);
 	if (error)
 		return problem_set(&self->problem, error, "can't start: %s", strerror(-error));
-	error = monitor_start(self->server, &self->role, self->program->service(&self->role.config),
-			      &self->problem);
+	error = monitor_start(self->server, &self->role, &self->problem);
 	error = error
 			?: restrict_by(self,
 				       self->reloaded.path ? &self->reloaded : &self->role.config);
@@ -129,6 +128,7 @@ static int start(struct daemon *self)
 			?: sharing_start(self->settings.sharing, &self->problem);
 	if (error)
 		return error;
+	monitor_export(self->server, &self->role, self->program->service(&self->role.config));
 	listen_locally(self);
 	log_info("serving %s on %s", self->settings.export, label.text);
 	daemon_notify("READY=1");

@@ -25,10 +25,14 @@ from harness.workdir import WAYS_IN, Report, Workdir
 
 HERE = Path(__file__).resolve().parent
 COSTLY = ("test_bench", "test_server_failures", "test_staging*", "test_rofs_mounts", "test_hdf5",
-          "test_netcdf", "test_format*", "test_spillway_command", "test_hadash_groups")
+          "test_netcdf", "test_format*", "test_spillway_command", "test_hadash_groups",
+          "test_qos", "test_placement", "test_reports", "test_metrics")
 CONCURRENT = ("test_races", "test_lock_waits", "test_two_nodes_locks", "test_limits",
               "test_access_rules", "test_rofs_limits", "test_hadafs_loans")
 COMPILERS = {".c": "gcc", ".cc": "g++", ".f90": "gfortran"}
+
+# A shell's background jobs ignore SIGINT, and so would the commands that tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_addoption(parser):

@@ -169,7 +169,7 @@ def test_rename_of_one_name_has_one_winner_among_nodes(two_nodes, full):
     assert sorted(sum(together(workers, claim_jobs, count), [])) == list(range(count))
 
 
-def publish_or_watch(rank, last):
+def publish_or_watch(rank, last, may_be_stale):
     if rank == 0:
         for version in range(1, last + 1):
             put("next", bytes([version]) * (5000 + version))
@@ -177,16 +177,22 @@ def publish_or_watch(rank, last):
         return
     version = 0
     while version < last:
-        data = get("latest")
+        try:
+            data = get("latest")
+        except OSError as error:
+            if may_be_stale and error.errno == errno.ESTALE:
+                continue
+            raise
         check(data and data[0] >= version, f"read {data[:1]} after version {version}")
         version = data[0]
         same(data, bytes([version]) * (5000 + version), "the published file")
 
 
-def test_reader_racing_another_nodes_rename_sees_whole_versions(two_nodes, full):
+def test_reader_racing_another_nodes_rename_sees_whole_versions(two_nodes, place, full):
+    """GlusterFS drops a file that another of its clients replaces, even between two calls."""
     nodes = [two_nodes.process(0), two_nodes.process(1)]
     nodes[0].call(put, "latest", bytes(5000))
-    together(nodes, publish_or_watch, 250 if full else 50)
+    together(nodes, publish_or_watch, 250 if full else 50, place == "gluster")
 
 
 def test_open_file_follows_another_nodes_rename(two_nodes):

@@ -262,8 +262,7 @@ static void *keep_watch(void *argument)
 	return NULL;
 }
 
-int monitor_start(struct server *server, const struct server_role *role,
-		  const struct service_config *service, struct problem *problem)
+int monitor_start(struct server *server, const struct server_role *role, struct problem *problem)
 {
 	if (!role->config.cluster.monitoring)
 		return 0;
@@ -290,8 +289,16 @@ int monitor_start(struct server *server, const struct server_role *role,
 		return problem_set(problem, error, "can't start: %s", strerror(-error));
 	}
 	server->monitor = monitor;
-	monitor->exporter = exporter_start(role, service, monitor_write_metrics, monitor);
 	return 0;
+}
+
+void monitor_export(struct server *server, const struct server_role *role,
+		    const struct service_config *service)
+{
+	struct monitor *monitor = server->monitor;
+
+	if (monitor)
+		monitor->exporter = exporter_start(role, service, monitor_write_metrics, monitor);
 }
 
 void monitor_stop(struct monitor *monitor)

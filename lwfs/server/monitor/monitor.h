@@ -14,8 +14,11 @@ struct server;
 struct monitor;
 
 /* Comes before the server listens. `role` outlives the monitor. */
-int monitor_start(struct server *server, const struct server_role *role,
-		  const struct service_config *service, struct problem *problem);
+int monitor_start(struct server *server, const struct server_role *role, struct problem *problem);
+
+/* Serves /metrics, or warns that it can't. Follows listening, so a second daemon fails at that. */
+void monitor_export(struct server *server, const struct server_role *role,
+		    const struct service_config *service);
 
 /* Saves every record. No request is under way, and `monitor` may be NULL. */
 void monitor_stop(struct monitor *monitor);
