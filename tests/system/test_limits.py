@@ -108,7 +108,8 @@ def test_one_host_cannot_fill_a_server_with_strangers(start_cluster, service):
         for _ in range(min(STRANGERS_PER_HOST, most // 4) + 1):
             last = stack.enter_context(wire.Connection(address, "127.0.0.2"))
         assert last.is_hung_up_on()
-        assert "refused 127.0.0.2: too many connections have not logged in" in cluster.logs()
+        refusal = "refused 127.0.0.2: too many connections have not logged in"
+        wait_until(lambda: refusal in cluster.logs(), "the refusal is logged")
         assert cluster.server_status(0, service)["up"]
 
 

@@ -192,7 +192,7 @@ int bridge_listxattr(struct task *task);
 struct open {
 	struct stream *stream; /* if the token is an order's; then nothing else is set */
 	struct found file;     /* as it was when opened, but for where its parts are */
-	uint32_t flags;
+	_Atomic uint32_t flags;
 
 	pthread_mutex_t opening; /* for the handles */
 	struct handle hold;
