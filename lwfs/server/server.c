@@ -20,6 +20,7 @@ int server_watch(struct server *server, int operation, int fd, uint32_t events,
 	struct epoll_event event = {.events = events | EPOLLONESHOT, .data.ptr = watched};
 	int epoll = watched->is_at_door ? server->door_epoll : server->epoll;
 
+	atomic_store_explicit(&watched->is_armed, true, memory_order_release);
 	return epoll_ctl(epoll, operation, fd, &event) < 0 ? -errno : 0;
 }
 

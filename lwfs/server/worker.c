@@ -146,6 +146,7 @@ static void *work(void *argument)
 
 		struct watched *watched = event.data.ptr;
 
+		(void)atomic_load_explicit(&watched->is_armed, memory_order_acquire);
 		if (--server->idle_workers == 0)
 			worker_spawn(server);
 		if (watched->kind == WATCHED_CONNECTION && !server->idle_workers && server->monitor)
