@@ -20,7 +20,7 @@ struct watched {
 		WATCHED_CONNECTION
 	} kind;
 	atomic_bool is_armed; /* orders one worker's turn before the next one's */
-	bool is_at_door; /* and not with the workers */
+	bool is_at_door;      /* and not with the workers */
 };
 
 struct connection {
