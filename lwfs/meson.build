@@ -2,6 +2,7 @@
 lwfs_wire = static_library('lwfs-wire',
   files(
     'bypass.c',
+    'client/channel.c',
     'client/client.c',
     'client/dial.c',
     'client/loan.c',

@@ -98,8 +98,7 @@ def test_owners_of_locks_count_as_open_files(start_cluster, connect):
         connection.must(wire.CLOSE, bytes(4) + token)
 
 
-@pytest.mark.parametrize("service", ["lwfs", "rofs"])
-@pytest.mark.unsanitized
+@pytest.mark.parametrize("service", ["lwfs", pytest.param("rofs", marks=pytest.mark.unsanitized)])
 def test_one_host_cannot_fill_a_server_with_strangers(start_cluster, service):
     """A sanitized rofsd may start threads so slowly that the first strangers time out."""
     most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
