@@ -3,6 +3,7 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <stdio.h>
 
 #include "core/util.h"
 
@@ -13,4 +14,19 @@
 static inline bool stripe_size_is_valid(uint64_t size)
 {
 	return size && size % (4 * KIB) == 0 && size <= 1024 * MIB;
+}
+
+/* "local" or "striped 1M" */
+struct layout_label {
+	char text[LAYOUT_TEXT_SIZE];
+};
+
+static inline struct layout_label layout_label(uint32_t stripe_size)
+{
+	struct layout_label label = {"local"};
+
+	if (stripe_size)
+		sprintf(label.text, "striped %zu%c", stripe_size / (stripe_size % MIB ? KIB : MIB),
+			stripe_size % MIB ? 'k' : 'M');
+	return label;
 }

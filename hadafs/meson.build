@@ -1,7 +1,7 @@
 # What the servers and hadash both know.
 hadafs_shared = declare_dependency(
   link_with: static_library('hadafs-shared',
-    files('filter.c', 'map.c', 'summary.c'),
+    files('filter.c', 'map.c', 'staging.c', 'summary.c'),
     dependencies: core,
   ),
 )

@@ -21,7 +21,7 @@ enum order {
 	ORDER_JOB = 16, /* see jobs.h */
 	ORDER_END_JOB,	/* a stream, as ORDER_ERASE */
 
-	ORDER_STAGE = 32, /* see server/mover/messages.h */
+	ORDER_STAGE = 32, /* see staging.h */
 
 	ORDER_LIMIT = 64
 };

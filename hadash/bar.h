@@ -1,7 +1,7 @@
 /* A progress bar on stderr, if that is a terminal. */
 #pragma once
 
-#include "hadafs/server/mover/messages.h"
+#include "hadafs/staging.h"
 
 /* It starts zeroed. */
 struct bar {

@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "hadafs/server/mover/messages.h"
+#include "hadafs/staging.h"
 #include "hadash/site.h"
 
 /* `answer` is good until the next call. Gives a negative errno. */

@@ -72,17 +72,6 @@ const char *search_link_target(struct search *search, const struct sighting *lin
 	return length < 0 ? "" : search->target;
 }
 
-struct layout_label layout_label(const struct summary *summary)
-{
-	struct layout_label label = {"local"};
-	size_t size = summary->stripe_size;
-
-	if (size)
-		sprintf(label.text, "striped %zu%c", size / (size % MIB ? KIB : MIB),
-			size % MIB ? 'k' : 'M');
-	return label;
-}
-
 static void set_time(json_t *object, const char *key, struct timespec time)
 {
 	char ns_key[16];
@@ -115,7 +104,7 @@ json_t *search_describe(struct search *search, const struct sighting *file)
 	set_time(object, "mtime", attr->mtime);
 	set_time(object, "ctime", attr->ctime);
 	if (S_ISREG(attr->mode) || S_ISDIR(attr->mode))
-		json_set_name(object, "layout", layout_label(summary).text);
+		json_set_name(object, "layout", layout_label(summary->stripe_size).text);
 	if (S_ISLNK(attr->mode))
 		json_set_name(object, "target", search_link_target(search, file));
 	return object;

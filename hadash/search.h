@@ -1,6 +1,7 @@
 /* Running a query, as ls, stat, where, du and find do. */
 #pragma once
 
+#include "hadafs/layout.h"
 #include "hadafs/queries.h"
 #include "hadash/orders.h"
 #include "hadash/output.h"
@@ -34,10 +35,3 @@ const char *search_link_target(struct search *search, const struct sighting *lin
 
 /* All that is known of the file. */
 json_t *search_describe(struct search *search, const struct sighting *file);
-
-/* "local" or "striped 1M" */
-struct layout_label {
-	char text[32];
-};
-
-struct layout_label layout_label(const struct summary *summary);

@@ -24,7 +24,7 @@ static void print_whereabouts(const struct sighting *file)
 	const struct summary *summary = &file->summary;
 
 	if (S_ISREG(summary->attr.mode) || S_ISDIR(summary->attr.mode))
-		printf("%s%s", layout_label(summary).text,
+		printf("%s%s", layout_label(summary->stripe_size).text,
 		       summary->stripe_count ? " on" : " for new files");
 	else
 		fputs("no content", stdout);

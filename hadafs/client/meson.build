@@ -2,7 +2,7 @@
 bridge_source = files('bridge.c')
 
 # For the commands that give orders.
-orders_source = files('../server/mover/messages.c', 'orders.c')
+orders_source = files('../staging.c', 'orders.c')
 
 # It exports hadafs.h and nothing else.
 libhadafs = shared_library('hadafs',

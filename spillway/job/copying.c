@@ -5,7 +5,7 @@
 
 #include "core/random.h"
 #include "hadafs/client/orders.h"
-#include "hadafs/server/mover/messages.h"
+#include "hadafs/staging.h"
 
 #define NOTING_PERIOD (2 * NS_PER_SECOND)
 #define ASKING_PAUSE (20 * NS_PER_MS)

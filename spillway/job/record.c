@@ -4,7 +4,7 @@
 
 #include "core/setup/output.h"
 #include "hadafs/client/orders.h"
-#include "hadafs/server/mover/messages.h"
+#include "hadafs/staging.h"
 
 #define PLAN_HEAD "# spillway job plan, format 1\n"
 #define PROGRESS_SHAPE "{s:I, s:s, s:b, s:b, s:I, s:I, s:I, s:I, s:I"

@@ -8,6 +8,8 @@
 #include <sys/stat.h>
 
 #include "hadafs/server/mesh/directories.h"
+#include "hadafs/server/mesh/handles.h"
+#include "hadafs/server/mesh/survey.h"
 #include "hadafs/server/mesh/transactions.h"
 #include "hadafs/server/store/pins.h"
 

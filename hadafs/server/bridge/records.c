@@ -25,14 +25,6 @@ int fetch_record(struct task *task, unsigned home, uint64_t ino, struct record *
 		       ?: record_decode(room, reply.data_length, record);
 }
 
-char *path_joined(const char *first, const char *second)
-{
-	char *path = must_realloc(NULL, strlen(first) + strlen(second) + 2);
-
-	stpcpy(stpcpy(stpcpy(path, first), "/"), second);
-	return path;
-}
-
 /* Puts the file's name before `*path`, and returns its directory; or 0, if it has no name. */
 static uint64_t climb(struct task *task, uint64_t ino, char **path)
 {
@@ -45,27 +37,23 @@ static uint64_t climb(struct task *task, uint64_t ino, char **path)
 	if (!find_afresh(task, ino, &file) && !fetch_record(task, file.home, ino, &record))
 		record_first_name(&record, &item);
 	snprintf(number, sizeof(number), "#%ju", (uintmax_t)ino);
-
-	const char *name = item.text ?: number;
-
-	*path = must_realloc(NULL, strlen(name) + strlen(below) + 2);
-	stpcpy(stpcpy(stpcpy(*path, "/"), name), below);
+	*path = path_join(item.text ?: number, below);
 	return item.number;
 }
 
 char *path_of_file(struct task *task, uint64_t ino)
 {
-	char *path = memset(must_realloc(NULL, 1), 0, 1);
+	AUTO_FREE char *path = must_calloc(1);
 
 	for (unsigned depth = 0; ino > ROOT_ID.ino && depth < DEPTH_MAX && strlen(path) < PATH_MAX;
 	     depth++)
 		ino = climb(task, ino, &path);
-	return path;
+	return path_join("/", path);
 }
 
 char *path_of_name(struct task *task, struct name name)
 {
 	AUTO_FREE char *directory = path_of_file(task, name.directory);
 
-	return path_joined(directory, name.text);
+	return path_join(directory, name.text);
 }

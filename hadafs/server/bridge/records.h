@@ -15,6 +15,3 @@ int fetch_record(struct task *task, unsigned home, uint64_t ino, struct record *
  */
 char *path_of_name(struct task *task, struct name name);
 char *path_of_file(struct task *task, uint64_t ino);
-
-/* "first/second", for the caller to free. */
-char *path_joined(const char *first, const char *second);

@@ -1,6 +1,5 @@
 /* Extended attributes, among them the one that stands for a layout, and links' targets. */
 #include <linux/limits.h>
-#include <stdio.h>
 
 #include "core/setup/size.h"
 #include "hadafs/layout.h"
@@ -49,11 +48,7 @@ static int tell_layout(struct task *task, const struct found *file)
 
 	if (!is_directory(file) && !S_ISREG(file->summary.attr.mode))
 		return -ENODATA;
-	if (!size || size == STRIPE_SIZE_DEFAULT)
-		stpcpy(text, size ? "striped" : "local");
-	else
-		sprintf(text, "striped %zu%c", size / (size % MIB ? KIB : MIB),
-			size % MIB ? 'k' : 'M');
+	stpcpy(text, size == STRIPE_SIZE_DEFAULT ? "striped" : layout_label(size).text);
 	return give(task, strlen(text));
 }
 

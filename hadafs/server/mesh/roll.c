@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "hadafs/server/mesh/survey.h"
 #include "hadafs/server/mesh/upkeep.h"
 
 #define ASKING_PERIOD (250 * NS_PER_MS)

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "hadafs/server/mesh/survey.h"
 #include "hadafs/server/store/ledger.h"
 
 #define TIDIED_AT_ONCE 4096

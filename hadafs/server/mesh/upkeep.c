@@ -5,9 +5,12 @@
 
 #include "core/setup/log.h"
 #include "hadafs/server/mesh/gossip.h"
+#include "hadafs/server/mesh/handles.h"
 #include "hadafs/server/mesh/roll.h"
+#include "hadafs/server/mesh/survey.h"
 #include "hadafs/server/mesh/transactions.h"
 #include "hadafs/server/regroup/regroup.h"
+#include "hadafs/server/store/doomed.h"
 #include "hadafs/server/store/membership.h"
 #include "hadafs/server/store/pieces.h"
 #include "hadafs/server/store/pins.h"

@@ -2,8 +2,9 @@
 #pragma once
 
 #include "core/credential.h"
-#include "hadafs/server/mover/buffer.h"
-#include "hadafs/server/mover/messages.h"
+#include "hadafs/server/memory.h"
+#include "hadafs/staging.h"
+#include "lwfs/protocol.h"
 
 #define BATCH_JOBS_MAX 1024
 

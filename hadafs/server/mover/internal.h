@@ -4,10 +4,10 @@
 #include <errno.h>
 #include <sys/stat.h>
 
+#include "hadafs/server/memory.h"
 #include "hadafs/server/mesh/group.h"
-#include "hadafs/server/mover/buffer.h"
-#include "hadafs/server/mover/messages.h"
 #include "hadafs/server/mover/mover.h"
+#include "hadafs/staging.h"
 
 /* Causes that no errno has. */
 enum {

@@ -25,20 +25,6 @@ struct journal {
 	struct wire staging, notes;
 };
 
-static void code_run(struct codec codec, struct wire *run)
-{
-	uint32_t size = (uint32_t)wire_left(run);
-
-	code32(codec, &size);
-	if (codec.reading) {
-		const void *bytes = wire_take(codec.wire, size);
-
-		*run = wire_over(bytes, bytes ? size : 0);
-	} else {
-		wire_put(codec.wire, run->at, size);
-	}
-}
-
 static void code_journal(struct codec codec, struct journal *journal)
 {
 	code32(codec, &journal->format);
@@ -46,8 +32,8 @@ static void code_journal(struct codec codec, struct journal *journal)
 	code64(codec, &journal->began);
 	code_credential(codec, &journal->user);
 	code_tally(codec, &journal->tally);
-	code_run(codec, &journal->staging);
-	code_run(codec, &journal->notes);
+	code_bytes(codec, &journal->staging);
+	code_bytes(codec, &journal->notes);
 
 	uint64_t sum = XXH3_64bits(codec.wire->start, wire_used(codec.wire)), stored = sum;
 

@@ -259,8 +259,7 @@ void lanes_open(struct run *run)
 {
 	const struct stage *stage = run->stage;
 	const struct staging *staging = run->staging;
-	struct lanes *lanes = run->lanes =
-		memset(must_realloc(NULL, sizeof(*lanes)), 0, sizeof(*lanes));
+	struct lanes *lanes = run->lanes = must_calloc(sizeof(*lanes));
 	uint16_t members[GROUP_MEMBERS_MAX];
 
 	lanes->wanted = min(max(2 * mover_members(stage->mover, members), LANES_MIN), LANES_MAX);

@@ -5,6 +5,7 @@
 #include <sys/vfs.h>
 
 #include "hadafs/server/bridge/bridge.h"
+#include "hadafs/server/mesh/survey.h"
 #include "hadafs/server/store/pieces.h"
 #include "lwfs/server/posix/posix.h"
 

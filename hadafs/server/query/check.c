@@ -392,7 +392,7 @@ static int check_share(struct checker *checker, const struct db_key *key)
 	if (error)
 		return error;
 	plan_directory(checker, &plan, name, (struct file_id){ino, random_id() | 1}, false);
-	return settle(checker, path_joined("/" LOST_AND_FOUND, text), FINDING_LOSS,
+	return settle(checker, path_join("/" LOST_AND_FOUND, text), FINDING_LOSS,
 		      "a directory is lost, and what it held belongs here", &plan);
 }
 

@@ -48,7 +48,7 @@ static int remove_one(struct task *task, const struct found *directory, const ch
 static void remove_file(struct erasure *erasure, struct task *task, const struct victim *victim)
 {
 	int error = remove_one(task, &victim->branch->file, victim->name, victim->file);
-	AUTO_FREE char *path = error ? branch_path(victim->branch, victim->name) : NULL;
+	AUTO_FREE char *path = error ? path_join(victim->branch->path, victim->name) : NULL;
 
 	if (error)
 		walk_trouble(&erasure->walk, error, path, strerror(-error));
@@ -96,9 +96,8 @@ static void on_file(struct walk *walk, struct task *task, const struct branch *b
 static void on_directory(struct walk *walk, UNUSED struct task *task, const struct branch *branch)
 {
 	struct branch copy = *branch;
-	size_t size = strlen(branch->path) + 1;
 
-	copy.path = memcpy(must_realloc(NULL, size), branch->path, size);
+	copy.path = must_copy(branch->path, strlen(branch->path) + 1);
 	branches_add(&container_of(walk, struct erasure, walk)->directories, &copy);
 }
 

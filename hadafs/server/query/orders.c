@@ -46,13 +46,6 @@ static const struct {
 	[ORDER_STAGE] = {.answer = mover_serve},
 };
 
-/* A copy, since the request's data lies in the memory that the answer goes to. */
-static void *copy_of_data(const struct request *request)
-{
-	return memcpy(must_realloc(NULL, request->data_length), request->data,
-		      request->data_length);
-}
-
 int orders_answer(struct task *task)
 {
 	const struct request *request = task->request;
@@ -60,7 +53,8 @@ int orders_answer(struct task *task)
 	if (request->flags >= ORDER_LIMIT || !orders[request->flags].answer)
 		return -EOPNOTSUPP;
 
-	AUTO_FREE void *given = copy_of_data(request);
+	/* The request's data lies in the memory that the answer goes to. */
+	AUTO_FREE void *given = must_copy(request->data, request->data_length);
 	struct wire answer = wire_over(task->call->payload->memory, request->length);
 	int error = orders[request->flags].answer(task, wire_over(given, request->data_length),
 						  &answer);

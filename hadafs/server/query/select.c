@@ -56,7 +56,7 @@ static void sight(struct walk *walk, struct task *task, struct sighting *sightin
 static void on_file(struct walk *walk, struct task *task, const struct branch *branch,
 		    const char *name, struct found *file)
 {
-	AUTO_FREE char *path = branch_path(branch, name);
+	AUTO_FREE char *path = path_join(branch->path, name);
 
 	sight(walk, task, &(struct sighting){path, branch->depth + 1, .directory = branch->number},
 	      file);

@@ -32,17 +32,6 @@ void branches_free(struct branches *branches)
 	*branches = (struct branches){0};
 }
 
-char *branch_path(const struct branch *branch, const char *name)
-{
-	size_t length = strlen(branch->path);
-	char *path = must_realloc(NULL, length + strlen(name) + 2);
-
-	stpcpy(stpcpy(stpcpy(path, branch->path),
-		      length && branch->path[length - 1] == '/' ? "" : "/"),
-	       name);
-	return path;
-}
-
 void walk_trouble(struct walk *walk, int error, const char *path, const char *text)
 {
 	walk->has_had_trouble = true;
@@ -114,14 +103,12 @@ static int count_moves(struct walk *walk, struct task *task, uint64_t tag, bool 
 
 int walk_start(struct walk *walk, struct task *task, const struct found *top)
 {
-	size_t size = task->map->count * sizeof(*walk->walkers);
-	char *path = must_realloc(NULL, strlen(walk->query.path) + 1);
+	char *path = must_copy(walk->query.path, strlen(walk->query.path) + 1);
 	bool have_changed = false;
 
-	stpcpy(path, walk->query.path);
 	branches_add(&walk->found, &(struct branch){.file = *top, .path = path});
 	walk->map = task->map;
-	walk->walkers = memset(must_realloc(NULL, size), 0, size);
+	walk->walkers = must_calloc(task->map->count * sizeof(*walk->walkers));
 	walk->given = must_realloc(NULL, IO_MAX);
 
 	/* A member that is moving names finishes a move with one that was asked before it. */
@@ -257,14 +244,14 @@ static void take_name(struct walk *walk, struct task *task, uint32_t place,
 	int error = fetch(walk, task, listed, &file);
 
 	if (error && error != -ESTALE) {
-		AUTO_FREE char *path = branch_path(branch, listed->name);
+		AUTO_FREE char *path = path_join(branch->path, listed->name);
 
 		walk_trouble(walk, error, path, NULL);
 	} else if (!error && walk->question.flags == ASK_LEAVES) {
 		walk->visitor->file(walk, task, branch, listed->name, &file);
 	} else if (!error) {
 		branches_add(&walk->found,
-			     &(struct branch){file, branch_path(branch, listed->name),
+			     &(struct branch){file, path_join(branch->path, listed->name),
 					      branch->depth + 1, .parent = walk->visits + place});
 	}
 }

@@ -69,8 +69,5 @@ void walk_free(struct walk *walk);
 
 void walk_trouble(struct walk *walk, int error, const char *path, const char *text);
 
-/* The path of a name in the directory. The caller frees it. */
-char *branch_path(const struct branch *branch, const char *name);
-
 void branches_add(struct branches *branches, const struct branch *branch);
 void branches_free(struct branches *branches);

@@ -33,20 +33,6 @@ struct db {
 	pthread_mutex_t syncing;
 };
 
-static _Noreturn void give_up(const char *why)
-{
-	log_error("stopping, since the store can't be changed: %s", why);
-	_exit(EXIT_FAILURE);
-}
-
-void *must_realloc(void *memory, size_t size)
-{
-	memory = realloc(memory, size ?: 1);
-	if (!memory)
-		give_up("out of memory");
-	return memory;
-}
-
 int db_open(const char *path, bool create, size_t buffer_size, struct db **result,
 	    struct problem *problem)
 {

@@ -8,6 +8,7 @@
 #pragma once
 
 #include "core/problem.h"
+#include "hadafs/server/memory.h"
 #include "hadafs/server/store/format.h"
 #include "hadafs/server/store/recent.h"
 
@@ -53,5 +54,3 @@ uint64_t db_size(struct db *db);
 
 /* Roughly how many keys it has. */
 uint64_t db_count(struct db *db);
-
-void *must_realloc(void *memory, size_t size);

@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <xxhash.h>
 
-#include "hadafs/server/store/db.h"
+#include "hadafs/server/memory.h"
 
 #define ITEM_OVERHEAD 19
 
@@ -82,6 +82,21 @@ void code_share(struct codec codec, struct share *share)
 	code32(codec, &share->is_removed);
 }
 
+void code_bytes(struct codec codec, struct wire *bytes)
+{
+	uint32_t size = (uint32_t)wire_left(bytes);
+
+	code32(codec, &size);
+	if (!codec.reading) {
+		wire_put(codec.wire, bytes->at, size);
+		return;
+	}
+
+	const void *start = wire_take(codec.wire, size);
+
+	*bytes = wire_over(start, start ? size : 0);
+}
+
 void record_free(struct record *record)
 {
 	free(record->items);
@@ -117,7 +132,7 @@ int record_decode(const void *bytes, size_t size, struct record *record)
 		;
 	if (!wire_finished(&wire))
 		return -EIO;
-	record->items = memcpy(must_realloc(NULL, items_size), items, items_size);
+	record->items = must_copy(items, items_size);
 	record->items_size = items_size;
 	return 0;
 }

@@ -68,6 +68,9 @@ struct share {
 void code_target(struct codec codec, struct target *target);
 void code_share(struct codec codec, struct share *share);
 
+/* A size u32, and the bytes. Those that were read point into the codec's wire. */
+void code_bytes(struct codec codec, struct wire *bytes);
+
 enum item_kind {
 	ITEM_NAME = 1,
 	ITEM_XATTR = 2,

@@ -48,7 +48,7 @@ enum writers hold_writers(struct store *store, uint64_t file);
 
 /*
  * Gives -EMOVED once the record has left, and -EBUSY while that is in doubt. The caller of this and
- * the next three holds the mutex.
+ * the next four holds the mutex.
  */
 int holder_check(struct store *store, const struct holder *holder);
 
@@ -60,6 +60,7 @@ enum hold_state {
 };
 
 enum hold_state hold_state_of(struct store *store, uint64_t file);
+bool file_is_held(struct store *store, uint64_t file);
 
 /* The record has gone to another home. */
 void hold_depart(struct store *store, uint64_t file);
@@ -84,24 +85,5 @@ bool holds_next_unpublished(struct store *store, uint64_t *file, uint64_t *marks
 /* With no `measured`, the file stays live. */
 void holds_publish(struct store *store, uint64_t file, uint64_t marks,
 		   const struct summary *measured);
-
-/* A file that has no name, and whose pieces are still to be removed. */
-struct doomed {
-	struct summary summary;
-	uint64_t due;
-	struct doomed *prev, *next;
-};
-
-/* Adds to the batch the end of a record that has lost its last name. The caller holds the mutex. */
-void doom(struct store *store, struct record *record, bool lingers);
-
-/* Takes out those that are due and not held, whose records are then durably gone. */
-struct doomed *doomed_take(struct store *store);
-
-/* Takes one of those back. Unless it is done with, it is due again later. */
-void doomed_finish(struct store *store, struct doomed *doomed, bool is_done);
-
-/* Those that were open have `grace` seconds to be opened again. */
-int doomed_load(struct store *store, unsigned grace);
 
 void holds_free(struct store *store);

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <sys/stat.h>
 
+#include "hadafs/server/store/doomed.h"
 #include "hadafs/server/store/holds.h"
 
 static void code_name(struct codec codec, struct name *name)
@@ -10,21 +11,6 @@ static void code_name(struct codec codec, struct name *name)
 	code64(codec, &name->directory);
 	code_string(codec, &name->text);
 	codec.wire->failed |= name->text && strlen(name->text) > NAME_MAX;
-}
-
-static void code_bytes(struct codec codec, struct wire *bytes)
-{
-	uint32_t size = (uint32_t)wire_left(bytes);
-
-	code32(codec, &size);
-	if (!codec.reading) {
-		wire_put(codec.wire, bytes->at, size);
-		return;
-	}
-
-	const void *start = wire_take(codec.wire, size);
-
-	*bytes = wire_over(start, start ? size : 0);
 }
 
 void code_step(struct codec codec, struct step *step)

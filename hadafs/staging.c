@@ -1,4 +1,4 @@
-#include "hadafs/server/mover/messages.h"
+#include "hadafs/staging.h"
 
 #define STAGING_FLAGS (2 * STAGING_LACKS_SOURCE - 1)
 

@@ -1,7 +1,18 @@
-/* Memory that grows. A server that can't get more ends, as it does for its tables. */
+/* Memory. A server that can't get more ends: half of a change is worse than a restart. */
 #pragma once
 
-#include "hadafs/server/store/db.h"
+#include "core/codec.h"
+#include "core/util.h"
+
+_Noreturn void give_up(const char *why);
+
+/* The caller frees what these give. */
+void *must_realloc(void *memory, size_t size);
+void *must_calloc(size_t size);
+void *must_copy(const void *bytes, size_t size);
+
+/* "directory/name", with no slash if either is empty. */
+char *path_join(const char *directory, const char *name);
 
 /* Appends a zeroed element to an array that only this has made, and gives its address. */
 #define APPEND(array, count)                                                                       \
@@ -54,16 +65,4 @@ static inline void buffer_add(struct buffer *buffer, const void *data, size_t si
 static inline struct wire buffer_wire(const struct buffer *buffer)
 {
 	return wire_over(buffer->data, buffer->size);
-}
-
-/* "directory/name", with no slash if either is empty. The caller frees it. */
-static inline char *path_join(const char *directory, const char *name)
-{
-	char *path = must_realloc(NULL, strlen(directory) + strlen(name) + 2);
-	char *end = stpcpy(path, directory);
-
-	if (*directory && *name && *name != '/' && end[-1] != '/')
-		*end++ = '/';
-	stpcpy(end, name);
-	return path;
 }
