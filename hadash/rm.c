@@ -56,7 +56,8 @@ static int remove_one(struct remover *remover, const char *typed)
 	struct place place;
 	struct attr attr;
 
-	if (site_enter(&remover->site, typed, &location))
+	if (site_enter(&remover->site, typed, &location) ||
+	    site_check_mounts(&remover->site, typed, &location, false, REACH_REMOVAL))
 		return EXIT_FAILURE;
 	if (location.ends_in_link) {
 		log_error(

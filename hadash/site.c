@@ -61,10 +61,26 @@ int site_enter(struct site *site, const char *typed, struct location *location)
 	return EXIT_FAILURE;
 }
 
+int site_check_mounts(struct site *site, const char *typed, const struct location *location,
+		      bool follow, enum reach reach)
+{
+	struct place place = {0};
+
+	if (!inner_mounts_exist(location))
+		return 0;
+
+	/* A walk that fails leaves the name at which it did. */
+	int error = place_find(&place, site->fs, location->path.text)
+			    ?: place_resolve(&place, follow || place.wants_directory);
+
+	return inner_mounts_check(typed, location, place.name, error ? REACH_FILE : reach);
+}
+
 int site_look_up(struct site *site, const char *typed, bool follow, struct operand *operand)
 {
 	operand->typed = typed;
-	if (site_enter(site, typed, &operand->location))
+	if (site_enter(site, typed, &operand->location) ||
+	    site_check_mounts(site, typed, &operand->location, follow, REACH_FILE))
 		return EXIT_FAILURE;
 
 	int error = place_find(&operand->place, site->fs, operand->location.path.text)

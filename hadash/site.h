@@ -3,7 +3,7 @@
 
 #include "hadafs/client/place.h"
 #include "hadash/arguments.h"
-#include "hadash/location.h"
+#include "hadash/inner_mounts.h"
 
 struct site {
 	const struct options *options;
@@ -19,6 +19,10 @@ int site_connect(struct site *site);
 
 /* Connects to the group that has the path. `location->path` is then good for calls on `fs`. */
 int site_enter(struct site *site, const char *typed, struct location *location);
+
+/* Follows site_enter(). As inner_mounts_check(), for where the path's links lead. */
+int site_check_mounts(struct site *site, const char *typed, const struct location *location,
+		      bool follow, enum reach reach);
 
 /* A file that a user named. `place.name` is its path from the group's root. */
 struct operand {

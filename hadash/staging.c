@@ -114,20 +114,31 @@ static bool means_contents(const char *typed)
 	return !*last || strcmp(last, ".") == 0 || strcmp(last, "..") == 0;
 }
 
-/* What follows the first `root_length` bytes. A root itself is "", and what is in it "/". */
-static const char *inner_path(const char *path, size_t root_length, bool is_contents)
+/* What follows the location's root. A root itself is "", and what is in it "/". */
+static const char *inner_path(const struct wish *wish, const char *typed,
+			      const struct location *location)
 {
-	const char *inner = path + root_length + strspn(path + root_length, "/");
+	const char *rest = location->path.text + location->mount_length;
+	const char *inner = rest + strspn(rest, "/");
+	bool is_contents = means_contents(typed) || wish->staging.kind == STAGING_DRAIN;
 	bool needs_slash = is_contents && (!*inner || *last_part(inner));
 
 	return must_have(strdup(path_format("%s%s", inner, needs_slash ? "/" : "").text));
 }
 
-static const char *in_hadafs(struct wish *wish, const char *typed, bool is_contents)
+static enum reach reach_of(const struct wish *wish, bool is_source)
 {
+	return wish->staging.flags & (is_source ? STAGING_MOVE : STAGING_DELETE) ? REACH_REMOVAL
+										 : REACH_TREE;
+}
+
+static const char *in_hadafs(struct wish *wish, const char *typed, bool is_source)
+{
+	bool follows = !is_source || wish->staging.kind == STAGING_DRAIN;
 	struct location location;
 
-	if (site_enter(&wish->site, typed, &location))
+	if (site_enter(&wish->site, typed, &location) ||
+	    site_check_mounts(&wish->site, typed, &location, follows, reach_of(wish, is_source)))
 		return NULL;
 
 	struct path root = path_format("%.*s", (int)location.mount_length, location.path.text);
@@ -139,7 +150,7 @@ static const char *in_hadafs(struct wish *wish, const char *typed, bool is_conte
 	}
 	wish->hadafs_root = root;
 	memcpy(wish->group, location.group, sizeof(wish->group));
-	return inner_path(location.path.text, location.mount_length, is_contents);
+	return inner_path(wish, typed, &location);
 }
 
 /* Says whether the path is on the global file system, and then has the root's length. */
@@ -161,7 +172,7 @@ static bool find_global(struct wish *wish, const char *typed, struct location *l
 
 /* The last part of a path is left to the servers, since a link there may be what is to be copied.
  */
-static const char *in_global(struct wish *wish, const char *typed, bool is_contents)
+static const char *in_global(struct wish *wish, const char *typed, bool is_source)
 {
 	const struct config *config = &wish->site.config;
 	const char *last = last_part(typed);
@@ -185,17 +196,19 @@ static const char *in_global(struct wish *wish, const char *typed, bool is_conte
 		complain(typed, -ENAMETOOLONG);
 		return NULL;
 	}
+	if (location.realm == REALM_LWFS &&
+	    inner_mounts_check(typed, &location, location.path.text + location.mount_length,
+			       reach_of(wish, is_source)))
+		return NULL;
 	wish->global_root = path_format("%.*s", (int)location.mount_length, location.path.text);
-	return inner_path(location.path.text, location.mount_length, is_contents);
+	return inner_path(wish, typed, &location);
 }
 
 static const char *locate(struct wish *wish, const char *typed, bool is_source)
 {
-	const struct staging *staging = &wish->staging;
-	bool is_contents = means_contents(typed) || staging->kind == STAGING_DRAIN;
-	bool is_global = is_source == (staging->kind == STAGING_IN);
+	bool is_global = is_source == (wish->staging.kind == STAGING_IN);
 
-	return (is_global ? in_global : in_hadafs)(wish, typed, is_contents);
+	return (is_global ? in_global : in_hadafs)(wish, typed, is_source);
 }
 
 static bool is_at(const char *shown, const char *root, const char *path)

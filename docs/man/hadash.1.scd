@@ -30,6 +30,10 @@ A _PATH_ is an ordinary path under *mount* of [hadafs], which need not be mounte
 under any mount of a whole group; a bind mount of a subdirectory is refused. It may be
 relative. Put *--* before one that starts with a dash; for *find*, write *./-name*.
 
+The servers can't see a file system that is mounted on a directory inside HADAFS or
+LWFS. A _PATH_ in one is refused, and so are *rm*, *--move* and *--delete* on a tree
+that contains one. Other commands on such a tree warn, and take what the mount hides.
+
 A query enters only directories that its user may both read and search. With a server
 down it gives what the others have, says that the answer is incomplete, and exits
 with 1.

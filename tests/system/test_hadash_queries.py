@@ -313,6 +313,30 @@ def test_bind_mount_of_a_subdirectory_is_not_taken_for_the_root(private_mounts, 
         workdir.run("umount", part, whole)
 
 
+def test_mount_inside_the_group_is_not_taken_for_what_it_hides(private_mounts, start_cluster,
+                                                               workdir_on):
+    need(private_mounts, "root, and a private mount namespace")
+    workdir = workdir_on(start_cluster(file_system="hadafs"))
+    shell, out = Shell(workdir), workdir.cluster.directory / "global/out"
+    workdir.run("mkdir", "-p", "top/in ner", "top/in ner2")
+    workdir.run("touch", "top/in ner/f")
+    workdir.run("ln", "-s", "top/in ner", "link")
+    workdir.run("mount", "-t", "tmpfs", "tmpfs", "top/in ner")
+    try:
+        workdir.run("touch", "top/in ner/f", "top/in ner/g")
+        for words in (["rm", "top/in ner/f"], ["rm", "-f", "link/g"], ["rm", "-r", "top"],
+                      ["find", "link/"], ["stage-out", "top/in ner", out],
+                      ["stage-out", "--move", "top", out], ["stage-in", out.parent, "link"]):
+            status, _, errors = shell.attempt(*words)
+            assert status == 1 and "top/in ner is another mount" in errors, words
+        status, _, errors = shell.attempt("find", "top")
+        assert status == 0 and "see only what it hides" in errors
+        shell.hadash("rm", "-r", "top/in ner2", "link")
+    finally:
+        workdir.run("umount", "top/in ner")
+    assert shell.hadash("find", "-type", "f") == b"./top/in ner/f\n" and not out.exists()
+
+
 def make_many(numbers):
     for number in numbers:
         os.mknod(f"{number:0250}")
