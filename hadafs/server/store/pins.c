@@ -30,6 +30,7 @@ void pin_place(struct store *store, struct pin *pin, const struct summary *file)
 static void take_back(struct store *store, struct pin *pin, uint64_t bytes)
 {
 	store->promised -= (int64_t)bytes;
+	store->lapsed += (int64_t)bytes;
 	pin->allowed -= bytes;
 	if (pin->counted)
 		counted_spend(pin->counted, bytes);
@@ -52,16 +53,11 @@ void pin_remove(struct store *store, struct pin *pin)
 
 uint64_t pin_allow(struct store *store, struct pin *pin, uint64_t returned, uint64_t wanted)
 {
-	struct fs_stats stats;
-
-	if (wanted && store_measure(store, &stats))
-		wanted = 0;
-
 	LOCKED(&store->mutex);
 	take_back(store, pin, min(returned, pin->allowed));
 
-	int64_t room = max(store->room - store->promised, (int64_t)0);
-	uint64_t allowed = min(wanted, (uint64_t)room / SHARE_OF_ROOM);
+	uint64_t room = wanted ? store_spare_room(store, SHARE_OF_ROOM * wanted) : 0;
+	uint64_t allowed = min(wanted, room / SHARE_OF_ROOM);
 
 	if (pin->counted) {
 		counted_measure(pin->counted);

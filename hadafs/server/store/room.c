@@ -13,6 +13,7 @@ int store_measure(struct store *store, struct fs_stats *stats)
 {
 	struct statvfs disk;
 
+	store->lapsed = 0;
 	if (fstatvfs(store->directory, &disk) < 0)
 		return -errno;
 
@@ -34,6 +35,18 @@ int store_measure(struct store *store, struct fs_stats *stats)
 		.name_max = NAME_MAX,
 	};
 	return 0;
+}
+
+uint64_t store_spare_room(struct store *store, uint64_t wanted)
+{
+	int64_t sure = store->room - store->promised - store->lapsed - ALLOWANCE_MAX;
+	struct fs_stats stats;
+
+	if (sure >= 0 && (uint64_t)sure >= wanted)
+		return (uint64_t)sure;
+	if (store_measure(store, &stats))
+		return 0;
+	return (uint64_t)max(store->room - store->promised, (int64_t)0);
 }
 
 static int charge(struct store *store, int64_t bytes, bool is_metadata)

@@ -51,6 +51,7 @@ struct store {
 	_Atomic int64_t room;	   /* as last seen, less the reserve */
 	_Atomic int64_t reserve;
 	_Atomic int64_t promised; /* to those who write by a descriptor */
+	_Atomic int64_t lapsed;	  /* of that since the last look, and so perhaps written */
 
 	struct vitals vitals;
 };
@@ -65,6 +66,9 @@ unsigned id_giver(uint64_t id);
 
 /* Looks at the disk. RocksDB can't survive a full one, so `stats` leaves a reserve out. */
 int store_measure(struct store *store, struct fs_stats *stats);
+
+/* The room that is not promised. It looks at the disk unless there is surely `wanted`. */
+uint64_t store_spare_room(struct store *store, uint64_t wanted);
 
 /* These give -ENOSPC before the reserve is touched, or for metadata before half of it is gone. */
 int store_charge(struct store *store, uint64_t bytes);
