@@ -167,8 +167,7 @@ int erase_start(struct task *task, struct wire given, struct stream **stream)
 
 	*erasure = (struct erasure){.walk = {{.step = step, .free = free_erasure},
 					     &visitor,
-					     .texts = must_realloc(NULL, size)}};
-	wire_get(&given, erasure->walk.texts, size);
+					     .texts = must_copy(given.at, size)}};
 
 	int error = prepare(erasure, task, wire_over(erasure->walk.texts, size));
 

@@ -227,9 +227,8 @@ static int run_scan(struct scan *scan, struct wire given, bool is_for_branches)
 		code_filter((struct codec){&given, true}, &scan->filter);
 
 	size_t size = wire_left(&given);
-	AUTO_FREE uint64_t *directories = must_realloc(NULL, size);
+	AUTO_FREE uint64_t *directories = must_copy(given.at, size);
 
-	wire_get(&given, directories, size);
 	scan->directories = directories;
 	scan->count = (uint32_t)(size / sizeof(*directories));
 	if (given.failed || !scan->count || wire_left(scan->out.wire) < SCAN_ROOM_MIN)
@@ -251,7 +250,7 @@ static int run_scan(struct scan *scan, struct wire given, bool is_for_branches)
 static int answer(struct inquiry *inquiry, bool is_for_branches)
 {
 	size_t size = wire_left(&inquiry->given);
-	AUTO_FREE void *given = must_realloc(NULL, size);
+	AUTO_FREE void *given = must_copy(inquiry->given.at, size);
 	struct scan scan = {
 		.store = inquiry->store,
 		.out = inquiry->out,
@@ -261,7 +260,6 @@ static int answer(struct inquiry *inquiry, bool is_for_branches)
 	};
 
 	inquiry->group->progress->queried_at = clock_now();
-	wire_get(&inquiry->given, given, size);
 
 	int error = run_scan(&scan, wire_over(given, size), is_for_branches);
 

@@ -91,8 +91,7 @@ int select_start(struct task *task, struct wire given, struct stream **stream)
 	struct found top;
 
 	*walk = (struct walk){
-		{.step = step, .free = free_walk}, &visitor, .texts = must_realloc(NULL, size)};
-	wire_get(&given, walk->texts, size);
+		{.step = step, .free = free_walk}, &visitor, .texts = must_copy(given.at, size)};
 	given = wire_over(walk->texts, size);
 	code_query((struct codec){&given, true}, &walk->query);
 
