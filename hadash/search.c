@@ -28,9 +28,12 @@ bool search_again(struct search *search)
 	struct wire given = wire_over(room, QUERY_SIZE_MAX);
 	struct query query = search->query;
 
-	if (query.greatest_depth > 1)
-		inner_mounts_check(search->operand.typed, &search->operand.location,
-				   search->operand.place.name, REACH_TREE);
+	if (inner_mounts_check(search->operand.typed, &search->operand.location,
+			       search->operand.place.name,
+			       query.greatest_depth > 1 ? REACH_TREE : REACH_FILE)) {
+		search->status = EXIT_FAILURE;
+		return false;
+	}
 	query.top = search->operand.attr.id;
 	query.path = search->operand.typed;
 	if (!query.filter.count)
