@@ -6,6 +6,10 @@
 
 #define PREFIX "hadafsd-"
 
+/* Servers that have just started for the first time take a moment to found their group. */
+#define FOUNDING_LIMIT (3 * NS_PER_SECOND)
+#define FOUNDING_PAUSE (10 * NS_PER_MS)
+
 static int connect_to_any(struct census *census, struct problem *problem)
 {
 	const struct hostlist *servers = &hadafs_service(census->config)->servers;
@@ -50,6 +54,25 @@ static int ask_each(struct census *census)
 	return 0;
 }
 
+static bool is_being_founded(const struct census *census)
+{
+	for (size_t i = 0; i < census->count; i++)
+		if (census->servers[i].error || census->servers[i].standing.map.id)
+			return false;
+	return true;
+}
+
+static int ask_until_founded(struct census *census)
+{
+	struct waiter waiter = waiter_for(FOUNDING_LIMIT);
+	int error;
+
+	do
+		error = ask_each(census);
+	while (!error && is_being_founded(census) && !wait_for_time(FOUNDING_PAUSE, &waiter));
+	return error;
+}
+
 int census_take(struct census *census, struct problem *problem)
 {
 	census->count =
@@ -59,7 +82,7 @@ int census_take(struct census *census, struct problem *problem)
 	for (int attempt = 0; attempt < 3; attempt++) {
 		int error = census->is_connected ? 0 : connect_to_any(census, problem);
 
-		if (error || ask_each(census) == 0)
+		if (error || ask_until_founded(census) == 0)
 			return error;
 		bridge_close(&census->bridge);
 		census->is_connected = false;

@@ -351,3 +351,8 @@ def test_server_that_is_new_to_the_config_joins_a_running_group(start_cluster, w
         assert_clean(cluster)
         process.exit()
     cluster.config().write_text(config)
+
+
+def test_group_is_known_as_soon_as_the_servers_are_up(start_cluster):
+    cluster = start_cluster(file_system="hadafs", servers=3, options=("--no-mount",))
+    assert members(cluster) == {"default": [0, 1, 2]}
