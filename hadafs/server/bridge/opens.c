@@ -298,7 +298,9 @@ int bridge_create(struct task *task)
 	}
 	error = error ?: open_file(task, &file, flags, &open);
 	task->call->open = open;
-	return error;
+
+	/* It was removed before it could be opened. */
+	return error == -ESTALE ? -ERESTART : error;
 }
 
 int bridge_lock(struct task *task)
