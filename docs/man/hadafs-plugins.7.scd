@@ -69,8 +69,9 @@ SWMR mode. A process that is killed keeps its lock for the config's *lease*.
 ## Errors
 
 They are on HDF5's error stack, with their _errno_. A write may fail after its
-call has returned, so check *H5Fclose*(). Once one has failed, every later read,
-write, flush and close of that file fails too. For a file that is left open at
+call has returned, so check *H5Fclose*(), which flushes a file that open objects
+keep it from closing. Once one has failed, every later read, write, flush and
+close of that file fails too. For a file that is left open at
 exit, the failure is printed on standard error.
 
 HDF5 1.10 crashes at exit after a close or *H5Fflush*() has failed. The shim

@@ -3,6 +3,8 @@
 #include <string.h>
 
 #include "core/problem.h"
+#include "hadafs/hdf5/door.h"
+#include "hadafs/hdf5/driver.h"
 #include "hadafs/plugin/host.h"
 
 static __thread unsigned closings; /* and flushes, under way in this thread */
@@ -37,23 +39,27 @@ bool errors_are_held(void)
 	return closings || is_exiting;
 }
 
-herr_t error_report_when_safe(hid_t kind, const char *verb, const char *name, int error)
+static void print_once(const char *name, int error)
 {
+	static __thread struct problem last;
 	struct problem problem;
 
+	problem_set(&problem, error, "%s: writes were lost: %s", name, strerror(-error));
+	if (strcmp(problem.text, last.text) != 0)
+		dprintf(STDERR_FILENO, "hadafs: %s\n", problem.text);
+	last = problem;
+}
+
+herr_t error_report_when_safe(hid_t kind, const char *verb, const char *name, int error)
+{
 	if (!error)
 		return 0;
 	if (!errors_are_held())
 		return error_report(kind, verb, name, error, NULL);
-	if (!is_exiting) {
-		if (!held.text[0])
-			describe(&held, verb, name, error, NULL);
-		return 0;
-	}
-	problem_set(&problem, error, "%s: writes were lost: %s", name, strerror(-error));
-	if (strcmp(problem.text, held.text) != 0)
-		dprintf(STDERR_FILENO, "hadafs: %s\n", problem.text);
-	held = problem;
+	if (closings && !held.text[0])
+		describe(&held, verb, name, error, NULL);
+	if (is_exiting)
+		print_once(name, error);
 	return 0;
 }
 
@@ -74,16 +80,39 @@ int error_end_call(void)
 
 static int tell_held(hid_t kind, int result)
 {
-	if (--closings || is_exiting || !held.text[0])
+	if (--closings || !held.text[0])
 		return result;
 	push(kind, &held);
 	held.text[0] = '\0';
 	return error_end_call();
 }
 
+/* HDF5's own `function`, past the shim's and this library's. */
+#define OWN(function) HOST(function, &hadafs_hdf5_door)
+
+static bool has_this_driver(hid_t file)
+{
+	hid_t fapl = OWN(H5Fget_access_plist)(file);
+	bool has = fapl >= 0 && H5Pget_driver(fapl) == driver_id();
+
+	H5Pclose(fapl);
+	return has;
+}
+
+/* HDF5 puts such a close off, with all its writes, until the last of the objects is closed. */
+static bool has_objects_open(hid_t file)
+{
+	unsigned intent = 0;
+
+	return H5Iget_type(file) == H5I_FILE && H5Fget_intent(file, &intent) >= 0 &&
+	       (intent & H5F_ACC_RDWR) && H5Fget_obj_count(file, H5F_OBJ_ALL & ~H5F_OBJ_FILE) > 0;
+}
+
 int close_safely(closer *close, hid_t id)
 {
 	closings++;
+	if (close == OWN(H5Fclose) && has_objects_open(id) && has_this_driver(id))
+		OWN(H5Fflush)(id, H5F_SCOPE_LOCAL);
 
 	int result = close(id);
 

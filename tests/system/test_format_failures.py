@@ -60,15 +60,16 @@ class Writers:
         linked = program("hdf5_calls.c", *build_flags(site.cluster.product, "hadafs-hdf5"))
         self._signal, far_end = socket.socketpair()
         with far_end:
-            self.closing, self.exiting = (
+            self.exiting, *self.closing = (
                 site.start("itself", linked, case, site.path(case), stdin=far_end, env=env)
-                for case in ("close", "exit"))
+                for case in ("exit", "close", "close_early", "close_at_exit"))
         for process in self.h5py, self.classic, self.netcdf4:
             process.result()
         self.h5py.call(hdf5.put_many, 100, 100)
         for process in self.classic, self.netcdf4:
             process.call(netcdf.add_records, 5)
-        wait_until(lambda: any(self.closing.output()) and any(self.exiting.output()), "the opens")
+        wait_until(lambda: all(any(each.output()) for each in [self.exiting, *self.closing]),
+                   "the opens")
 
     def assert_all_fail_to_close(self, cause):
         self._signal.close()
@@ -80,8 +81,10 @@ class Writers:
             with pytest.raises((OSError, RuntimeError), match=message):
                 process.result()
             process.exit()
-        closed, exited = self.closing.wait(), self.exiting.wait()
-        assert closed.returncode == 3 and "HDF5-DIAG" in closed.stderr and cause in closed.stderr
+        for closed in [each.wait() for each in self.closing]:
+            assert closed.returncode == 3, closed
+            assert "HDF5-DIAG" in closed.stderr and cause in closed.stderr
+        exited = self.exiting.wait()
         assert exited.returncode == 0 and f"exit: writes were lost: {cause}" in exited.stderr
 
 

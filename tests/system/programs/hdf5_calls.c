@@ -1,5 +1,6 @@
 /* hdf5_calls CASE PATH: a program that links the HDF5 driver, and asks for it. */
 #include <hadafs_hdf5.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "must.h"
@@ -42,17 +43,34 @@ static hid_t write_and_wait(const char *path)
 	return file;
 }
 
+static int close_early(hid_t file)
+{
+	MUST(H5Dopen2(file, "number", H5P_DEFAULT) >= 0);
+	return H5Fclose(file) < 0 ? 3 : 0;
+}
+
+static hid_t left_open;
+
+static void close_at_exit(void)
+{
+	_exit(H5Fclose(left_open) < 0 ? 3 : 0);
+}
+
 int main(int argc, char **argv)
 {
 	MUST(argc == 3);
 	fapl = H5Pcreate(H5P_FILE_ACCESS);
 	if (H5Pset_fapl_hadafs(fapl) < 0)
 		return 2;
+	if (strcmp(argv[1], "close_at_exit") == 0)
+		atexit(close_at_exit);
 	if (strcmp(argv[1], "write") == 0)
 		write_and_reopen(argv[2]);
 	else if (strcmp(argv[1], "close") == 0)
 		return H5Fclose(write_and_wait(argv[2])) < 0 ? 3 : 0;
+	else if (strcmp(argv[1], "close_early") == 0)
+		return close_early(write_and_wait(argv[2]));
 	else
-		write_and_wait(argv[2]);
+		left_open = write_and_wait(argv[2]);
 	return 0;
 }
