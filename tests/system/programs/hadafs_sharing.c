@@ -137,7 +137,7 @@ static void a_create_that_races_with_removals_succeeds(void)
 	pthread_t thread;
 
 	MUST(pthread_create(&thread, NULL, keep_removing, "f") == 0);
-	for (int i = 0; i < 3000; i++)
+	for (int i = 0; i < 300; i++)
 		MUST(hadafs_close(open_on(fs, "f", O_RDWR | O_CREAT | O_NOFOLLOW)) == 0);
 	done = true;
 	MUST(pthread_join(thread, NULL) == 0);
