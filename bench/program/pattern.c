@@ -1,12 +1,10 @@
 #include "bench/program/pattern.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 
-#include "core/util.h"
-
-#define PAGE (4 * KIB)
-#define WORDS_PER_PAGE (PAGE / PATTERN_WORD)
+#define WORDS_PER_PAGE (PATTERN_PAGE / PATTERN_WORD)
 
 /* A stamp's low bits tell the page, and the rest the file. */
 #define PAGE_NUMBER_BITS 40
@@ -23,19 +21,19 @@ uint64_t pattern_random(uint64_t *state)
 
 static uint64_t stamp(const struct pattern *pattern, uint64_t offset)
 {
-	return pattern->key ^ (pattern->file << PAGE_NUMBER_BITS) ^ (offset / PAGE);
+	return pattern->key ^ (pattern->file << PAGE_NUMBER_BITS) ^ (offset / PATTERN_PAGE);
 }
 
 static size_t distance_to_next_page(uint64_t offset)
 {
-	return -offset % PAGE;
+	return -offset % PATTERN_PAGE;
 }
 
 void *pattern_buffer(size_t length)
 {
 	void *buffer;
 
-	if (posix_memalign(&buffer, PAGE, length))
+	if (posix_memalign(&buffer, PATTERN_PAGE, length))
 		return NULL;
 	return memset(buffer, 0, length);
 }
@@ -43,7 +41,7 @@ void *pattern_buffer(size_t length)
 int pattern_init(struct pattern *pattern, uint64_t key, uint64_t file, size_t largest)
 {
 	/* A transfer may start anywhere in the first page. */
-	size_t length = largest + PAGE;
+	size_t length = largest + PATTERN_PAGE;
 	uint64_t *pages = pattern_buffer(length);
 	uint64_t state = key;
 
@@ -62,9 +60,9 @@ void pattern_free(struct pattern *pattern)
 
 const void *pattern_at(struct pattern *pattern, uint64_t offset, size_t length)
 {
-	uint64_t *words = pattern->pages + offset % PAGE / PATTERN_WORD;
+	uint64_t *words = pattern->pages + offset % PATTERN_PAGE / PATTERN_WORD;
 
-	for (size_t at = distance_to_next_page(offset); at < length; at += PAGE)
+	for (size_t at = distance_to_next_page(offset); at < length; at += PATTERN_PAGE)
 		words[at / PATTERN_WORD] = stamp(pattern, offset + at);
 	return words;
 }
@@ -74,7 +72,7 @@ size_t pattern_check_stamps(const struct pattern *pattern, uint64_t offset, cons
 {
 	const uint64_t *words = data;
 
-	for (size_t at = distance_to_next_page(offset); at < length; at += PAGE)
+	for (size_t at = distance_to_next_page(offset); at < length; at += PATTERN_PAGE)
 		if (words[at / PATTERN_WORD] != stamp(pattern, offset + at))
 			return at;
 	return length;

@@ -4,7 +4,7 @@
  * So a page that is lost, misplaced or left from another run shows in its stamp, and making or
  * checking a megabyte touches only 256 words. The content does not depend on the transfer size.
  *
- * Offsets and lengths are multiples of PATTERN_WORD.
+ * Offsets, and the lengths that are checked, are multiples of PATTERN_WORD.
  */
 #pragma once
 
@@ -12,6 +12,7 @@
 #include <stdint.h>
 
 #define PATTERN_WORD sizeof(uint64_t)
+#define PATTERN_PAGE ((size_t)4096)
 
 /* The first word of file 0 is the key itself, so a reader can learn it from there. */
 struct pattern {

@@ -127,7 +127,7 @@ before the clock starts.
 
 # META
 
-Each process works on its own empty files, in _DIR_/spillway-bench. That
+Each process works on its own small files, in _DIR_/spillway-bench. That
 directory is made before the files are created and removed after they are,
 outside the clock. The phases may be separate runs, on different nodes.
 
@@ -143,11 +143,19 @@ outside the clock. The phases may be separate runs, on different nodes.
 *-u*
 	Use a directory for each process: _DIR_/spillway-bench._RANK_.
 
+*-w* _SIZE_
+	Bytes in each file, up to 1g, written when it is created. Without this,
+	the files are empty. IO500's hard case has _3901_.
+
 *-C*
-	Create the files. With none of *-C*, *-T* and *-r*, all three are done.
+	Create the files. With none of *-C*, *-T*, *-E* and *-r*, all are done;
+	*-E* only with *-w*.
 
 *-T*
 	Stat the files.
+
+*-E*
+	Read the files, and compare every byte. It needs *-w*.
 
 *-r*
 	Remove the files.
