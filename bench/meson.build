@@ -1,4 +1,5 @@
 executable('relay', 'relay.c', dependencies: core)
+executable('roundtrip', 'roundtrip.c', dependencies: core)
 executable('crowd', 'crowd.c', dependencies: lwfs_client)
 
 mpi = dependency('mpi', language: 'c', required: get_option('mpi'))

@@ -1,44 +1,17 @@
 """The ways into HADAFS: by LIBIO or by its own library, on a server's node or over TCP."""
 import contextlib
 import functools
-import json
-import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
+from .cluster import Cluster
 from .system import System, loopback_bytes
 from .testbed import Testbed, Word
 
 
-class Group:
-    """What `spillway up` starts. Node K is the own node of server K."""
-
-    def __init__(self, testbed: Testbed, servers: int) -> None:
-        self._testbed = testbed
-        self._top = testbed.directory(f"group-{testbed.new_name()}")
-        testbed.run(testbed.spillway, "up", self._top, "--servers", servers, "--nodes", servers)
-        self.config = self._top / "spillway.conf"
-        self.mount = self._top / "hadafs"
-
-    def status(self) -> Any:
-        return json.loads(self._testbed.run(self._testbed.spillway, "-c", self.config,
-                                            "status", "--json"))
-
-    def peak_memory(self) -> float:
-        """Of the first server, in MiB."""
-        pid = int((self._top / "run/hadafsd-0.pid").read_text())
-        lines = Path(f"/proc/{pid}/status").read_text().splitlines()
-        return next(int(line.split()[1]) for line in lines if line.startswith("VmHWM")) / 1024
-
-    def remove(self) -> None:
-        self._testbed.run(self._testbed.spillway, "down", self._top)
-        self._testbed.run("rm", "-rf", "--one-file-system", self._top)
-
-
 @functools.cache
-def group_on(testbed: Testbed, servers: int) -> Group:
-    return Group(testbed, servers)
+def group_on(testbed: Testbed, servers: int) -> Cluster:
+    return Cluster(testbed, servers)
 
 
 class OwnNodeApi(System):
@@ -50,30 +23,33 @@ class OwnNodeApi(System):
     spill = 0.01  # the share of the bytes that may go through the mount
 
     @functools.cached_property
-    def group(self) -> Group:
+    def group(self) -> Cluster:
         return group_on(self.testbed, self.servers)
 
     def directory(self, node: int) -> Path:
-        return self.group.mount
+        return self.group.top / "hadafs"
 
     def launcher(self, node: int) -> list[Word]:
         return ["env", f"SPILLWAY_CONF={self.group.config}", f"HADAFS_TRANSPORT={self.transport}"]
 
-    def _counted(self, kind: str, counter: str) -> int:
-        return sum(each[counter] for each in self.group.status()[kind])
-
     @contextlib.contextmanager
-    def moving(self, node: int, phase: str, size: int) -> Iterator[None]:
-        served, mounted = (self._counted(kind, f"{phase}_bytes") for kind in ("servers", "mounts"))
+    def moving(self, phase: str, size: int) -> Iterator[None]:
+        before = self.group.totals(f"{phase}_bytes")
         carried = loopback_bytes()
         yield
         carried = loopback_bytes() - carried
+        after = self.group.totals(f"{phase}_bytes")
         self.require(carried >= size if self.transport == "tcp" else carried < size / 100,
                      f"TCP carried {carried} of a {phase}'s {size} bytes")
-        self.require(self._counted("servers", f"{phase}_bytes") - served >= size,
-                     f"the servers missed part of a {phase}")
-        self.require(self._counted("mounts", f"{phase}_bytes") - mounted < size * self.spill,
-                     f"the mount saw part of a {phase}")
+        self.require(after[0] - before[0] >= size, f"the servers missed part of a {phase}")
+        self.require(after[1] - before[1] < size * self.spill, f"the mount saw part of a {phase}")
+
+    @contextlib.contextmanager
+    def calling(self, phase: str, count: int) -> Iterator[None]:
+        before, _ = self.group.totals("requests")
+        yield
+        self.require(self.group.totals("requests")[0] - before >= count,
+                     f"some {phase}s never reached a server")
 
 
 class OwnNodeLibio(OwnNodeApi):
@@ -117,13 +93,13 @@ class Mount(OwnNodeApi):
     api = "POSIX"
 
     @contextlib.contextmanager
-    def moving(self, node: int, phase: str, size: int) -> Iterator[None]:
+    def moving(self, phase: str, size: int) -> Iterator[None]:
         """A read finds the mount's cache cold, as on any node but the writer's."""
-        self.testbed.run("find", self.group.mount, "-maxdepth", "1", "-type", "f",
+        self.testbed.run("find", self.directory(0), "-maxdepth", "1", "-type", "f",
                          "-exec", "dd", "if={}", "iflag=nocache", "count=0", ";")
-        before = self._counted("mounts", f"{phase}_bytes")
+        _, before = self.group.totals(f"{phase}_bytes")
         yield
-        self.require(self._counted("mounts", f"{phase}_bytes") - before >= size,
+        self.require(self.group.totals(f"{phase}_bytes")[1] - before >= size,
                      f"the mount missed part of a {phase}")
 
 
@@ -132,14 +108,15 @@ class Striped(System):
 
     servers = 2
     spill = 0.1  # while others are opening a shared file
-    group: Group
+
+    def __init__(self, testbed: Testbed) -> None:
+        super().__init__(testbed)
+        testbed.run("mkdir", self.directory(0))
+        testbed.run(testbed.hadash, "-c", group_on(testbed, self.servers).config, "layout",
+                    self.directory(0), "striped")
 
     def directory(self, node: int) -> Path:
-        path = self.group.mount / self.name
-        script = ("import os, sys; os.makedirs(sys.argv[1], exist_ok=True); "
-                  "os.setxattr(sys.argv[1], 'system.hadafs.layout', b'striped')")
-        self.testbed.run(sys.executable, "-c", script, path)
-        return path
+        return super().directory(node) / self.name
 
 
 class StripedApi(Striped, TcpApi):

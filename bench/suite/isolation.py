@@ -39,6 +39,8 @@ def run_isolated(work: Callable[[], int], own_network: bool = True) -> int:
     # They stay blocked, so that a second Ctrl-C can't interrupt the caller's own cleaning up.
     signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
     init = _fork(lambda: _be_init(work, own_network))
+    with open("/proc/self/ns/pid") as own:  # where later children belong
+        libc.setns(own.fileno(), CLONE_NEWPID)
     while (received := signal.sigwait(awaited)) == signal.SIGCHLD:
         ended, status = os.waitpid(init, os.WNOHANG)
         if ended:

@@ -62,7 +62,7 @@ class LibioByVerbs(System):
                                     for kind in ("servers", "mounts"))]
 
     @contextlib.contextmanager
-    def moving(self, node: int, phase: str, size: int) -> Iterator[None]:
+    def moving(self, phase: str, size: int) -> Iterator[None]:
         before = self._totals(phase)
         yield
         by_tcp, served, mounted = (now - then for now, then in zip(self._totals(phase), before))

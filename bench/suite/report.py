@@ -4,17 +4,15 @@ import json
 import os
 import platform
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass
-from pathlib import Path
 
 from .comparisons import COMPARISONS
-from .model import Comparison, Figures, NotMeasured
+from .model import Comparison, Figures, NotMeasured, Outcome, Sweep
 from .systems import SYSTEMS
-from .testbed import Failure, Testbed
+from .testbed import Testbed
 
-BEGIN = "<!-- From here to the end mark, bench/compare --update-docs writes this page. -->\n"
-END = "<!-- End of what bench/compare writes. -->\n"
+MET, MISSED = "met", "MISSED"
 
 
 @dataclass(frozen=True)
@@ -43,11 +41,14 @@ def measured_systems(figures: Figures, rows: Sequence[str]) -> list[str]:
     return [name for name in SYSTEMS if any(figures.values(row, name) for row in rows)]
 
 
-def table(lines: Sequence[Sequence[str]]) -> str:
-    """The first line is the heading. Every column but the first is aligned to the right."""
-    first, *rest = (max(map(len, column)) for column in zip(*lines))
-    padded = [[label.ljust(first), *map(str.rjust, cells, rest)] for label, *cells in lines]
-    padded.insert(1, ["-" * first, *("-" * (width - 1) + ":" for width in rest)])
+def table(lines: Sequence[Sequence[str]], labels: int = 1) -> str:
+    """The first line is the heading. Columns after the `labels` are aligned to the right."""
+    widths = [max(map(len, column)) for column in zip(*lines)]
+    left, right = widths[:labels], widths[labels:]
+    padded = [[*map(str.ljust, line, left), *map(str.rjust, line[labels:], right)]
+              for line in lines]
+    padded.insert(1, [*("-" * width for width in left),
+                      *("-" * (width - 1) + ":" for width in right)])
     return "".join(f"| {' | '.join(line)} |\n" for line in padded)
 
 
@@ -76,23 +77,49 @@ def figure_table(comparison: Comparison, figures: Figures) -> str:
                              for row in rows)])
 
 
-def target_table(comparison: Comparison, figures: Figures) -> list[str]:
-    lines = [[target.title,
-              f"{'under' if target.is_ceiling else 'at least'} {target.form.format(target.goal)}",
-              target.form.format(value), "met" if target.is_met_by(value) else "MISSED"]
-             for target, value in comparison.outcomes(figures)]
-    return [table([["", "target", "measured", "result"], *lines])] if lines else []
+def sweep_table(sweep: Sweep, figures: Figures, systems: Sequence[str]) -> str:
+    return table([["", *map(sweep.label, sweep.counts)],
+                  *([f"{SYSTEMS[name].title}, {quantity}",
+                     *(figure_cell(figures, sweep.row(quantity, count), name)
+                       for count in sweep.counts)]
+                    for quantity in sweep.quantities for name in systems)])
 
 
-def sections(figures: Figures, *remarks: str) -> dict[str, str]:
-    """By title, the comparisons that were measured."""
-    return {each.title: "\n".join([f"### {each.title}\n", figure_table(each, figures),
-                                   *target_table(each, figures), *remarks])
-            for each in COMPARISONS if each.measured_rows(figures)}
+def target_line(outcome: Outcome) -> list[str]:
+    target = outcome.target
+    return [target.title,
+            f"{'under' if target.is_ceiling else 'at least'} {target.form.format(target.goal)}",
+            target.form.format(outcome.value) + (f" ({outcome.cell})" if outcome.cell else ""),
+            MET if outcome.is_met else MISSED]
+
+
+def section(comparison: Comparison, figures: Figures) -> list[str]:
+    """The heading, the figures, and the targets if any can be judged."""
+    systems = measured_systems(figures, comparison.measured_rows(figures))
+    lines = list(map(target_line, comparison.outcomes(figures)))
+    return [f"### {comparison.title}\n",
+            sweep_table(comparison.sweep, figures, systems) if comparison.sweep
+            else figure_table(comparison, figures),
+            *([table([["", "target", "measured", "result"], *lines])] if lines else [])]
+
+
+def results(figures: Figures) -> dict[str, bool]:
+    """By title, whether each target that can be judged is met."""
+    return {outcome.target.title: outcome.is_met
+            for comparison in COMPARISONS for outcome in comparison.outcomes(figures)}
+
+
+def tally(are_met: Collection[bool]) -> str:
+    return f"Targets met: {sum(are_met)} of {len(are_met)}.\n"
+
+
+def closing(figures: Figures, conditions: Conditions) -> str:
+    return tally(results(figures).values()) + str(conditions)
 
 
 def as_markdown(figures: Figures, conditions: Conditions) -> str:
-    return "\n".join([*sections(figures).values(), str(conditions)])
+    return "\n".join([*(part for each in COMPARISONS if each.measured_rows(figures)
+                        for part in section(each, figures)), closing(figures, conditions)])
 
 
 def as_json(figures: Figures, conditions: Conditions) -> str:
@@ -100,20 +127,9 @@ def as_json(figures: Figures, conditions: Conditions) -> str:
               "median": figures.median(row, system), "values": values}
              for comparison in COMPARISONS for row in comparison.measured_rows(figures)
              for system, values in figures.rows[row].items()]
-    targets = [{"title": target.title, "goal": target.goal, "is_ceiling": target.is_ceiling,
-                "value": value, "met": target.is_met_by(value)}
-               for comparison in COMPARISONS for target, value in comparison.outcomes(figures)]
+    targets = [{"title": each.target.title, "goal": each.target.goal,
+                "is_ceiling": each.target.is_ceiling, "value": each.value, "cells": each.cells,
+                "met": each.is_met}
+               for comparison in COMPARISONS for each in comparison.outcomes(figures)]
     document = {"conditions": asdict(conditions), "cells": cells, "targets": targets}
     return json.dumps(document, indent=2, ensure_ascii=False) + "\n"
-
-
-def update_page(page: Path, figures: Figures, conditions: Conditions) -> None:
-    """Between the marks, replaces the sections that were measured and keeps the others."""
-    head, _, rest = page.read_text().partition(BEGIN)
-    body, end, tail = rest.partition(END)
-    if not end:
-        raise Failure(f"{page}: the marks round the results are missing; restore them from git")
-    known = {part.partition("\n")[0]: f"### {part.rstrip()}\n" for part in body.split("\n### ")[1:]}
-    known |= sections(figures, str(conditions))
-    body = "\n".join(known[each.title] for each in COMPARISONS if each.title in known)
-    page.write_text(f"{head}{BEGIN}\n{body}\n{END}{tail}")

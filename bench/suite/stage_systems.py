@@ -9,22 +9,21 @@ from .system import System
 from .testbed import Testbed, Word
 
 SERVERS = 3
-RSYNC_PATIENCE = 1200  # seconds
 
 
 def export(testbed: Testbed) -> Path:
     """The group's global file system, which is a directory of the local disk."""
-    return group_on(testbed, SERVERS).mount.with_name("global")
+    return group_on(testbed, SERVERS).top / "global"
 
 
 def hadash(testbed: Testbed, *words: Word) -> Any:
-    return json.loads(testbed.run(testbed.spillway.parents[1] / "hadash/hadash", "--json",
-                                  "-c", group_on(testbed, SERVERS).config, *words))
+    return json.loads(testbed.run(testbed.hadash, "--json", "-c",
+                                  group_on(testbed, SERVERS).config, *words))
 
 
 @functools.cache
 def staged_in(testbed: Testbed, tree: Path) -> Path:
-    mount = group_on(testbed, SERVERS).mount
+    mount = group_on(testbed, SERVERS).top / "hadafs"
     hadash(testbed, "stage-in", tree, mount)
     return mount / tree.name
 
@@ -51,8 +50,7 @@ class Rsync(LocalCopy):
         return staged_in(self.testbed, tree)
 
     def copy(self, source: Path, name: str) -> None:
-        self.testbed.run("rsync", "-a", f"{source}/", export(self.testbed).with_name("lwfs") / name,
-                         patience=RSYNC_PATIENCE)
+        self.testbed.run("rsync", "-a", f"{source}/", export(self.testbed).with_name("lwfs") / name)
 
 
 class StageOut(LocalCopy):

@@ -4,12 +4,12 @@ on one is cold on the next, while the server still has it in memory.
 """
 import contextlib
 import functools
-import json
 import socket
 from collections.abc import Iterator
 from pathlib import Path
 
 from .burst_systems import BURST_SYSTEMS
+from .cluster import Cluster
 from .image_systems import IMAGE_SYSTEMS
 from .rdma_systems import RDMA_SYSTEMS
 from .stage_systems import STAGE_SYSTEMS
@@ -17,7 +17,7 @@ from .system import System as System
 from .testbed import Testbed, Word, is_listening, wait_until
 from .watched_systems import WATCHED_SYSTEMS
 
-NODES = 3
+NODES = 4
 
 
 class Local(System):
@@ -28,7 +28,11 @@ class Local(System):
         return self.testbed.directory(self.name)
 
     @contextlib.contextmanager
-    def moving(self, node: int, phase: str, size: int) -> Iterator[None]:
+    def moving(self, phase: str, size: int) -> Iterator[None]:
+        yield
+
+    @contextlib.contextmanager
+    def calling(self, phase: str, count: int) -> Iterator[None]:
         yield
 
 
@@ -41,54 +45,66 @@ class Limit(System):
         return self.testbed.directory(self.name)
 
 
-class Cluster:
-    """What `spillway up` starts."""
+class Polling(System):
+    """Nothing but a request and its reply."""
 
-    def __init__(self, testbed: Testbed) -> None:
-        self._testbed = testbed
-        self._top = testbed.directory("spillway")
-        testbed.run(testbed.spillway, "up", self._top, "--nodes", NODES)
+    name = "polling"
+    title = "round trip, polling"
+    wait = "poll"
 
-    def node(self, node: int) -> Path:
-        return self._top / f"node{node}" if node else self._top
+    def round_trips(self, reply: int, count: int) -> float:
+        """How many it makes in a second."""
+        with self.moving("round trip", reply * count):
+            return float(self.testbed.run(self.testbed.build / "bench/roundtrip", self.wait, reply,
+                                          count))
 
-    def command(self, node: int, *words: Word) -> list[Word]:
-        return [self._testbed.spillway, "-c", self.node(node) / "spillway.conf", *words]
 
-    def totals(self, node: int, counter: str) -> tuple[int, int]:
-        """The sum of `counter` over the servers, and over the mounts."""
-        status = json.loads(self._testbed.run(*self.command(node, "status", "--json")))
-        return (sum(server[counter] for server in status["servers"]),
-                sum(mount[counter] for mount in status["mounts"]))
+class Sleeping(Polling):
+    name = "sleeping"
+    title = "round trip, sleeping"
+    wait = "sleep"
 
 
 @functools.cache
-def cluster_on(testbed: Testbed) -> Cluster:
-    return Cluster(testbed)
+def cluster_on(testbed: Testbed, servers: int) -> Cluster:
+    return Cluster(testbed, servers, NODES, hadafs_transport="tcp")
 
 
 class Fuse(System):
     name = "fuse"
     title = "FUSE"
+    file_system = "lwfs"
     bypasses = False
 
-    def __init__(self, testbed: Testbed) -> None:
+    def __init__(self, testbed: Testbed, servers: int = 1) -> None:
         super().__init__(testbed)
-        self.cluster = cluster_on(testbed)
+        self.cluster = cluster_on(testbed, servers)
 
     def directory(self, node: int) -> Path:
-        return self.cluster.node(node) / "lwfs"
+        return self.cluster.node(node) / self.file_system
 
     @contextlib.contextmanager
-    def moving(self, node: int, phase: str, size: int) -> Iterator[None]:
-        before = self.cluster.totals(node, f"{phase}_bytes")
-        with super().moving(node, phase, size):
+    def moving(self, phase: str, size: int) -> Iterator[None]:
+        before = self.cluster.totals(f"{phase}_bytes")
+        with super().moving(phase, size):
             yield
-        after = self.cluster.totals(node, f"{phase}_bytes")
+        after = self.cluster.totals(f"{phase}_bytes")
         served, through_mount = after[0] - before[0], after[1] - before[1]
         self.require(served >= size, f"the server saw {served} of a {phase}'s {size} bytes")
         self.require(through_mount < size / 100 if self.bypasses else through_mount >= size,
                      f"the mount saw {through_mount} of a {phase}'s {size} bytes")
+
+    @contextlib.contextmanager
+    def calling(self, phase: str, count: int) -> Iterator[None]:
+        before = self.cluster.totals("requests")
+        with super().calling(phase, count):
+            yield
+        after = self.cluster.totals("requests")
+        served, through_mount = after[0] - before[0], after[1] - before[1]
+        self.require(served >= count, f"the server saw {served} of {count} {phase}s")
+        if self.bypasses and phase == "stat":
+            self.require(through_mount < count / 10,
+                         f"the mount made {through_mount} requests for {count} stats")
 
 
 class Libio(Fuse):
@@ -100,6 +116,17 @@ class Libio(Fuse):
         return self.cluster.command(node, "run", "--")
 
 
+class Hadafs(Libio):
+    """As on nodes that have no server of their own: the mounts and LIBIO use TCP."""
+
+    name = "hadafs"
+    title = "HADAFS"
+    file_system = "hadafs"
+
+    def launcher(self, node: int) -> list[Word]:
+        return ["env", "HADAFS_TRANSPORT=tcp", *super().launcher(node)]
+
+
 class Preloaded(Local):
     """The local disk, for a program that has LIBIO loaded and no use for it."""
 
@@ -107,7 +134,7 @@ class Preloaded(Local):
     title = "local disk, LIBIO loaded"
 
     def launcher(self, node: int) -> list[Word]:
-        return cluster_on(self.testbed).command(node, "run", "--")
+        return cluster_on(self.testbed, 1).command(node, "run", "--")
 
 
 class PreloadedUnmounted(Local):
@@ -168,12 +195,7 @@ class Glusterfs(System):
             testbed.run("glusterfs", "--volfile-server=127.0.0.1", "--volfile-id=peer", mount)
 
 
-SYSTEMS: dict[str, type[System]] = {
-    system.name: system for system in (Local, Preloaded, Limit, Fuse, Libio, Sshfs, Glusterfs)
-}
-SYSTEMS[PreloadedUnmounted.name] = PreloadedUnmounted
-SYSTEMS.update((system.name, system) for system in BURST_SYSTEMS)
-SYSTEMS.update((system.name, system) for system in STAGE_SYSTEMS)
-SYSTEMS.update((system.name, system) for system in IMAGE_SYSTEMS)
-SYSTEMS.update((system.name, system) for system in WATCHED_SYSTEMS)
-SYSTEMS.update((system.name, system) for system in RDMA_SYSTEMS)
+_IN_ORDER: list[type[System]] = [
+    Local, Preloaded, PreloadedUnmounted, Limit, Polling, Sleeping, Fuse, Libio, Hadafs, Sshfs,
+    Glusterfs, *BURST_SYSTEMS, *STAGE_SYSTEMS, *IMAGE_SYSTEMS, *WATCHED_SYSTEMS, *RDMA_SYSTEMS]
+SYSTEMS = {system.name: system for system in _IN_ORDER}

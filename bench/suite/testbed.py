@@ -1,6 +1,7 @@
 """Where a run takes place: the build under test, a scratch directory, and a way to run programs."""
 import itertools
 import os
+import select
 import shlex
 import socket
 import subprocess
@@ -40,6 +41,7 @@ class Testbed:
         self.build = build
         self.rdma_address = rdma_address
         self.spillway = build / "spillway/spillway"
+        self.hadash = build / "hadash/hadash"
         self.bench = build / "bench/spillway-bench"
         self.scratch = scratch
         self._environment = {**ENVIRONMENT, "TMPDIR": str(scratch)}
@@ -58,20 +60,27 @@ class Testbed:
         """Starts a server, which ends with the run's namespaces."""
         self._spawn(argv, subprocess.DEVNULL, subprocess.DEVNULL)
 
-    def run(self, *argv: Word, patience: int = PATIENCE) -> str:
+    def run(self, *argv: Word) -> str:
         """Runs a program to its end and returns what it printed."""
+        return self.time(*argv)[1]
+
+    def time(self, *argv: Word) -> tuple[float, str]:
+        """The same, after the seconds that it took."""
         command = shlex.join(map(str, argv))
         # Files, since a daemon that the program leaves behind would hold a pipe open.
         with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
-            try:
-                status = self._spawn(argv, output.fileno(), errors.fileno()).wait(patience)
-            except subprocess.TimeoutExpired:
-                raise Failure(f"{command} did not end in {patience} s") from None
+            started = time.perf_counter()
+            process = self._spawn(argv, output.fileno(), errors.fileno())
+            # Popen's own timeout polls, and so adds up to 50 ms.
+            with open(os.pidfd_open(process.pid)) as ending:
+                if not select.select([ending], [], [], PATIENCE)[0]:
+                    raise Failure(f"{command} did not end in {PATIENCE} s")
+            seconds = time.perf_counter() - started
             output.seek(0)
             errors.seek(0)
-            if status != 0:
+            if status := process.wait():
                 raise Failure(f"{command} exited {status}\n{errors.read() or output.read()}")
-            return output.read()
+            return seconds, output.read()
 
     def _spawn(self, argv: tuple[Word, ...], stdout: int, stderr: int) -> subprocess.Popen[bytes]:
         return subprocess.Popen(list(map(str, argv)), env=self._environment, cwd=self.scratch,

@@ -139,6 +139,16 @@ def test_meta_phases_can_be_separate_runs(bench, scratch, option, directories):
     assert not list(scratch.iterdir())
 
 
+def test_meta_reads_back_the_content_of_each_file(bench, scratch):
+    assert phases(bench("meta -n 3 -w 3901 -C -E --json", ranks=2)) == [
+        ("create", 6, 6 * 3901), ("read", 6, 6 * 3901)]
+    contents = {path.read_bytes() for path in scratch.glob("*/*")}
+    assert sorted(map(len, contents)) == [3901] * 6
+    file = scratch / "spillway-bench/file.0.2"
+    overwrite(file, 3900, bytes([file.read_bytes()[3900] ^ 1]))
+    assert_fails(bench("meta -n 3 -w 3901 -E", check=False), 1, "file.0.2: wrong data")
+
+
 @pytest.mark.parametrize("options", ["", "-F", "-a MPIIO -e --ranks 3x1x1"])
 def test_checkpoint_saves_every_k_steps_and_restarts_on_fewer_ranks(bench, scratch, options):
     result = bench(f"checkpoint --grid 11x13x17 -n 5 -K 2 {options} --json", ranks=3)
@@ -186,6 +196,7 @@ def test_a_restart_refuses_a_damaged_checkpoint(bench, scratch):
     ("data -a LIMIT", 2, "needs -F"),
     ("data -a HDF5", 2, "needs -F"),
     ("meta -a MPIIO", 2, "no metadata calls"),
+    ("meta -E", 2, "needs the -w"),
     ("checkpoint --grid", 2, "--grid: needs a value"),
     ("checkpoint --grid 4x4", 2, "--grid 4x4: not three numbers"),
     ("checkpoint --ranks 1x2x2", 2, "the number of processes, 2"),
@@ -279,9 +290,20 @@ def test_compare_judges_the_targets_it_has_measured_by_their_medians(compare, sc
         "out", "results.json", "results.md", "results.png"]
 
 
+def test_a_table_that_fails_is_left_out_and_the_next_is_measured(product, compare, scratch):
+    build = scratch / "build"  # which lacks the program that makes round trips
+    (build / "bench").mkdir(parents=True)
+    (build / "bench/spillway-bench").symlink_to(product.bench)
+    with compare(f"--build {build} --only round-trip,cost-start --systems polling,local "
+                 "--rounds 1 --json") as command:
+        result = command.wait(120)
+    assert result.returncode == 1 and 'no figures for the table "Small operations' in result.stderr
+    assert [cell["system"] for cell in json.loads(result.stdout)["cells"]] == ["local"]
+
+
 def test_an_interrupted_compare_leaves_no_process_and_no_file(compare, scratch):
     with compare("--only data --systems fuse --rounds 1000") as command:
-        wait_until(lambda: list(scratch.glob("*/spillway/global/trial-*")), "the first write")
+        wait_until(lambda: list(scratch.glob("*/cluster-*/global/trial-*")), "the first write")
         command.send_signal(signal.SIGINT)
         assert command.wait().returncode == 128 + signal.SIGINT
         assert not commands.find_processes(

@@ -1,17 +1,13 @@
 """Sequential writes and reads of a file per process: written on one node, read on another."""
-import mmap
-import random
+import functools
 import statistics
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..model import Case, Comparison, Figures, Target, ratio_target
+from ..model import (PEERS, Case, Comparison, Figures, Target, ahead_of_peers, every_cell,
+                     ratio_target)
 from ..systems import System
-from ..testbed import Word
-
-KIB = 1024
-MIB = 1024 * KIB
-PHASES = ("write", "read")
-WRITER, READER = 0, 1
+from ..workloads import KIB, MIB, PHASES, write_then_read
 
 
 @dataclass(frozen=True)
@@ -25,63 +21,71 @@ class Transfer:
 SMALL = Transfer("4k", "4 KiB", 4 * KIB, 32 * MIB)
 MEDIUM = Transfer("64k", "64 KiB", 64 * KIB, 128 * MIB)
 LARGE = Transfer("1m", "1 MiB", MIB, 256 * MIB)
-TRANSFERS = (SMALL, MEDIUM, LARGE)
+MAIN = (SMALL, MEDIUM, LARGE)  # which every system runs, with each number of processes
+EVERY = (SMALL, Transfer("16k", "16 KiB", 16 * KIB, 64 * MIB), MEDIUM,
+         Transfer("256k", "256 KiB", 256 * KIB, 256 * MIB), LARGE,
+         Transfer("4m", "4 MiB", 4 * MIB, 256 * MIB))
+TRANSFERS = {1: EVERY, 8: MAIN}
+
+
+def company(processes: int) -> str:
+    return f"{processes} process{'es' if processes > 1 else ''}"
 
 
 def row(phase: str, transfer: Transfer, processes: int = 1) -> str:
-    return f"{transfer.title} {phase}, {processes} process{'es' if processes > 1 else ''}"
+    return f"{transfer.title} {phase}, {company(processes)}"
 
 
-def warm_memory(size: int) -> None:
-    """A virtual machine hands idle memory back to its host, and is slow when it next touches it."""
-    mmap.mmap(-1, size, mmap.MAP_PRIVATE | mmap.MAP_POPULATE).close()
+def rows(*transfers: Transfer) -> list[str]:
+    return [row(phase, transfer, processes)
+            for processes in TRANSFERS for transfer in transfers for phase in PHASES]
 
 
 def case(transfer: Transfer, processes: int) -> Case:
     def measure(system: System, is_warm_up: bool) -> list[float]:
-        name = system.testbed.new_name()
-        workload: list[Word] = ["-F", "-t", transfer.size, "-b", transfer.total // processes,
-                                "-G", random.randrange(1, 1 << 32)]
+        return write_then_read(system, [0] * processes, [1] * processes, transfer.total, is_warm_up,
+                               "-F", "-t", transfer.size, "-b", transfer.total // processes)
 
-        def run(node: int, phase: str, *flags: str) -> float:
-            warm_memory(2 * transfer.total)  # for the client's cache and the server's
-            with system.moving(node, phase, transfer.total):
-                [result] = system.bench(node, processes, "data", *workload, *flags,
-                                        "-o", system.directory(node) / name)
-            return float(result["mib_per_second"])
-
-        rates = [run(WRITER, "write", "-w", "-k"),
-                 run(READER, "read", "-r", *(["-R"] if is_warm_up else []))]
-        # The reader has removed the files. This makes the writer's node drop their pages too.
-        system.testbed.run("rm", "-f", *(system.directory(WRITER) / f"{name}.{rank:08}"
-                                         for rank in range(processes)))
-        return rates
-
-    limit = ["limit"] if transfer is LARGE else []
     return Case(f"data-{transfer.name}-{processes}",
                 [row(phase, transfer, processes) for phase in PHASES],
-                ["local", *limit, "fuse", "libio", "sshfs", "glusterfs"], measure)
+                ["local", *(["limit"] if transfer is LARGE else []), "libio",
+                 *(["fuse", *PEERS] if transfer in MAIN else [])], measure)
 
 
-def speed_ups(figures: Figures) -> list[float]:
-    return [figures.ratio(row(phase, transfer), "libio", "fuse")
-            for transfer in TRANSFERS for phase in PHASES]
+def speed_ups(figures: Figures) -> dict[str, float]:
+    return {f"{transfer.title} {phase}": figures.ratio(row(phase, transfer), "libio", "fuse")
+            for transfer in MAIN for phase in PHASES}
+
+
+def shares(transfers: Sequence[Transfer], processes: int, figures: Figures) -> dict[str, float]:
+    """Of what can be hoped for: the limit, or the local disk at that size if it is slower."""
+    return {f"{transfer.title} {phase}": figures.median(row(phase, transfer, processes), "libio")
+            / min(figures.median(row(phase, LARGE, processes), "limit"),
+                  figures.median(row(phase, transfer, processes), "local"))
+            for transfer in transfers for phase in PHASES}
 
 
 COMPARISON = Comparison(
     "Bandwidth, MiB/s",
-    cases=[case(transfer, processes) for processes in (1, 8) for transfer in TRANSFERS],
+    cases=[case(transfer, processes) for processes in TRANSFERS
+           for transfer in TRANSFERS[processes]],
     ratios=[("libio", "fuse")],
+    picture="data",
     targets=[
+        *(Target(f"LIBIO ÷ the limit or the disk, {sizes}, {company(processes)}",
+                 functools.partial(shares, transfers, processes), goal)
+          for processes, every in TRANSFERS.items()
+          for sizes, transfers, goal in (("1 MiB", (LARGE,), 0.95), ("every size", every, 0.7))),
         *(ratio_target(f"LIBIO ÷ the limit, 1 MiB {phase}", row(phase, LARGE),
                        ["libio", "limit"], 0.9) for phase in PHASES),
         Target("LIBIO ÷ FUSE, 1 process, geometric mean",
-               lambda figures: statistics.geometric_mean(speed_ups(figures)), 2),
-        Target("LIBIO ÷ FUSE, 1 process, lowest cell", lambda figures: min(speed_ups(figures)), 1),
+               lambda figures: statistics.geometric_mean(speed_ups(figures).values()), 2),
+        Target("LIBIO ÷ FUSE, 1 process", speed_ups, 1),
         ratio_target("LIBIO ÷ FUSE, 8 processes, 4 KiB write", row("write", SMALL, 8),
                      ["libio", "fuse"], 5),
-        *(ratio_target(f"FUSE ÷ the faster of sshfs and GlusterFS, {transfer.title} {phase}",
-                       row(phase, transfer), ["fuse", "sshfs", "glusterfs"], goal)
-          for transfer, goal in ((LARGE, 1.5), (SMALL, 1)) for phase in PHASES),
+        every_cell("LIBIO ÷ sshfs, 1 MiB", rows(LARGE), ["libio", "sshfs"], 3),
+        *ahead_of_peers("bandwidth", rows(*MAIN), "libio", "fuse"),
+        *(ratio_target(f"FUSE ÷ the faster peer, 1 MiB {phase}", row(phase, LARGE),
+                       ["fuse", *PEERS], 1.5) for phase in PHASES),
     ],
 )

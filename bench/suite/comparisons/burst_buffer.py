@@ -1,47 +1,26 @@
 """HADAFS against the file system of its own SSD, and against the limit of a socket."""
-import random
-import statistics
-
-from ..burst_systems import Group, OwnNodeApi
-from ..model import Case, Comparison, Figures, Target, ratio_target
+from ..model import Case, Comparison, quotient, ratio_target
 from ..systems import System
-from ..testbed import Word
-from .bandwidth import KIB, MIB, PHASES, warm_memory
+from ..workloads import HARD_TRANSFER, KIB, MIB, PHASES, write_then_read
 
-HARD_TRANSFER = 47_008  # IO500's
 HARD_PROCESSES = 4
 HARD_SEGMENTS = 1000
 FILES = 20_000
 META_PHASES = ("create", "stat", "remove")
-GROWTH_ROWS = ("create at 100,000 files, µs", "create at 1,000,000 files, µs",
-               "stat at 100,000 files, µs", "stat at 1,000,000 files, µs",
-               "server's peak memory, MiB")
-
-
-def write_then_read(system: System, processes: int, total: int, is_warm_up: bool,
-                    *workload: Word) -> list[float]:
-    common = [*workload, "-G", random.randrange(1, 1 << 32),
-              "-o", system.directory(0) / system.testbed.new_name()]
-
-    def run(phase: str, *flags: str) -> float:
-        warm_memory(2 * total)
-        with system.moving(0, phase, total):
-            [result] = system.bench(0, processes, "data", *common, *flags)
-        return float(result["mib_per_second"])
-
-    return [run("write", "-w", "-k"), run("read", "-r", *(["-R"] if is_warm_up else []))]
 
 
 def stream(name: str, title: str, size: int, systems: list[str]) -> Case:
     def measure(system: System, is_warm_up: bool) -> list[float]:
-        return write_then_read(system, 1, 256 * MIB, is_warm_up, "-F", "-t", size, "-b", "256m")
+        return write_then_read(system, [0], [0], 256 * MIB, is_warm_up,
+                               "-F", "-t", size, "-b", "256m")
 
     return Case(f"burst-{name}", [f"HADAFS {title} {phase}" for phase in PHASES], systems, measure)
 
 
 def hard(name: str, *flags: str) -> Case:
     def measure(system: System, is_warm_up: bool) -> list[float]:
-        return write_then_read(system, HARD_PROCESSES,
+        nodes = [0] * HARD_PROCESSES
+        return write_then_read(system, nodes, nodes,
                                HARD_PROCESSES * HARD_SEGMENTS * HARD_TRANSFER, is_warm_up, *flags,
                                "-t", HARD_TRANSFER, "-b", HARD_TRANSFER, "-s", HARD_SEGMENTS)
 
@@ -50,35 +29,9 @@ def hard(name: str, *flags: str) -> Case:
 
 
 def measure_meta(system: System, _is_warm_up: bool) -> list[float]:
-    return [result["operations_per_second"]
-            for result in system.bench(0, 1, "meta", "-n", FILES, "-d", system.directory(0))]
-
-
-def measure_growth(system: System, _is_warm_up: bool) -> list[float]:
-    """In a group of its own. Each figure is the median of five directories."""
-    own = OwnNodeApi(system.testbed)
-    own.group = Group(system.testbed, 1)
-    directories = [own.group.mount / str(number) for number in range(1_000_000 // FILES)]
-    system.testbed.run("mkdir", *directories)
-
-    def times(flag: str, chosen: slice) -> float:
-        runs = [own.bench(0, 1, "meta", flag, "-n", FILES, "-d", path)[0]
-                for path in directories[chosen]]
-        return statistics.median(1e6 / float(run["operations_per_second"]) for run in runs[-5:])
-
-    early = times("-C", slice(5)), times("-T", slice(5))
-    late = times("-C", slice(5, None)), times("-T", slice(None, None, 10))
-    memory = own.group.peak_memory()
-    own.group.remove()
-    return [early[0], late[0], early[1], late[1], memory]
-
-
-def quotient(title: str, rows: tuple[str, str], system: str, goal: float,
-             is_ceiling: bool = False) -> Target:
-    def measure(figures: Figures) -> float:
-        return figures.median(rows[0], system) / figures.median(rows[1], system)
-
-    return Target(title, measure, goal, is_ceiling=is_ceiling)
+    with system.calling("operation", len(META_PHASES) * FILES):
+        results = system.bench("meta", "-n", FILES, "-d", system.directory(0))
+    return [result["operations_per_second"] for result in results]
 
 
 WAYS = {"api": "API", "libio": "LIBIO"}
@@ -116,19 +69,4 @@ METADATA = Comparison(
              for phase, goal in zip(META_PHASES, (0.75, 0.1, 0.24))],
 )
 
-GROWTH = Comparison(
-    "HADAFS as it fills",
-    cases=[Case("burst-growth", GROWTH_ROWS, ["own-api"], measure_growth, runs_once=True)],
-    targets=[
-        quotient("Time of a create, 1,000,000 ÷ 100,000 files", (GROWTH_ROWS[1], GROWTH_ROWS[0]),
-                 "own-api", 1.25, is_ceiling=True),
-        quotient("Time of a stat, 1,000,000 ÷ 100,000 files", (GROWTH_ROWS[3], GROWTH_ROWS[2]),
-                 "own-api", 1.75, is_ceiling=True),
-        Target("Server's memory with 1,000,000 files",
-               lambda figures: figures.median(GROWTH_ROWS[4], "own-api"), 512, "{:.0f} MiB",
-               is_ceiling=True),
-    ],
-    is_plotted=False,
-)
-
-COMPARISONS = (DATA, SHARING, METADATA, GROWTH)
+COMPARISONS = (DATA, SHARING, METADATA)

@@ -1,16 +1,15 @@
 """What 10,000 connected clients cost a server, and one client that works beside them."""
 import contextlib
 import json
-import re
 import subprocess
 import time
 from collections.abc import Iterator
-from pathlib import Path
 
+from ..cluster import Cluster
 from ..model import Case, Comparison, Figures, Target
 from ..systems import System
-from ..testbed import Failure, Testbed, Word
-from .bandwidth import MIB, warm_memory
+from ..testbed import Failure, Word
+from ..workloads import MIB, kibibytes, warm_memory
 
 CLIENTS = 10_000
 SIZE = 256 * MIB
@@ -23,40 +22,29 @@ CROWD = (RESIDENT, "of which for each client, KiB", "kernel memory for both ends
          "logins a second, one at a time", "server's processor time with all idle, ms a second")
 
 
-def kibibytes(path: str, field: str) -> int:
-    return int(re.findall(rf"^{field}:\s*(\d+)", Path(path).read_text(), re.MULTILINE)[0])
-
-
-class Server:
+class Server(Cluster):
     """A cluster of its own each time, so that no earlier crowd's sessions linger in it."""
 
     def __init__(self, system: System) -> None:
-        self.testbed: Testbed = system.testbed
+        super().__init__(system.testbed, nodes=2)
         self.system = system
-        self.top = self.testbed.directory(self.testbed.new_name())
-        self.config = self.top / "spillway.conf"
-        self.testbed.run(self.testbed.spillway, "up", self.top, "--nodes", 2)
         (self.top / "global").chmod(0o777)
-        self.pid = int((self.top / "run/lwfsd-0.pid").read_text())
 
-    def status(self, field: str) -> int:
-        servers = json.loads(self.testbed.run(self.testbed.spillway, "-c", self.config, "status",
-                                              "--json"))["servers"]
-        return int(servers[0][field])
+    def counter(self, field: str) -> int:
+        return int(self.status()["servers"][0][field])
 
     def resident(self) -> int:
-        return kibibytes(f"/proc/{self.pid}/status", "VmRSS")
+        return kibibytes(self.process("lwfsd-0") / "status", "VmRSS")
 
     def processor_seconds(self) -> float:
-        tasks = Path(f"/proc/{self.pid}/task").iterdir()
+        tasks = (self.process("lwfsd-0") / "task").iterdir()
         return sum(int((task / "schedstat").read_text().split()[0]) for task in tasks) / 1e9
 
     def _bench(self, node: int, field: str, *words: Word) -> tuple[float, float]:
         """The middle figure of the passes, and the server's processor time in µs."""
-        top = self.top / f"node{node}" if node else self.top
         before = self.processor_seconds()
-        output = self.testbed.run(self.testbed.spillway, "-c", top / "spillway.conf", "run", "--",
-                                  self.testbed.bench, *words, top / "lwfs/work", "--json")
+        output = self.testbed.run(*self.command(node, "run", "--"), self.testbed.bench, *words,
+                                  self.node(node) / "lwfs/work", "--json")
         figures = sorted(each[field] for each in json.loads(output)["results"])
         return figures[len(figures) // 2], (self.processor_seconds() - before) * 1e6
 
@@ -66,9 +54,9 @@ class Server:
         data: list[Word] = ["data", "-t", MIB, "-b", SIZE, "-G", 7]
         self.testbed.run("mkdir", self.top / "lwfs/work")
         self._bench(0, "operations_per_second", *meta, "-C", "-d")
-        before = self.status("requests")
+        before = self.counter("requests")
         stats = self._bench(1, "operations_per_second", *meta, "-T", "-i", PASSES, "-d")
-        self.system.require(self.status("requests") - before >= FILES * PASSES,
+        self.system.require(self.counter("requests") - before >= FILES * PASSES,
                             "some stats never reached the server")
         self.testbed.run("rm", "-r", self.top / "lwfs/work")
         warm_memory(2 * SIZE)
@@ -85,7 +73,7 @@ class Server:
         with subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE,
                               text=True) as crowd:
             if crowd.stdout and (seconds := crowd.stdout.readline()):
-                self.system.require(self.status("connections") >= CLIENTS, "clients are missing")
+                self.system.require(self.counter("connections") >= CLIENTS, "clients are missing")
                 yield float(seconds)
         if crowd.returncode:
             raise Failure(f"the server did not hold {CLIENTS} clients; raise ulimit -Hn")
@@ -104,7 +92,7 @@ def measure(system: System, _is_warm_up: bool) -> list[float]:
                  (kibibytes("/proc/meminfo", "SUnreclaim") - kernel) / CLIENTS, CLIENTS / seconds,
                  (server.processor_seconds() - busy) * 1000]
         beside, _ = server.work()
-    system.testbed.run(system.testbed.spillway, "down", server.top)
+    server.stop()
     return [*alone, *beside, *costs, *crowd]
 
 
@@ -112,15 +100,17 @@ def kept(speed: str) -> Target:
     def share(figures: Figures) -> float:
         return (figures.median(f"{speed}, beside them", "libio")
                 / figures.median(f"{speed}, alone", "libio"))
-    return Target(f"Beside them, a client keeps of its {speed.split(',')[0]}s", share, 0.8,
+    return Target(f"Beside 10,000, a client keeps of its {speed.split(',')[0]}s", share, 0.8,
                   "{:.0%}")
 
 
 COMPARISON = Comparison(
     "10,000 connected clients",
     cases=[Case("crowd", [*(f"{speed}, {how}" for how in ("alone", "beside them")
-                            for speed in SPEEDS), *COSTS, *CROWD], ["libio"], measure)],
-    targets=[Target("The server holds them in", lambda figures: figures.median(RESIDENT, "libio"),
-                    512, "{:.0f} MiB", is_ceiling=True), *map(kept, SPEEDS)],
-    is_plotted=False,
+                            for speed in SPEEDS), *COSTS, *CROWD], ["libio"], measure,
+                warms_up=False)],
+    targets=[Target("Server's memory with 10,000 clients",
+                    lambda figures: figures.median(RESIDENT, "libio"), 512, "{:.0f} MiB",
+                    is_ceiling=True),
+             *map(kept, SPEEDS)],
 )

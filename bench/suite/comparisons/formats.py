@@ -1,15 +1,14 @@
 """One unmodified HDF5 or NetCDF program: on the local disk, on the mount, and with the plugins."""
 from ..model import Case, Comparison, ratio_target
 from ..systems import System
-from .bandwidth import KIB, MIB, PHASES
-from .burst_buffer import write_then_read
+from ..workloads import KIB, MIB, PHASES, write_then_read
 
 SYSTEMS = ["local", "hadafs-fuse", "own-plugins", "tcp-plugins"]
 
 
 def case(name: str, title: str, api: str, size: int, count: int) -> Case:
     def measure(system: System, is_warm_up: bool) -> list[float]:
-        return write_then_read(system, 1, size * count, is_warm_up,
+        return write_then_read(system, [0], [0], size * count, is_warm_up,
                                "-a", api, "-t", size, "-b", size, "-s", count)
 
     return Case(f"formats-{name}", [f"{title}, {phase}" for phase in PHASES], SYSTEMS, measure)

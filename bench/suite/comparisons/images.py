@@ -69,7 +69,7 @@ def measure_stream(system: System, is_warm_up: bool) -> list[float]:
     if is_warm_up:
         system.testbed.run("qemu-img", "compare", "-f", "raw", "-F", "raw", url,
                            system.library.stream)
-    with system.moving(0, "read", count << 20):
+    with system.moving("read", count << 20):
         output = system.testbed.run("qemu-img", "bench", "-f", "raw", "-s", "1M", "-d", 8,
                                     "-c", count, url)
     return [count / float(re.findall(r"completed in ([\d.]+) seconds", output)[0])]
@@ -93,7 +93,6 @@ COMPARISONS = (
             ratio_target("Small files, ROFS ÷ LWFS, 1 ms away", RATE, ["rofs-far", "lwfs-far"],
                          100),
         ],
-        is_plotted=False,
     ),
     Comparison(
         "ROFS: starting Python from a fresh mount",
@@ -103,12 +102,10 @@ COMPARISONS = (
         targets=[Target("Python's start, ROFS 1 ms away ÷ the local files' time",
                         lambda figures: figures.ratio(START, "rofs-far", "files"), 2,
                         is_ceiling=True)],
-        is_plotted=False,
     ),
     Comparison(
         "ROFS: sequential reads by qemu's initiator, MiB/s",
         cases=[Case("rofs-stream", [STREAM], ["rofs", "tgt"], measure_stream)],
         targets=[ratio_target("Sequential read, rofsd ÷ tgt", STREAM, ["rofs", "tgt"], 1.5)],
-        is_plotted=False,
     ),
 )

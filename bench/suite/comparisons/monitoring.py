@@ -25,7 +25,7 @@ def measure(workload: str, system: System, _is_warm_up: bool) -> list[float]:
     assert isinstance(system, Unwatched)
     way, file_system, size, options = WORKLOADS[workload]
     with system.job(way, PASSES * size << 20):
-        passes = system.bench(0, 1, "data", "-t", "4k", "-b", f"{size}m", "-w", "-r", "-i", PASSES,
+        passes = system.bench("data", "-t", "4k", "-b", f"{size}m", "-w", "-r", "-i", PASSES,
                               *options, "-o", system.top / file_system / system.testbed.new_name())
     return [statistics.median(each["operations_per_second"] / 1000 for each in passes
                               if each["phase"] == phase) for phase in PHASES]
@@ -48,5 +48,4 @@ COMPARISON = Comparison(
            for number, workload in enumerate(WORKLOADS, 1)],
     targets=[Target("Monitoring slows 4 KiB I/O by", cost, 0.02, "{:.1%}", is_ceiling=True)],
     ratios=[(Watched.name, Unwatched.name)],
-    is_plotted=False,
 )

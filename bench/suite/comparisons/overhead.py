@@ -25,8 +25,8 @@ def measure_start(system: System, _is_warm_up: bool) -> list[float]:
 
 def measure_read(system: System, _is_warm_up: bool) -> list[float]:
     file: list[Word] = ["-t", "4k", "-b", "16m", "-o", system.directory(0) / "cached"]
-    system.bench(0, 1, "data", *file, "-w", "-k")
-    passes = system.bench(0, 1, "data", *file, "-r", "-i", 50)
+    system.bench("data", *file, "-w", "-k")
+    passes = system.bench("data", *file, "-r", "-i", 50)
     return [statistics.median(1e9 / each["operations_per_second"] for each in passes)]
 
 
@@ -62,5 +62,4 @@ COMPARISON = Comparison(
                lambda figures: added(figures, MEMORY, "libio", "fuse"),
                32, "{:.1f} MiB", is_ceiling=True),
     ],
-    is_plotted=False,
 )

@@ -11,12 +11,13 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+from ..cluster import Cluster
 from ..model import Case, Comparison, Figures, Target
 from ..systems import System
 from ..testbed import Testbed, Word, is_listening, wait_until
+from ..workloads import KIB, MIB
 
 LOAD = Path(__file__).parents[1] / "load.py"
-KIB, MIB = 1 << 10, 1 << 20
 LIMIT = 20  # MiB a second
 SLOWDOWN = 10
 
@@ -31,22 +32,15 @@ HEEDED, IGNORED = (f"four nodes, one server slow, health {how}, MiB/s"
 SLOWED = "times as long on the slow server"
 
 
-class Site:
-    """What `spillway up` starts. Node K starts on server K."""
-
+class Site(Cluster):
     def __init__(self, testbed: Testbed, servers: int) -> None:
-        self.testbed = testbed
-        self.top = testbed.directory(f"sharing-{testbed.new_name()}")
-        testbed.run(testbed.spillway, "up", self.top, "--servers", servers, "--nodes", servers)
-
-    def node(self, node: int) -> Path:
-        return self.top / f"node{node}" if node else self.top
+        super().__init__(testbed, servers, nodes=servers)
 
     def spillway(self, *words: Word) -> str:
-        return self.testbed.run(self.testbed.spillway, "-c", self.top / "spillway.conf", *words)
+        return self.testbed.run(*self.command(0, *words))
 
     def servers(self) -> list[Any]:
-        return list(json.loads(self.spillway("status", "--json"))["servers"])
+        return list(self.status()["servers"])
 
     def run(self, node: int, way: str, job: str, *argv: Word) -> str:
         libio: list[Word] = [self.testbed.spillway, "run", "--"] if way == "libio" else []
@@ -142,16 +136,15 @@ def slowed_on(testbed: Testbed, heeds_health: bool) -> Site:
     site = Site(testbed, 4)
     rate = max(write_on(site, "libio", "setup", 3)["operations_per_second"] for _ in range(3))
     address = site.servers()[3]["address"]
-    testbed.run(testbed.spillway, "down", site.top)
+    site.stop()
     with socket.create_server(("127.0.0.1", 0)) as holder:
         port = holder.getsockname()[1]
     testbed.start(testbed.build / "bench/relay", port, address.rpartition(":")[2],
                   round((SLOWDOWN - 1) * 1e6 / rate))
     wait_until(lambda: is_listening(port), "the relay to listen")
-    config = site.top / "spillway.conf"
     text = re.sub(r"#avoid_unhealthy = yes", f"avoid_unhealthy = {'yes' if heeds_health else 'no'}",
-                  config.read_text().replace(address, f"127.0.0.1:{port}"))
-    config.write_text(f"{text}\n[lwfsd-3]\nlisten = {address}\n")
+                  site.config.read_text().replace(address, f"127.0.0.1:{port}"))
+    site.config.write_text(f"{text}\n[lwfsd-3]\nlisten = {address}\n")
     testbed.run(testbed.spillway, "up", site.top)
     wait_until(lambda: site.servers()[3]["ailments"], "the slow server to be flagged")
     time.sleep(1)  # for the news to reach the other servers
@@ -185,9 +178,9 @@ WAYS = {"fuse": "FUSE", "libio": "LIBIO"}
 COMPARISON = Comparison(
     "Sharing the servers",
     cases=[
-        Case("sharing-limit", [LIMITED], ["libio"], measure_limit),
-        Case("sharing-fair", [SMALL, LARGE, UNSHARED], list(WAYS), measure_shares),
-        Case("sharing-mount", [*ALONE, *BESIDE], list(WAYS), measure_neighbour),
+        Case("sharing-limit", [LIMITED], ["libio"], measure_limit, warms_up=False),
+        Case("sharing-fair", [SMALL, LARGE, UNSHARED], list(WAYS), measure_shares, warms_up=False),
+        Case("sharing-mount", [*ALONE, *BESIDE], list(WAYS), measure_neighbour, warms_up=False),
         Case("sharing-health", [HEEDED, IGNORED, SLOWED], ["libio"], measure_health),
     ],
     targets=[
@@ -202,5 +195,4 @@ COMPARISON = Comparison(
                lambda figures: figures.median(HEEDED, "libio") / figures.median(IGNORED, "libio"),
                3),
     ],
-    is_plotted=False,
 )
