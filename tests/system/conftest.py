@@ -10,23 +10,20 @@ from pathlib import Path
 
 import pytest
 
-from harness import commands, mounts, undertaker, plugins, wire
+from harness import commands, mounts, undertaker, plugins, sample, wire
 from harness.cluster import Cluster, LocalDirectory
 from harness.gluster import gluster_mounts
 from harness.images import NO_MOUNT, Images
 from harness.needs import need, need_modules, need_programs, need_root
 from harness.network import Network
-from harness.places import (HADAFS_SHAPE, LAYOUTS, UNMOUNTED, all_but_one_layout,
-                            all_but_two_variants, beyond_the_sample, is_among, places_for,
+from harness.places import (HADAFS_SHAPE, LAYOUTS, UNMOUNTED, is_among, places_for,
                             without_a_way_in)
 from harness.product import Product
 from harness.users import ME, ORDINARY
 from harness.workdir import WAYS_IN, Report, Workdir
 
 HERE = Path(__file__).resolve().parent
-COSTLY = ("test_bench", "test_server_failures", "test_staging*", "test_rofs_mounts", "test_hdf5",
-          "test_netcdf", "test_format*", "test_spillway_command", "test_hadash_groups",
-          "test_qos", "test_placement", "test_reports", "test_metrics")
+SLOWEST = ("test_verbs", "test_rofs_kernel", "test_packages")
 CONCURRENT = ("test_races", "test_lock_waits", "test_two_nodes_locks", "test_limits",
               "test_access_rules", "test_rofs_limits", "test_hadafs_loans")
 COMPILERS = {".c": "gcc", ".cc": "g++", ".f90": "gfortran"}
@@ -38,8 +35,8 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", default=False,
                      help="run the long tests, and the others at their full size")
-    parser.addoption("--sparse", action="store_true", default=False,
-                     help="run fewer variants of the costly tests")
+    parser.addoption("--share", choices=sample.PASSES,
+                     help="run only this pass's share of the tests")
     parser.addoption("--threads", type=Path, metavar="BUILD",
                      help="run the concurrent tests on this build's daemons, with ThreadSanitizer")
     parser.addoption("--reference", action="store_true", default=False,
@@ -61,22 +58,28 @@ def pytest_generate_tests(metafunc):
 
 
 def pytest_collection_modifyitems(config, items):
-    def leave_out(unwanted):
-        config.hook.pytest_deselected(items=[item for item in items if item in unwanted])
-        items[:] = [item for item in items if item not in unwanted]
+    def keep(wanted):
+        config.hook.pytest_deselected(items=[item for item in items if item not in wanted])
+        items[:] = [item for item in items if item in wanted]
 
-    leave_out(without_a_way_in(items))
-    if config.getoption("--threads"):
-        leave_out({item for item in items
-                   if not is_among(item, CONCURRENT) or item.get_closest_marker("unsanitized")})
+    keep(set(items) - without_a_way_in(items))
     if not config.getoption("--full"):
-        leave_out({item for item in items if item.get_closest_marker("long")})
-        leave_out(beyond_the_sample(items))
-        leave_out(all_but_two_variants(items, "gluster"))
-    if config.getoption("--sparse"):
-        leave_out(all_but_two_variants(items, "lwfs"))
-        leave_out(all_but_one_layout(items))
-        leave_out(all_but_two_variants([item for item in items if is_among(item, COSTLY)], None))
+        keep(sample.sample(item for item in items if not item.get_closest_marker("long")))
+    if config.getoption("--threads"):
+        keep(sample.one_of_each(item for item in items if is_among(item, CONCURRENT)
+                                and not item.get_closest_marker("unsanitized")))
+    if share := config.getoption("--share"):
+        keep(sample.dealt_to(share, items))
+    start_the_slowest_early(items)
+
+
+def start_the_slowest_early(items):
+    """Workers take tests in runs, so these lie apart. Else the last would be waited for."""
+    for rank, name in enumerate(SLOWEST):
+        slow = [item for item in items if is_among(item, [name])]
+        items[:] = [item for item in items if item not in slow]
+        at = rank * len(items) // 12
+        items[at:at] = slow
 
 
 @pytest.fixture(scope="session")

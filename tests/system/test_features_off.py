@@ -8,7 +8,7 @@ from harness.mounts import mounts_under
 from harness.needs import need
 from harness.pages import FEATURES, SOURCE, assert_prints, shell_blocks
 
-pytestmark = pytest.mark.unsanitized
+pytestmark = [pytest.mark.long, pytest.mark.unsanitized]
 
 BUILD_PATIENCE = 1200
 
@@ -33,7 +33,6 @@ def test_readme_works_on_a_build_with_every_feature_off(scratch):
         commands.run([scratch / ".local/bin/spillway", "down", scratch / "cluster"], check=False)
 
 
-@pytest.mark.long
 @pytest.mark.parametrize("feature", FEATURES)
 def test_builds_with_one_feature_off(scratch, feature):
     build(scratch, f"-D{feature}=disabled")

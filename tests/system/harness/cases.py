@@ -1,7 +1,6 @@
 """
 Tests whose whole body runs in a child process, in a new directory on the mount, and the helpers
-that they use. Such a child imports the test's module, so nothing here imports pytest, which is
-slow to load.
+that they use.
 """
 import contextlib
 import ctypes

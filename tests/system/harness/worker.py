@@ -5,7 +5,10 @@ leaves every descriptor above 2 to the test.
 import os
 import pickle
 import struct
+import sys
 import traceback
+
+from . import lazy_pytest
 
 LENGTH = struct.Struct("<Q")
 
@@ -35,6 +38,7 @@ def answer(function, arguments, keywords):
 
 
 def serve():
+    sys.modules["pytest"] = lazy_pytest
     while True:
         try:
             request = decode(lambda size: os.read(0, size))
