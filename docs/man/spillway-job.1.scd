@@ -36,8 +36,8 @@ They stand among the comments at the top of a job's script.
 	Copies out of it after the job has ended, in whatever way.
 
 *#BB_LUA rofs image=*_NAME_[:_VERSION_]
-	Mounts an image on each node, in its usual place and as
-	*$ROFS_JOB_DIR*/_NAME_. With no version it is the newest at *setup*.
+	Mounts an image on each node, as *$ROFS_JOB_DIR*/_NAME_ and, if that is free, in
+	its usual place. With no version it is the newest at *setup*.
 
 _GLOBAL_ is a whole path under *mount* or *export* of [lwfs]. _PATH_ is from the
 job's directory. A copy is as by *rsync -aHSX*, so a source that ends in a slash
@@ -63,7 +63,9 @@ spaces.
 	Makes the job's directory and record, and checks that the user may read its
 	images. *--capacity* replaces the script's, or does without one. The user is by
 	default you, and the group the user's. *--verbatim* says that the scheduler has
-	replaced the symbols. It fails if the job exists with other directives.
+	replaced the symbols. It fails if the job exists with other directives. A job
+	that has run starts afresh, unless it has output to stage out: that is _kept_,
+	and *stage-in* leaves it alone.
 
 *spillway job stage-in* _JOBID_
 	Makes the copies in, in their order, until one fails. Once all have succeeded,
@@ -100,9 +102,9 @@ spaces.
 *spillway job sweep* *--alive* _JOBIDS_ [*--only* _PATTERN_] [*--grace* _TIME_] [*--discard-after* _TIME_] [*--local*] [*--node* _NAME_]
 	Stages out and tears down every job but those in _JOBIDS_, which are between
 	commas or spaces, or with "-" on stdin. It also spares those whose id does not
-	match _PATTERN_, and those that changed within 10m or the grace. It removes a
-	kept job only after *--discard-after*. With *--local* it instead detaches such
-	jobs from this node.
+	match _PATTERN_, as bash would with *extglob*, and those that changed within 10m
+	or the grace. It removes a kept job only after *--discard-after*. With *--local*
+	it instead detaches such jobs from this node.
 
 *spillway job list* [*--json*]
 	Shows your jobs, or to an administrator all: their state, capacity, bytes in

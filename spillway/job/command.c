@@ -83,7 +83,7 @@ static const struct verb {
 		 SETTING("grace", OPTION_GRACE), SETTING("discard-after", OPTION_DISCARD_AFTER),
 		 SWITCH("local", OPTION_LOCAL), SETTING("node", OPTION_NODE)),
 	 "      --alive JOBIDS   the jobs to leave alone, or with - those on stdin; required\n"
-	 "      --only PATTERN   also leave those whose id does not match, as '[0-9]*'\n"
+	 "      --only PATTERN   also leave those whose id does not match, as '+([0-9])'\n"
 	 "      --grace TIME     also leave those that changed within TIME; 10m\n"
 	 "      --discard-after TIME\n"
 	 "                       remove data that has been kept for TIME, as 14d\n"

@@ -168,12 +168,22 @@ bool job_has_output(const struct job *job)
 	struct credential room;
 	struct attr top;
 
-	if (job->progress.is_kept || job->progress.state == JOB_STAGING_IN)
-		return job->progress.is_kept;
+	if (job->progress.is_kept)
+		return true;
+	if (job->progress.state == JOB_STAGING_IN && !*job->progress.failure.text)
+		return false;
 	return agent_open(&user, job->agent->config, job_user(job, &room), NULL) ||
 	       agent_look_up(&user, job_inner_path(job->id).text, &top) ||
 	       agent_list(&user, top.id, look_for_change,
 			  &(struct search){&user, job->progress.ready, top.id, 0});
+}
+
+/* Once its nodes have all detached, nothing is written behind a stage-out's back. */
+bool job_needs_stage_out(const struct job *job)
+{
+	if (job->progress.state == JOB_STAGED_OUT && !job->progress.has_waited)
+		return false;
+	return plan_count_copies(&job->plan, true) && job_has_output(job);
 }
 
 /* A job that ended before it wrote anything has lost nothing. Otherwise the name may be a slip. */

@@ -12,5 +12,8 @@ int copy_all(struct job *job, bool is_out, struct problem *problem);
 /* Ends the task in the record, if there is one. */
 void copy_cancel(struct job *job);
 
-/* Whether any file has changed since stage-in. It says yes when it can't tell. */
+/* Whether any file has changed since it was staged. It says yes when it can't tell. */
 bool job_has_output(const struct job *job);
+
+/* Whether it has such output, and a stage_out that may be meant to take it. */
+bool job_needs_stage_out(const struct job *job);

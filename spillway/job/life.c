@@ -39,16 +39,14 @@ static int stage_in(struct job *job, UNUSED const struct wishes *wishes, struct 
 		return 0;
 
 	int error = enter_state(job, JOB_STAGING_IN, &cause) ?: copy_all(job, false, &cause);
+	int noted = job_save(job, problem); /* which tells the servers' time */
 
-	if (error) {
-		progress->failure = cause;
-		job_save(job, NULL);
-		return problem_set(problem, error, "job %s: stage-in failed: %s", job->id,
-				   cause.text);
-	}
-	error = job_save(job, problem);
 	progress->ready = time_in_ns(job->facts.now);
-	return error ?: enter_state(job, JOB_READY, problem);
+	if (!error)
+		return noted ?: enter_state(job, JOB_READY, problem);
+	progress->failure = cause;
+	job_save(job, NULL);
+	return problem_set(problem, error, "job %s: stage-in failed: %s", job->id, cause.text);
 }
 
 int job_stage_in(const struct wishes *wishes, struct problem *problem)
@@ -118,16 +116,22 @@ static int stage_out(struct job *job, const struct wishes *wishes, struct proble
 	struct progress *progress = &job->progress;
 	struct problem cause;
 
-	/* A job whose input never came has not run. */
-	if (progress->state == JOB_STAGING_IN && !progress->is_kept)
+	if (progress->state == JOB_STAGING_IN && !job_has_output(job))
 		return 0;
+	progress->has_waited = false;
 
 	int error = enter_state(job, JOB_STAGING_OUT, &cause);
 
-	error = error ?: await_nodes(job, wishes->wait, &cause) ?: copy_all(job, true, &cause);
+	error = error ?: await_nodes(job, wishes->wait, &cause) ?: job_save(job, &cause);
+
+	uint64_t began = time_in_ns(job->facts.now);
+
+	error = error ?: copy_all(job, true, &cause);
 	progress->is_kept = error;
-	if (!error)
+	if (!error) {
+		progress->ready = began;
 		return enter_state(job, JOB_STAGED_OUT, problem);
+	}
 	problem_set(&progress->failure, 0, "stage-out failed: %s", cause.text);
 	if (job_save(job, problem) == -ECANCELED)
 		return -ECANCELED;
@@ -150,15 +154,14 @@ static bool must_keep(const struct job *job, const struct wishes *wishes)
 
 	if (wishes->forces || progress->state == JOB_ENDING)
 		return false;
-	return progress->is_kept || (!wishes->hurries && progress->state != JOB_STAGED_OUT &&
-				     plan_count_copies(&job->plan, true) && job_has_output(job));
+	return progress->is_kept || (!wishes->hurries && job_needs_stage_out(job));
 }
 
 static int keep(struct job *job, const struct wishes *wishes, struct problem *problem)
 {
 	struct progress *progress = &job->progress;
 
-	if (!progress->is_kept) {
+	if (!progress->is_kept || !*progress->failure.text) {
 		progress->is_kept = true;
 		problem_set(&progress->failure, 0, "its output has not been staged out");
 		job_save(job, NULL);
@@ -208,7 +211,7 @@ bool sweep_spares(const struct wishes *wishes, const char *id)
 			return true;
 		at += length;
 	}
-	return wishes->only && fnmatch(wishes->only, id, 0) != 0;
+	return wishes->only && fnmatch(wishes->only, id, FNM_EXTMATCH) != 0;
 }
 
 static int sweep_one(void *context, struct job *job, struct problem *problem)
@@ -223,7 +226,7 @@ static int sweep_one(void *context, struct job *job, struct problem *problem)
 	    (progress->is_kept && age < wishes.keep))
 		return 0;
 	wishes.forces = progress->is_kept;
-	job->progress.has_waited = true;
+	wishes.wait = 0;
 
 	int error = must_keep(job, &wishes) ? stage_out(job, &wishes, &cause) : 0;
 

@@ -1,11 +1,11 @@
 /*
- * A job on a node: attach and detach. RUN_DIR/jobs/ID has a link to each of the job's images, and
- * is all that the node remembers. However many jobs link to a mount, they have one hold on it
- * together.
+ * A job's images on a node. RUN_DIR/jobs/ID has a link to each, and is all that the node remembers.
+ * However many jobs link to a mount, they have one hold on it together.
  */
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 
@@ -121,6 +121,56 @@ static bool is_held(const struct mount *mount)
 	return !json_get_text(report, "error");
 }
 
+static bool has_label(const struct mount *mount, const struct label *label)
+{
+	return !strcmp(label_text(&mount->label).text, label_text(label).text);
+}
+
+/* Every user can make names under [rofs] mount, and decides what becomes of theirs. */
+static bool is_available(const struct config *config, const struct label *label, const char *point)
+{
+	struct mount mount;
+	struct stat status;
+
+	if (find_mount(config, point, &mount))
+		return has_label(&mount, label);
+	if (lstat(point, &status) < 0)
+		return errno == ENOENT;
+	return S_ISDIR(status.st_mode) && status.st_uid == geteuid() && !is_mounted(point);
+}
+
+/* As the mount table will have it. */
+static int point_in(const char *directory, const char *name, struct path *point,
+		    struct problem *problem)
+{
+	int error = make_directories(directory, problem);
+	AUTO_FREE char *real = realpath(directory, NULL);
+
+	*point = path_format("%s/%s", real ?: directory, name);
+	return error;
+}
+
+/* Its usual place, or else RUN_DIR/images/NAME@VERSION, where no user can write. */
+static int choose_point(const struct config *config, const struct label *label, struct path *point,
+			struct problem *problem)
+{
+	if (!config->rofs.service.mount)
+		return problem_set(problem, -EINVAL, "%s: [rofs] has no \"mount\"; add it",
+				   config->path);
+
+	int error = point_in(config->rofs.service.mount, label->name, point, problem);
+
+	if (error || is_available(config, label, point->text))
+		return error;
+	return point_in(path_format("%s/images", config->cluster.run_dir).text,
+			path_format("%s@%s", label->name, label->version).text, point, problem);
+}
+
+static bool is_displaced(const char *point)
+{
+	return strchr(basename(point), '@');
+}
+
 /* A mount that lost its holder is made again. */
 static int mount_at(const struct config *config, const struct label *label, const char *point,
 		    struct problem *problem)
@@ -129,46 +179,33 @@ static int mount_at(const struct config *config, const struct label *label, cons
 	struct mount mount;
 	struct path rofs;
 
+	/* --at would follow a link that a user has just put in the usual place. */
+	const char *argv[] = {rofs.text, "-c",	  config->path,
+			      "mount",	 text.text, is_displaced(point) ? "--at" : NULL,
+			      point,	 NULL};
+
 	if (count_links(config, point) && find_mount(config, point, &mount) && is_held(&mount))
-		return strcmp(label_text(&mount.label).text, text.text)
-			       ? problem_set(problem, -EBUSY, "%s has another version", point)
-			       : 0;
-	return locate_command("rofs", "rofs", &rofs, problem)
-		       ?: tool_run((const char *[]){rofs.text, "-c", config->path, "mount", "--at",
-						    point, text.text, NULL},
-				   problem);
+		return has_label(&mount, label)
+			       ? 0
+			       : problem_set(problem, -EBUSY, "%s has another version", point);
+	return locate_command("rofs", "rofs", &rofs, problem) ?: tool_run(argv, problem);
 }
 
-/* It goes in its usual place, unless something else is there. */
 static int attach_image(const struct config *config, const char *links, const struct label *label,
-			struct problem *problem)
+			struct path *point, struct problem *problem)
 {
-	const char *top = config->rofs.service.mount;
+	struct path link = path_format("%s/%s", links, label->name);
 
-	if (!top)
-		return problem_set(problem, -EINVAL, "%s: [rofs] has no \"mount\"; add it",
-				   config->path);
+	*point = target_of(link.text);
+	if (*point->text)
+		return mount_at(config, label, point->text, problem);
 
-	int error = make_directories(top, problem);
-	AUTO_FREE char *real = realpath(top, NULL);
-	struct path link = path_format("%s/%s", links, label->name), known = target_of(link.text);
-	struct path point = *known.text ? known : path_format("%s/%s", real ?: top, label->name);
+	int error = choose_point(config, label, point, problem)
+			    ?: mount_at(config, label, point->text, problem);
 
-	error = error ?: mount_at(config, label, point.text, problem);
-	if (error && !*known.text && is_mounted(point.text)) {
-		point = path_format("%s@%s", point.text, label->version);
-		error = mount_at(config, label, point.text, problem);
-	}
-	if (!error && !*known.text && symlink(point.text, link.text) < 0)
+	if (!error && symlink(point->text, link.text) < 0)
 		return problem_set(problem, -errno, "cannot create %s: %m", link.text);
 	return error;
-}
-
-static bool is_displaced(const char *links, const struct label *label)
-{
-	struct path point = target_of(path_format("%s/%s", links, label->name).text);
-
-	return strchr(strrchr(point.text, '/') ?: "", '@');
 }
 
 /* The job reads of any trouble when it next uses `spillway run`. */
@@ -184,9 +221,10 @@ static int attach_all(const struct config *config, const char *id, const struct 
 	for (size_t i = 0; i < plan->image_count; i++) {
 		const struct label *label = &plan->images[i];
 		struct problem cause;
-		int error = attach_image(config, links, label, &cause);
+		struct path point;
+		int error = attach_image(config, links, label, &point, &cause);
 
-		if (!error && !is_displaced(links, label))
+		if (!error && !is_displaced(point.text))
 			continue;
 
 		AUTO_CLOSE int file =

@@ -30,7 +30,7 @@ static const char *state_of(const struct job *job)
 
 	if (!*progress->failure.text)
 		return job->has_plan ? job_state_names[progress->state] : "incomplete";
-	return progress->state != JOB_STAGING_IN ? "kept" : "failed";
+	return progress->is_kept ? "kept" : "failed";
 }
 
 /* It has none of the user's paths, since Slurm shows it to everyone. */

@@ -23,8 +23,13 @@ extern const char *const job_state_names[JOB_STATES];
 struct progress {
 	enum job_state state;
 	bool is_kept;	 /* it has output that could not be staged out */
-	bool has_waited; /* for its nodes, so those that remain are dead */
-	uint64_t ready;	 /* when stage-in ended: nanoseconds since 1970, by the servers' clocks */
+	bool has_waited; /* for its nodes, in vain */
+
+	/*
+	 * What changed later is output. It is when stage-in ended, or the last good stage-out began:
+	 * nanoseconds since 1970, by the servers' clocks.
+	 */
+	uint64_t ready;
 
 	/* The latest copy. */
 	uint64_t task; /* 0 once it has ended */

@@ -5,6 +5,7 @@
 
 #include "core/setup/output.h"
 #include "core/setup/size.h"
+#include "spillway/job/copying.h"
 #include "spillway/job/images.h"
 #include "spillway/job/verbs.h"
 
@@ -135,6 +136,19 @@ static int make(struct job *job, const struct credential *user, const struct pla
 			   "job %s is set up with other directives; tear it down first", job->id);
 }
 
+/* What its last run could not stage out is kept, and no input is copied over that. */
+static int queue_again(struct job *job, struct problem *problem)
+{
+	struct progress *progress = &job->progress;
+
+	if (progress->is_kept || job_needs_stage_out(job))
+		*progress = (struct progress){
+			.state = JOB_READY, .is_kept = true, .task = progress->task};
+	else if (progress->state != JOB_RUNNING)
+		*progress = (struct progress){.state = JOB_SET_UP};
+	return job_save(job, problem);
+}
+
 static int set_up(struct job *job, const struct credential *user, const struct plan *asked,
 		  struct problem *problem)
 {
@@ -146,12 +160,7 @@ static int set_up(struct job *job, const struct credential *user, const struct p
 		job->has_plan = false;
 	}
 	error = error && error != -ENOENT ? error : make(job, user, asked, problem);
-	if (error || (progress->state < JOB_STAGING_OUT && !progress->is_kept))
-		return error;
-
-	/* It was queued again. What its last run could not stage out is still there, and kept. */
-	*progress = (struct progress){.is_kept = progress->state != JOB_STAGED_OUT};
-	return job_save(job, problem);
+	return error || progress->state < JOB_RUNNING ? error : queue_again(job, problem);
 }
 
 int job_setup(const struct wishes *wishes, struct problem *problem)

@@ -148,6 +148,54 @@ def test_output_that_has_not_left_is_removed_only_by_force(jobs):
     assert jobs.ids() == []
 
 
+@pytest.mark.parametrize("stage_out_ran", [True, False])
+def test_job_that_is_queued_again_keeps_what_did_not_leave(jobs, stage_out_ran):
+    home, lwfs = jobs.home()
+    make_tree(home, {"state": b"old"}, ALICE)
+    (home / "out").mkdir()
+    directives = (f"stage_in source={lwfs}/state destination=.",
+                  f"stage_out source=state destination={lwfs}/out/")
+    job = jobs.setup(*directives)
+    for verb in "stage-in", "start":
+        jobs.run(verb, job)
+    jobs.shell(job, "printf newer 1<>state")
+    if stage_out_ran:
+        assert "Permission denied" in jobs.refusal("stage-out", job)
+    jobs.setup(*directives, job=job)
+    jobs.run("stage-in", job)
+    assert "is kept" in jobs.refusal("teardown", "--hurry", job)
+    assert (jobs.show(job)["state"], jobs.shell(job, "cat state").stdout) == ("kept", "newer")
+
+
+def test_job_that_ran_though_its_input_failed_loses_no_output(jobs):
+    home, lwfs = jobs.home()
+    make_tree(home, {"in": b"i"}, ALICE)
+    idle, busy = (jobs.setup(f"stage_in source={lwfs}/in destination=.",
+                             f"stage_in source={lwfs}/absent destination=.",
+                             f"stage_out source=./ destination={lwfs}/%j/") for _ in range(2))
+    for job in idle, busy:
+        jobs.refusal("stage-in", job)
+    jobs.shell(busy, "echo r >result")
+    for job in idle, busy:
+        jobs.run("stage-out", job)
+        jobs.run("teardown", job)
+    assert contents(home) == {"in": b"i", f"{busy}/in": b"i", f"{busy}/result": b"r\n"}
+
+
+def test_output_of_a_node_that_outlived_the_stage_out_is_not_lost(jobs):
+    home, lwfs = jobs.home()
+    job = jobs.setup(f"stage_out source=./ destination={lwfs}/")
+    jobs.run("attach", job)
+    for name in "first", "second":
+        assert "never detached" in jobs.run("stage-out", "--wait", "0", job).stderr
+        jobs.shell(job, f"echo x >{name}")
+    assert "is kept" in jobs.refusal("teardown", job)
+    jobs.run("stage-out", "--wait", "0", job)
+    jobs.shell(job, "echo x >third")
+    jobs.run("sweep", "--alive", "", "--grace", "0")
+    assert (jobs.ids(), sorted(os.listdir(home))) == ([], ["first", "second", "third"])
+
+
 def test_stage_out_waits_for_nodes_but_not_for_ever(jobs):
     home, lwfs = jobs.home()
     job = jobs.setup(f"stage_out source=f destination={lwfs}/")
@@ -182,8 +230,25 @@ def test_other_version_goes_beside_the_first_and_a_busy_image_goes_later(jobs):
         assert "is busy" in jobs.refusal("detach", first)
     assert jobs.show(first)["nodes"] == 0
     jobs.run("detach", second)
-    assert mounts_under(jobs.cluster.directory / "rofs") == []
+    assert mounts_under(jobs.cluster.directory / "rofs") == mounts_under(links.parent) == []
     assert os.listdir(links) == [".lock"]
+
+
+@pytest.mark.parametrize("making", ["ln -s $1 taken", "mkdir taken", "touch taken"])
+def test_root_mounts_on_nothing_that_a_user_has_put_in_the_usual_place(jobs, scratch, making):
+    image(jobs, "taken", b"image")
+    job = jobs.setup("rofs image=taken")
+    usual, run = jobs.cluster.directory / "rofs", jobs.cluster.directory / "run"
+    (scratch / "elsewhere").mkdir()
+    commands.run(["sh", "-c", making, "sh", scratch / "elsewhere"], user=ALICE, cwd=usual)
+    try:
+        jobs.run("attach", job)
+        assert mounts_under(usual) == mounts_under(scratch) == []
+        assert read(run / f"jobs/{job}/taken/f") == "image"
+    finally:
+        jobs.run("detach", job)
+        commands.run(["rm", "-d", usual / "taken"])
+    assert mounts_under(run) == []
 
 
 def test_sweep_spares_the_living_the_young_and_the_kept(jobs):

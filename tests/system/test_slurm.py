@@ -304,10 +304,11 @@ def test_sweep_clears_up_after_a_job_that_slurm_has_lost(site):
     site.jobs.setup(f"stage_out source=f destination={site.lwfs}/", "rofs image=library", job="999")
     site.jobs.run("attach", "999")
     site.jobs.shell("999", "echo orphan >f")
-    by_hand = site.jobs.setup()
+    by_hand = site.jobs.setup(job="999-by-hand")
     alive = site.submit([BUFFER], "reach running; await end")
     site.reached("running")
-    site.slurm.run(site.slurm.glue / "sweep", "--grace", "0", user=site.slurm.user)
+    site.slurm.run("env", "SQUEUE_USERS=root", site.slurm.glue / "sweep", "--grace", "0",
+                   user=site.slurm.user)
     site.slurm.run(site.slurm.glue / "sweep", "--grace", "0", "--local")
     assert site.jobs.ids() == [alive, by_hand]
     assert (site.home / "f").read_text() == "orphan\n"
