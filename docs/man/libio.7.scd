@@ -46,7 +46,7 @@ call on the config's mount paths itself. These can't work then:
 - static programs and raw system calls: ENOENT for a path, and EBADF or EPERM for an
   inherited descriptor.
 
-_docs/unmounted.md_ in Spillway's source has the rarer ones, and what else differs.
+_unmounted.md_ in the manual has the rarer ones, and what else differs.
 
 # ENVIRONMENT
 

@@ -15,8 +15,9 @@ can be on any POSIX file system. Several servers may serve the same one; locks a
 taken on the export itself, so they hold between servers.
 
 It stays in the foreground, and reports to *$NOTIFY_SOCKET* when it is ready. It
-stores nothing of its own, so it can be restarted while clients run. It needs Linux
-5.14 or later, _/proc_, and the system calls *openat2*(2) and *unshare*(2).
+keeps only limits and jobs' records, in *state_dir*, and can be restarted while
+clients run. It needs Linux 5.14 or later, _/proc_, and the system calls
+*openat2*(2) and *unshare*(2).
 
 # OPTIONS
 
@@ -47,10 +48,11 @@ Started by root, it runs each request with its caller's user and groups, and no
 more. Of a user's supplementary groups, the first 1,024 count. With *root_squash*,
 user 0 and group 0 become 65534. Started by another user, it serves only that user.
 
-A caller proves who it is with a ticket under the cluster key. A ticket lasts 10
-minutes, so a server's clock must be less than that ahead of any node's. Root on a
-node that has the key can act as any user. Traffic is not encrypted. Anyone who can
-reach the port can read the totals that *spillway status* shows.
+A caller proves who it is with a ticket, from MUNGE or under the cluster key. A
+ticket lasts 10 minutes, so a server's clock must be less than that ahead of any
+node's. Root on a node that has either key can act as any user. Traffic is not
+encrypted. Anyone who can reach the port can read the totals that *spillway status*
+shows.
 
 The server follows no symbolic link, and opens no device or FIFO. A client that
 sends a malformed or oversized frame loses its connection, and the log says so.

@@ -120,7 +120,7 @@ A failover or a restart has these effects; *spillway drain* has none:
 
 - *sendfile*(2), *splice*(2) and private mappings read through the page cache, also with
   *strict*. They see another node's writes after the next open, fsync or lock.
-- An append is atomic up to 1 MiB, if the export's own file system makes it so;
+- An append is atomic up to 1,020 KiB, if the export's own file system makes it so;
   GlusterFS stops at 124 KiB. If O_APPEND is set by *fcntl*(2) on a descriptor that is
   open for reading and writing, an append may be split at a page boundary.
 - Before Linux 6.6, a file opened with O_APPEND or O_DIRECT can't be mapped shared.

@@ -17,8 +17,8 @@ can start in any order, and can be added to the list or taken from it.
 
 It builds images with *mksquashfs*(1), from directories under *sources*, with the
 asking user's rights. Unless root has started it, it builds only for its own user.
-Each build may take 512 MiB and every processor. Nothing limits the number of
-builds at once, or a user's part of the store.
+Each build may take every processor. *builds*, *images_per_user* and
+*space_per_user* in *spillway.conf*(5) limit them.
 
 It stays in the foreground, and reports to *$NOTIFY_SOCKET* when it is ready. Each
 connection takes a thread and up to two descriptors.

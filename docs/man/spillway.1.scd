@@ -374,5 +374,7 @@ eval "$(spillway env)"
 
 # SEE ALSO
 
-*spillway.conf*(5), *libio*(7), *hadafsd*(8), *lwfsd*(8), *mount.hadafs*(8), *mount.lwfs*(8),
-*rofs*(1), *rofsd*(8)
+*spillway-job*(1), *hadash*(1), *rofs*(1), *spillway.conf*(5), *libio*(7), *hadafsd*(8),
+*lwfsd*(8), *mount.hadafs*(8), *mount.lwfs*(8), *rofsd*(8)
+
+The manual starts at _PREFIX/share/doc/spillway/README.md_.

@@ -8,7 +8,7 @@ spillway.conf - the config of a Spillway cluster
 
 Every daemon and command reads the file given with *-c*, else *$SPILLWAY_CONF*,
 else _/etc/spillway.conf_. One file can serve a whole cluster. *spillway up* writes
-a commented one to start from, and *lwfsd --check* or *hadafsd --check* tests one.
+a commented one to start from, and each server's *--check* tests one.
 
 Nothing is skipped: an unknown section or key, a bad value, or a key that is set
 twice is an error, and is named by file and line.
@@ -232,10 +232,10 @@ What differs for server _N_, counted from 0 in *servers*.
 	How long a call waits for a server of the group that is away, before it gives
 	EIO: 1 to 86,400. The default is 30.
 
-*pass_descriptors* = _yes_|_no_
+*pass_descriptors* = yes|no
 	Whether a server lets programs on its own node read and write its SSD themselves,
 	which is several times faster. A hostile one could then fill the SSD. The default
-	is _no_.
+	is no.
 
 *root_squash*, *allow*, *connections_per_user*, *open_files_per_user*, *threads*,
 *read_ahead*, *fence_command* and *trust_unsynced* are as in [lwfs].
@@ -299,8 +299,8 @@ What differs for server _N_, counted from 0 in *servers*.
 	How long a read waits while no server answers, before it gives EIO: 1 to
 	86,400. The default is 60.
 
-*root_squash* = _yes_|_no_
-	Whether root's builds read as nobody. The default is _yes_.
+*root_squash* = yes|no
+	Whether root's builds read as nobody. The default is yes.
 
 # [rofsd-N]
 
