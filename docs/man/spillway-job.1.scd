@@ -41,8 +41,9 @@ They stand among the comments at the top of a job's script.
 
 _GLOBAL_ is a whole path under *mount* or *export* of [lwfs]. _PATH_ is from the
 job's directory. A copy is as by *rsync -aHSX*, so a source that ends in a slash
-stands for what is in it. Directories that lead to the destination are made, for
-the user alone. A job has up to 64 copies and 16 images.
+stands for what is in it, and a destination that several copies have is a
+directory. Directories that lead to the destination are made, for the user alone.
+A job has up to 64 copies and 16 images.
 
 No shell reads a directive, so it has no variables, wildcards or "~". Quote a
 path that has spaces, with either kind of quote. A word that starts with "#"

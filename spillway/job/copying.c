@@ -6,6 +6,7 @@
 #include "core/random.h"
 #include "hadafs/client/orders.h"
 #include "hadafs/staging.h"
+#include "spillway/job/parents.h"
 
 #define NOTING_PERIOD (2 * NS_PER_SECOND)
 #define ASKING_PAUSE (20 * NS_PER_MS)
@@ -93,30 +94,6 @@ void copy_cancel(struct job *job)
 		follow(job, STAGE_CANCEL, NULL);
 }
 
-/* The copy itself makes the last part, and reports whatever goes wrong here. */
-static void make_parents(struct bridge *bridge, const char *path)
-{
-	for (const char *slash = path; (slash = strchr(slash, '/')) && *++slash;) {
-		struct path parent = path_format("%.*s", (int)(slash - 1 - path), path);
-		struct request request = {OP_MAKE, .file.path = "", .name = parent.text,
-					  .attr.mode = S_IFDIR | S_IRWXU};
-
-		bridge_call(bridge, &request, &(struct reply){0});
-	}
-}
-
-static void make_global_parents(struct copier *copier, const char *path)
-{
-	AUTO_FREE struct bridge *bridge = calloc(1, sizeof(*bridge));
-	const char *slash = strchr(path, '/');
-
-	if (!bridge || !slash || !slash[1] || bridge_open_lwfs(bridge, &copier->user.acting, NULL))
-		return;
-	bridge->patience = copier->user.config->hadafs.patience;
-	make_parents(bridge, path);
-	bridge_close(bridge);
-}
-
 static int start(struct copier *copier, struct staging *staging)
 {
 	struct progress *progress = &copier->job->progress;
@@ -198,6 +175,18 @@ static bool is_moot(struct copier *copier, struct path source)
 	       !job_has_output(copier->job);
 }
 
+/* As for rsync, the destination of several sources is a directory. Else one would replace another.
+ */
+static bool shares_destination(const struct plan *plan, const struct copying *copy)
+{
+	for (const struct copying *other = plan->copies; other < plan->copies + plan->copy_count;
+	     other++)
+		if (other != copy && other->is_out == copy->is_out &&
+		    !strcmp(copy_destination(other), copy_destination(copy)))
+			return true;
+	return false;
+}
+
 static int copy_one(struct copier *copier, const struct copying *copy)
 {
 	const struct config *config = copier->user.config;
@@ -215,20 +204,24 @@ static int copy_one(struct copier *copier, const struct copying *copy)
 	global += *global == '/' && global[1];
 
 	const char *source = copy->is_out ? inner.text : global;
+	const char *target = copy->is_out ? global : inner.text;
+	bool adds_slash = *target && shares_destination(&copier->job->plan, copy) &&
+			  target[strlen(target) - 1] != '/';
+	struct path destination = path_format("%s%s", target, adds_slash ? "/" : "");
 	struct staging staging = {
 		.kind = copy->is_out ? STAGING_OUT : STAGING_IN,
 		.flags = STAGING_DETACH,
 		.umask = 077,
 		.hadafs_root = config->hadafs.service.mount ?: "",
 		.global_root = root,
-		.destination = copy->is_out ? global : inner.text,
+		.destination = destination.text,
 		.sources = {1, &source},
 	};
 
 	if (copy->is_out && is_moot(copier, inner))
 		return 0;
 	if (copy->is_out)
-		make_global_parents(copier, global);
+		make_global_parents(&copier->user.acting, global);
 	else
 		make_parents(&copier->user.bridge, inner.text);
 	return start(copier, &staging) ?: follow(copier->job, STAGE_WATCH, copier->problem);

@@ -141,6 +141,12 @@ static int put_symbol(struct cutter *cutter)
 			    &letter, known ? "has a value only under Slurm" : "stands for nothing");
 }
 
+static bool starts_expansion(char first, char second)
+{
+	return first == '`' || (first == '$' && (isalnum((unsigned char)second) ||
+						 (second && strchr("{(_", second))));
+}
+
 static int cut_word(struct cutter *cutter, struct word *word)
 {
 	char quote = '\0';
@@ -161,9 +167,7 @@ static int cut_word(struct cutter *cutter, struct word *word)
 			word->is_bare = false;
 		} else {
 			word->has_wildcard |= !quote && (each == '*' || each == '?');
-			word->has_variable |=
-				quote != '\'' && each == '$' &&
-				(isalpha((unsigned char)*cutter->at) || *cutter->at == '{');
+			word->has_variable |= quote != '\'' && starts_expansion(each, *cutter->at);
 			error = put(cutter, &each, 1);
 		}
 	}

@@ -180,7 +180,7 @@ static int mount_at(const struct config *config, const struct label *label, cons
 	struct path rofs;
 
 	/* --at would follow a link that a user has just put in the usual place. */
-	const char *argv[] = {rofs.text, "-c",	  config->path,
+	const char *argv[] = {rofs.text, "-c",	    config->path,
 			      "mount",	 text.text, is_displaced(point) ? "--at" : NULL,
 			      point,	 NULL};
 

@@ -1,28 +1,12 @@
 /* spillway job list, show and pool. */
 #include <errno.h>
-#include <pwd.h>
 
 #include "core/setup/output.h"
 #include "core/setup/size.h"
 #include "spillway/job/verbs.h"
+#include "spillway/watch/words.h"
 
 #define ROW "%-10s  %-10s  %-11s  %10s  %10s  %5s  %s"
-
-struct label_of {
-	char text[PATH_MAX + 64];
-};
-
-static struct label_of user_name(uid_t uid)
-{
-	const struct passwd *user = getpwuid(uid);
-	struct label_of name;
-
-	if (user)
-		snprintf(name.text, sizeof(name.text), "%s", user->pw_name);
-	else
-		snprintf(name.text, sizeof(name.text), "%u", uid);
-	return name;
-}
 
 static const char *state_of(const struct job *job)
 {
@@ -34,22 +18,20 @@ static const char *state_of(const struct job *job)
 }
 
 /* It has none of the user's paths, since Slurm shows it to everyone. */
-static struct label_of remark_on(const struct job *job)
+static struct path remark_on(const struct job *job)
 {
 	const struct progress *progress = &job->progress;
 	size_t count = plan_count_copies(&job->plan, progress->state == JOB_STAGING_OUT);
-	struct label_of remark = {""};
 
 	if (*progress->failure.text && progress->is_kept)
-		snprintf(remark.text, sizeof(remark.text), "in %s",
-			 job_directory(job->agent->config, job->id).text);
-	else if (progress->task)
-		snprintf(remark.text, sizeof(remark.text), "copy %ju of %zu: %s of %s",
-			 (uintmax_t)progress->step, count, size_label(progress->bytes_done).text,
-			 size_label(progress->bytes).text);
-	else if (progress->state == JOB_STAGING_OUT && job->facts.nodes)
-		stpcpy(remark.text, "waiting for its nodes");
-	return remark;
+		return path_format("in %s", job_directory(job->agent->config, job->id).text);
+	if (progress->task)
+		return path_format("copy %ju of %zu: %s of %s", (uintmax_t)progress->step, count,
+				   size_label(progress->bytes_done).text,
+				   size_label(progress->bytes).text);
+	if (progress->state == JOB_STAGING_OUT && job->facts.nodes)
+		return path_format("waiting for its nodes");
+	return (struct path){""};
 }
 
 static json_t *describe(const struct job *job)
@@ -61,17 +43,16 @@ static json_t *describe(const struct job *job)
 	for (size_t i = 0; i < job->plan.copy_count; i++) {
 		const struct copying *copy = &job->plan.copies[i];
 
-		json_array_append_new(
-			copies, json_pack("{s:s, s:o, s:o}", "kind",
-					  copy->is_out ? "stage_out" : "stage_in", "source",
-					  json_text(copy->is_out ? copy->inner : copy->global),
-					  "destination",
-					  json_text(copy->is_out ? copy->global : copy->inner)));
+		json_array_append_new(copies,
+				      json_pack("{s:s, s:o, s:o}", "kind",
+						copy->is_out ? "stage_out" : "stage_in", "source",
+						json_text(copy_source(copy)), "destination",
+						json_text(copy_destination(copy))));
 	}
 	for (size_t i = 0; i < job->plan.image_count; i++)
 		json_array_append_new(images, json_string(label_text(&job->plan.images[i]).text));
 	return json_pack("{s:s, s:o, s:I, s:s, s:o, s:I, s:I, s:I, s:I, s:I, s:o, s:o, s:o}", "id",
-			 job->id, "user", json_text(user_name(job->facts.uid).text), "uid",
+			 job->id, "user", json_text(user_word(job->facts.uid).text), "uid",
 			 (json_int_t)job->facts.uid, "state", state_of(job), "directory",
 			 job->plan.capacity
 				 ? json_text(job_directory(job->agent->config, job->id).text)
@@ -86,16 +67,13 @@ static json_t *describe(const struct job *job)
 /* `context` is the list for --json, or NULL. */
 static int list_one(void *context, struct job *job, UNUSED struct problem *problem)
 {
-	char nodes[24];
-
 	if (context) {
 		json_array_append_new(context, describe(job));
 		return 0;
 	}
-	snprintf(nodes, sizeof(nodes), "%ju", (uintmax_t)job->facts.nodes);
-	print_line(ROW, job->id, user_name(job->facts.uid).text, state_of(job),
-		   size_label(job->facts.capacity).text, size_label(job->facts.used).text, nodes,
-		   remark_on(job).text);
+	print_line(ROW, job->id, user_word(job->facts.uid).text, state_of(job),
+		   size_label(job->facts.capacity).text, size_label(job->facts.used).text,
+		   count_word(job->facts.nodes).text, remark_on(job).text);
 	return 0;
 }
 

@@ -12,6 +12,7 @@ job_sources = orders_source + files(
   'links.c',
   'listing.c',
   'node.c',
+  'parents.c',
   'record.c',
   'setup.c',
   'versions.c',

@@ -154,7 +154,7 @@ static const char *after_variable(const struct word *word)
 static int take_inner(struct parser *parser, const struct word *word, char **path)
 {
 	const char *rest = after_variable(word);
-	int error = check_plain(parser, word, rest ? !!strchr(rest, '$') : word->has_variable)
+	int error = check_plain(parser, word, rest ? !!strpbrk(rest, "$`") : word->has_variable)
 			    ?: tidy_path(parser, rest ?: word->value, false, path);
 
 	if (!error &&
@@ -355,8 +355,8 @@ char *plan_format(const struct plan *plan)
 	for (const struct copying *copy = plan->copies; copy < plan->copies + plan->copy_count;
 	     copy++) {
 		fputs(copy->is_out ? DIRECTIVE " stage_out" : DIRECTIVE " stage_in", out);
-		put_path(out, "source", copy->is_out ? copy->inner : copy->global);
-		put_path(out, "destination", copy->is_out ? copy->global : copy->inner);
+		put_path(out, "source", copy_source(copy));
+		put_path(out, "destination", copy_destination(copy));
 		fputc('\n', out);
 	}
 	for (size_t i = 0; i < plan->image_count; i++)

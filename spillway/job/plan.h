@@ -17,6 +17,16 @@ struct copying {
 	char *inner;  /* from the job's directory, which is "./" */
 };
 
+static inline const char *copy_source(const struct copying *copy)
+{
+	return copy->is_out ? copy->inner : copy->global;
+}
+
+static inline const char *copy_destination(const struct copying *copy)
+{
+	return copy->is_out ? copy->global : copy->inner;
+}
+
 struct plan {
 	char pool[CONFIG_GROUP_MAX + 1];
 	uint64_t capacity; /* 0: it has no directory */

@@ -26,8 +26,8 @@ struct progress {
 	bool has_waited; /* for its nodes, in vain */
 
 	/*
-	 * What changed later is output. It is when stage-in ended, or the last good stage-out began:
-	 * nanoseconds since 1970, by the servers' clocks.
+	 * What changed later is output. It is when stage-in ended, or the last good stage-out
+	 * began: nanoseconds since 1970, by the servers' clocks.
 	 */
 	uint64_t ready;
 

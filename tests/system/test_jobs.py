@@ -167,6 +167,28 @@ def test_job_that_is_queued_again_keeps_what_did_not_leave(jobs, stage_out_ran):
     assert (jobs.show(job)["state"], jobs.shell(job, "cat state").stdout) == ("kept", "newer")
 
 
+def test_destination_of_several_copies_is_a_directory(jobs):
+    home, lwfs = jobs.home()
+    make_tree(home, {"a": b"a", "b": b"b"}, ALICE)
+    job = jobs.setup(*(f"stage_in source={lwfs}/{name} destination=in" for name in "ab"),
+                     *(f"stage_out source=in/{name} destination={lwfs}/out" for name in "ab"))
+    for verb in "stage-in", "stage-out", "teardown":
+        jobs.run(verb, job)
+    assert contents(home / "out") == {"a": b"a", "b": b"b"}
+
+
+def test_directories_that_lead_to_a_destination_are_made_past_links(jobs):
+    home, lwfs = jobs.home()
+    make_tree(home, {"real/deep/f": b""}, ALICE)
+    for name, target in ("near", "real/deep"), ("far", lwfs / "real"):
+        (home / name).symlink_to(target)
+    job = jobs.setup(*(f"stage_out source=r destination={lwfs}/{way}/new/"
+                       for way in ("near/a", "near/../b", "far/c")))
+    jobs.shell(job, "touch r")
+    jobs.run("stage-out", job)
+    assert set(contents(home / "real")) == {"deep/f", "deep/a/new/r", "b/new/r", "c/new/r"}
+
+
 def test_job_that_ran_though_its_input_failed_loses_no_output(jobs):
     home, lwfs = jobs.home()
     make_tree(home, {"in": b"i"}, ALICE)
