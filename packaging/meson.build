@@ -1,6 +1,6 @@
 # What a site needs beside the programs. All of it goes under the prefix.
 places = {'VERSION': meson.project_version(), 'PREFIX': get_option('prefix')}
-foreach directory : ['bindir', 'sbindir', 'libdir', 'mandir', 'datadir']
+foreach directory : ['bindir', 'sbindir', 'libdir']
   places += {directory.to_upper(): get_option('prefix') / get_option(directory)}
 endforeach
 

@@ -1,5 +1,11 @@
 #include "spillway/arguments.h"
 
+#include <pwd.h>
+#include <string.h>
+
+#include "core/setup/size.h"
+#include "core/setup/text.h"
+
 static int check_operands(const struct syntax *syntax, char **operands)
 {
 	switch (syntax->operands) {
@@ -60,5 +66,18 @@ bool arguments_parse(const struct syntax *syntax, int argc, char **argv, void *c
 int arguments_take_switch(void *context, int option UNUSED, const char *value UNUSED)
 {
 	*(bool *)context = true;
+	return 0;
+}
+
+int arguments_take_user(const char *command, const char *value, int64_t *uid)
+{
+	const struct passwd *entry = getpwnam(value);
+	uint64_t number = entry ? entry->pw_uid : 0;
+
+	if (!entry && number_parse(value, 0, UINT32_MAX - 1, &number))
+		return command_bad_usage(command,
+					 "there is no user \"%s\"; give a name or a number",
+					 text_excerpt(value, strlen(value)).text);
+	*uid = (int64_t)number;
 	return 0;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 
 #include "core/setup/command.h"
 
@@ -47,3 +48,6 @@ bool arguments_parse(const struct syntax *syntax, int argc, char **argv, void *c
 
 /* A `take` for a subcommand whose only option is a switch. The context is a bool. */
 int arguments_take_switch(void *context, int option, const char *value);
+
+/* Reads a user's name or number. Returns 0, or complains and returns a status. */
+int arguments_take_user(const char *command, const char *value, int64_t *uid);

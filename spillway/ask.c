@@ -2,7 +2,9 @@
 
 #include <errno.h>
 
+#include "core/setup/command.h"
 #include "core/setup/log.h"
+#include "spillway/spread.h"
 
 #define PATIENCE (5 * NS_PER_SECOND)
 #define MAX_THREADS 64
@@ -54,6 +56,23 @@ void panel_close(struct panel *panel)
 	*panel = (struct panel){0};
 }
 
+int with_panel(const char *config_path, panel_user *use, void *context)
+{
+	struct problem problem;
+	struct config config;
+	struct panel panel;
+
+	if (config_load(config_path, false, &config, &problem))
+		return command_fail(&problem);
+
+	int status = panel_open(&panel, &config, &problem) ? command_fail(&problem)
+							   : use(&panel, context);
+
+	panel_close(&panel);
+	config_free(&config);
+	return status;
+}
+
 static int log_in_to(const struct config *config, struct respondent *respondent)
 {
 	if (respondent->bridge)
@@ -80,12 +99,13 @@ struct round {
 	struct panel *panel;
 	question *ask;
 	void *context;
-	atomic_size_t next;
 	atomic_size_t failures;
 };
 
-static void ask_one(struct round *round, struct respondent *respondent)
+static void ask_one(void *context, size_t index)
 {
+	struct round *round = context;
+	struct respondent *respondent = &round->panel->respondents[index];
 	const struct host *host = &respondent->service->servers.hosts[respondent->index];
 
 	json_decref(respondent->answer);
@@ -108,28 +128,11 @@ static void ask_one(struct round *round, struct respondent *respondent)
 			    strerror(-respondent->error));
 }
 
-static void *ask_some(void *argument)
-{
-	struct round *round = argument;
-
-	for (size_t i; (i = round->next++) < round->panel->count;)
-		ask_one(round, &round->panel->respondents[i]);
-	return NULL;
-}
-
 size_t panel_ask(struct panel *panel, question *ask, void *context)
 {
 	struct round round = {.panel = panel, .ask = ask, .context = context};
-	pthread_t threads[MAX_THREADS];
-	size_t started = 0;
 
-	json_object_seed(0); /* jansson wants this done before there are threads */
-	while (started + 1 < min(panel->count, ARRAY_SIZE(threads)) &&
-	       !pthread_create(&threads[started], NULL, ask_some, &round))
-		started++;
-	ask_some(&round);
-	while (started)
-		pthread_join(threads[--started], NULL);
+	spread(panel->count, MAX_THREADS, ask_one, &round);
 	return round.failures;
 }
 

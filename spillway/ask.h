@@ -28,6 +28,10 @@ struct panel {
 int panel_open(struct panel *panel, const struct config *config, struct problem *problem);
 void panel_close(struct panel *panel);
 
+/* Loads the config, and lends `use` its panel. Both return an exit status. */
+typedef int panel_user(struct panel *panel, void *context);
+int with_panel(const char *config_path, panel_user *use, void *context);
+
 /* Runs on a thread of its own, for a server that has accepted the login. Gives a negative errno. */
 typedef int question(struct respondent *respondent, void *context);
 

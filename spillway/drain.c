@@ -4,13 +4,13 @@
 
 #include "core/setup/log.h"
 #include "core/setup/output.h"
-#include "core/setup/resolve.h"
 #include "lwfs/client/status.h"
 #include "lwfs/pulse.h"
 #include "spillway/arguments.h"
 #include "spillway/ask.h"
 #include "spillway/commands.h"
 #include "spillway/sharing/assign.h"
+#include "spillway/sharing/choice.h"
 
 #define ASKING_LIMIT (2 * NS_PER_SECOND)
 #define POLL_PERIOD (100 * NS_PER_MS)
@@ -27,7 +27,7 @@ enum {
 	OPTION_JSON,
 };
 
-struct subject {
+struct tally {
 	uint64_t open_files;
 	uint64_t empty_since; /* 0 while it has open files */
 };
@@ -38,7 +38,7 @@ struct drain {
 	struct config config;
 	struct server_set chosen;
 	struct panel panel; /* of the chosen servers */
-	struct subject *subjects;
+	struct tally *tallies;
 	struct problem problem;
 };
 
@@ -99,28 +99,11 @@ static int choose(struct drain *drain, const char *text)
 	return error;
 }
 
-static int look_at(const struct drain *drain, size_t server, struct echo *echo)
-{
-	const char *export = drain->config.lwfs.export;
-	struct pulse pulse = {.export = pulse_digest(export, strlen(export))};
-	struct waiter waiter = waiter_for(ASKING_LIMIT);
-	struct link *link = NULL;
-	struct address address;
-	int error = host_resolve(&servers_of(drain)->hosts[server], &address, NULL)
-			    ?: pulse_exchange(&address, false, &link, &pulse, echo, &waiter);
-
-	if (link)
-		link->ops->close(link);
-	return error;
-}
-
 static int check_others(struct drain *drain)
 {
-	struct echo echo;
-
 	for (size_t i = 0; i < servers_of(drain)->count; i++)
-		if (!server_set_has(&drain->chosen, i) && !look_at(drain, i, &echo) &&
-		    !(echo.flags & ECHO_DRAINING))
+		if (!server_set_has(&drain->chosen, i) &&
+		    !check_not_draining(&servers_of(drain)->hosts[i], drain->config.lwfs.export))
 			return 0;
 	return problem_set(&drain->problem, -EBUSY,
 			   "no other server of %s takes work, so clients have nowhere to go; start "
@@ -144,7 +127,7 @@ static int give_order(struct respondent *respondent, void *context)
 static int count_files(struct respondent *respondent, void *context)
 {
 	struct drain *drain = context;
-	struct subject *subject = &drain->subjects[respondent->index];
+	struct tally *tally = &drain->tallies[respondent->index];
 	struct server_status status;
 	int error = give_order(respondent, drain)
 			    ?: server_status_fetch(&servers_of(drain)->hosts[respondent->index],
@@ -152,14 +135,14 @@ static int count_files(struct respondent *respondent, void *context)
 
 	if (error)
 		return error;
-	subject->open_files = status.open_files;
-	subject->empty_since = status.open_files ? 0 : subject->empty_since ?: clock_now();
+	tally->open_files = status.open_files;
+	tally->empty_since = status.open_files ? 0 : tally->empty_since ?: clock_now();
 	return 0;
 }
 
-static bool is_drained(const struct subject *subject, uint64_t now)
+static bool is_drained(const struct tally *tally, uint64_t now)
 {
-	return subject->empty_since && now - subject->empty_since >= QUIET_TIME;
+	return tally->empty_since && now - tally->empty_since >= QUIET_TIME;
 }
 
 static void await_departure(struct drain *drain)
@@ -172,11 +155,10 @@ static void await_departure(struct drain *drain)
 
 		is_done = true;
 		for (size_t i = 0; i < drain->panel.count; i++) {
-			struct subject *subject =
-				&drain->subjects[drain->panel.respondents[i].index];
+			struct tally *tally = &drain->tallies[drain->panel.respondents[i].index];
 
-			open_files += subject->open_files;
-			is_done &= is_drained(subject, now);
+			open_files += tally->open_files;
+			is_done &= is_drained(tally, now);
 		}
 		is_done |= open_files && now >= deadline;
 		if (shows_progress)
@@ -194,24 +176,24 @@ static int report(struct drain *drain)
 
 	for (size_t i = 0; i < drain->panel.count; i++) {
 		const struct respondent *respondent = &drain->panel.respondents[i];
-		const struct subject *subject = &drain->subjects[respondent->index];
-		bool is_done = is_drained(subject, clock_now());
+		const struct tally *tally = &drain->tallies[respondent->index];
+		bool is_done = is_drained(tally, clock_now());
 		const char *state = drain->undoes ? "serving" : is_done ? "drained" : "draining";
 
 		if (respondent->error)
 			continue;
 		json_array_append_new(list, json_pack("{ss ss sI}", "name", respondent->name,
 						      "state", state, "open_files",
-						      (json_int_t)subject->open_files));
+						      (json_int_t)tally->open_files));
 		if (!drain->json)
 			print_line("%s is %s", respondent->name, state);
 		if (drain->undoes || is_done)
 			continue;
 		status = EXIT_FAILURE;
-		if (subject->open_files)
+		if (tally->open_files)
 			log_error("%s still has %ju open: locked, deleted, or in an idle process "
 				  "with no mount; wait for their programs, or end them",
-				  respondent->name, (uintmax_t)subject->open_files);
+				  respondent->name, (uintmax_t)tally->open_files);
 	}
 	if (drain->json)
 		return print_json(json_pack("{so}", "servers", list)) ?: status;
@@ -226,8 +208,8 @@ static int run(struct drain *drain, const char *servers)
 			    "%s: [lwfs] lacks \"servers\" or \"export\"; add it",
 			    drain->config.path);
 	else if (!panel_open(&drain->panel, &drain->config, &drain->problem))
-		drain->subjects = calloc(servers_of(drain)->count, sizeof(*drain->subjects));
-	if (!drain->subjects || choose(drain, servers) ||
+		drain->tallies = calloc(servers_of(drain)->count, sizeof(*drain->tallies));
+	if (!drain->tallies || choose(drain, servers) ||
 	    (!drain->undoes && !drain->forces && check_others(drain)))
 		return command_fail(&drain->problem);
 	if (drain->undoes)
@@ -250,7 +232,7 @@ int command_drain(int argc, char **argv, const char *config_path)
 	int status = run(&drain, arguments.operands[0]);
 
 	panel_close(&drain.panel);
-	free(drain.subjects);
+	free(drain.tallies);
 	config_free(&drain.config);
 	return status;
 }

@@ -1,8 +1,8 @@
 #include <string.h>
 
-#include "core/setup/command.h"
 #include "core/setup/log.h"
 #include "core/setup/text.h"
+#include "spillway/arguments.h"
 #include "spillway/commands.h"
 
 static const struct command {
@@ -57,12 +57,7 @@ static int dispatch(int argc, char **argv, const char *config)
 
 int main(int argc, char **argv)
 {
-	static const struct option options[] = {
-		{"config", required_argument, NULL, 'c'},
-		{"help", no_argument, NULL, 'h'},
-		{"version", no_argument, NULL, 'V'},
-		{0},
-	};
+	static const struct option options[] = {COMMON_OPTIONS};
 	const char *config = NULL;
 	int option;
 

@@ -6,51 +6,25 @@
 
 #include <fcntl.h>
 #include <signal.h>
-#include <stdatomic.h>
 #include <string.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "core/clock.h"
 #include "core/setup/process.h"
+#include "spillway/spread.h"
 
 #define PATIENCE_SECONDS 3
 #define PATIENCE (PATIENCE_SECONDS * NS_PER_SECOND)
 #define MAX_THREADS 256
 
-struct server_queue {
-	struct member *members;
-	size_t count;
-	atomic_size_t next;
-};
-
-static void *ask_servers(void *context)
+static void ask_server(void *members, size_t index)
 {
-	struct server_queue *queue = context;
+	struct member *member = (struct member *)members + index;
 
-	for (size_t i; (i = queue->next++) < queue->count;) {
-		struct member *member = &queue->members[i];
-
-		if (member->host)
-			member->error = member->part->ask_server(member->host, PATIENCE,
-								 &member->report, &member->problem);
-	}
-	return NULL;
-}
-
-static void survey_servers(struct member *members, size_t count)
-{
-	struct server_queue queue = {.members = members, .count = count};
-	pthread_t threads[MAX_THREADS];
-	size_t started = 0;
-
-	json_object_seed(0); /* jansson wants this done before there are threads */
-	while (started + 1 < min(count, ARRAY_SIZE(threads)) &&
-	       !pthread_create(&threads[started], NULL, ask_servers, &queue))
-		started++;
-	ask_servers(&queue);
-	while (started)
-		pthread_join(threads[--started], NULL);
+	if (member->host)
+		member->error = member->part->ask_server(member->host, PATIENCE, &member->report,
+							 &member->problem);
 }
 
 /* A child that is asking a mount. */
@@ -155,7 +129,7 @@ void survey(struct member *members, size_t count)
 	}
 	uint64_t deadline = clock_now() + PATIENCE;
 
-	survey_servers(members, count);
+	spread(count, MAX_THREADS, ask_server, members);
 	for (size_t i = 0; i < count; i++) {
 		struct member *member = &members[i];
 

@@ -69,7 +69,7 @@ static int start(struct job *job, UNUSED const struct wishes *wishes, struct pro
 
 	/* It can do with the common ones. */
 	if (!error && has_choice_of_forwarders(job) &&
-	    assign_automatically(&job->agent->acting, job->id, job->facts.uid, NULL, &cause))
+	    assign_automatically(&job->agent->acting, job->id, job->facts.uid, &cause))
 		log_warning("job %s gets no forwarders of its own: %s", job->id, cause.text);
 	return error;
 }

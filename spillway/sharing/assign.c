@@ -8,6 +8,7 @@
 #include "core/setup/text.h"
 #include "spillway/arguments.h"
 #include "spillway/commands.h"
+#include "spillway/history.h"
 #include "spillway/sharing/choice.h"
 
 #define COMMAND "spillway assign"
@@ -129,24 +130,17 @@ static int change_once(const struct config *config, const struct wishes *wishes,
 	return error;
 }
 
-int assign_forwarders(const struct config *config, const char *job, const char *servers,
-		      struct problem *problem)
-{
-	return change_once(config, &(struct wishes){.applicant.job = job, .servers = servers},
-			   problem);
-}
-
 int assign_automatically(const struct config *config, const char *job, uid_t uid,
-			 const char *program, struct problem *reason)
+			 struct problem *reason)
 {
-	const struct wishes wishes = {.applicant = {job, true, uid, program}, .servers = AUTOMATIC};
+	const struct wishes wishes = {.applicant = {job, uid, NULL}, .servers = AUTOMATIC};
 
 	return change_once(config, &wishes, reason);
 }
 
 int assign_clear(const struct config *config, const char *job, struct problem *problem)
 {
-	return assign_forwarders(config, job, NULL, problem);
+	return change_once(config, &(struct wishes){.applicant.job = job}, problem);
 }
 
 static json_t *describe(const struct rule *rule)
@@ -216,9 +210,8 @@ static int take(void *context, int option, const char *value)
 		wishes->servers = AUTOMATIC;
 	if (option == OPTION_PROGRAM)
 		wishes->applicant.program = basename(value);
-	wishes->applicant.has_uid |= option == OPTION_USER;
-	if (option == OPTION_USER && user_parse(value, &wishes->applicant.uid, &problem))
-		return command_bad_usage(COMMAND, "%s", problem.text);
+	if (option == OPTION_USER)
+		return arguments_take_user(COMMAND, value, &wishes->applicant.uid);
 	if (option != OPTION_JOB)
 		return 0;
 	wishes->applicant.job = value;
@@ -255,7 +248,7 @@ static const struct syntax syntax = {
 int command_assign(int argc, char **argv, const char *config_path)
 {
 	struct arguments arguments = {.config = config_path};
-	struct wishes wishes = {0};
+	struct wishes wishes = {.applicant.uid = EVERY_USER};
 	struct problem said = {0};
 	struct config config;
 	struct decree decree;
@@ -268,7 +261,7 @@ int command_assign(int argc, char **argv, const char *config_path)
 	}
 	if (wishes.changes > 1)
 		return command_bad_usage(COMMAND, "give only one of SERVERS, --auto and --clear");
-	if ((wishes.applicant.has_uid || wishes.applicant.program) &&
+	if ((wishes.applicant.uid != EVERY_USER || wishes.applicant.program) &&
 	    strcmp(wishes.servers ?: "", AUTOMATIC) != 0)
 		return command_bad_usage(COMMAND, "--user and --program go with --auto");
 	if (wishes.changes && !wishes.applicant.job)

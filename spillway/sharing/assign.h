@@ -6,17 +6,14 @@
 #include "core/setup/config.h"
 #include "lwfs/server_set.h"
 
-/* Adds to `set` the servers that `text` names, as `servers` below does. It needs no rights. */
+/* Adds those in a host list of names such as lwfsd-0, or of the config's hosts. It needs no rights.
+ */
 int find_forwarders(const struct config *config, const char *text, struct server_set *set,
 		    struct problem *problem);
 
-/* `servers` is "auto", or a host list of names such as lwfsd-0, or of the config's hosts. */
-int assign_forwarders(const struct config *config, const char *job, const char *servers,
-		      struct problem *problem);
-
-/* For a job that has not started. `program` may be NULL. `reason` says why, even on success. */
+/* For a job that has not started. `reason` says why, even on success. */
 int assign_automatically(const struct config *config, const char *job, uid_t uid,
-			 const char *program, struct problem *reason);
+			 struct problem *reason);
 
 /* Does nothing if the job has none. */
 int assign_clear(const struct config *config, const char *job, struct problem *problem);

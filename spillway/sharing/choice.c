@@ -58,7 +58,8 @@ static void learn_habit(struct panel *panel, const struct applicant *applicant, 
 	char job[JOB_TEXT_SIZE];
 
 	record_text(job, sizeof(job), applicant->job);
-	habit->who = path_format("of %s by uid %u", program ?: "any program", applicant->uid);
+	habit->who =
+		path_format("of %s by uid %u", program ?: "any program", (uid_t)applicant->uid);
 	for (size_t i = 0; i < json_array_size(list) && habit->runs < RUNS_CONSIDERED; i++) {
 		const json_t *run = json_array_get(list, i);
 		double seconds = max(number_in(run, "end") - number_in(run, "start"), 1.0);
@@ -82,17 +83,16 @@ static bool study(struct panel *panel, struct applicant applicant, struct habit 
 {
 	struct history own;
 
-	history_fetch(panel, applicant.has_uid ? applicant.uid : EVERY_USER, applicant.job, &own);
+	history_fetch(panel, applicant.uid, applicant.job, &own);
 	if (own.count) {
-		applicant.has_uid = true;
 		applicant.uid = own.records[0]->uid;
 		if (!applicant.program && record_program(own.records[0])[0])
 			applicant.program = record_program(own.records[0]);
 	}
-	if (applicant.has_uid)
+	if (applicant.uid != EVERY_USER)
 		learn_habit(panel, &applicant, habit);
 	history_free(&own);
-	return applicant.has_uid;
+	return applicant.uid != EVERY_USER;
 }
 
 static double in_forwarders(const struct config *config, double bandwidth, double ops)
@@ -100,7 +100,7 @@ static double in_forwarders(const struct config *config, double bandwidth, doubl
 	return max(bandwidth / (double)config->lwfs.forwarder_bandwidth, ops / FORWARDER_OPS);
 }
 
-static int check_not_draining(const struct host *host, const char *export)
+int check_not_draining(const struct host *host, const char *export)
 {
 	struct pulse pulse = {.export = pulse_digest(export, strlen(export))};
 	struct waiter waiter = waiter_for(STATUS_PATIENCE);

@@ -6,10 +6,12 @@
 /* What is not given is taken from the job's own record, if it has one. */
 struct applicant {
 	const char *job;
-	bool has_uid;
-	uint32_t uid;
+	int64_t uid;	     /* may be EVERY_USER */
 	const char *program; /* may be NULL */
 };
+
+/* Fails unless that forwarder answers, and takes new clients. */
+int check_not_draining(const struct host *host, const char *export);
 
 /* Says why in `reason`, as it does for an error. An empty set says that the job needs none. */
 int choose_forwarders(struct decree *decree, const struct applicant *applicant,

@@ -1,10 +1,8 @@
 #include "spillway/sharing/decree.h"
 
 #include <errno.h>
-#include <pwd.h>
 
 #include "core/setup/log.h"
-#include "core/setup/size.h"
 #include "core/setup/text.h"
 
 struct round {
@@ -118,17 +116,5 @@ int job_name_check(const char *job, struct problem *problem)
 	if (strlen(job) >= JOB_NAME_SIZE)
 		return problem_set(problem, -EINVAL, "the job's name \"%s\" is over %d bytes",
 				   text_excerpt(job, strlen(job)).text, JOB_NAME_SIZE - 1);
-	return 0;
-}
-
-int user_parse(const char *name, uint32_t *uid, struct problem *problem)
-{
-	const struct passwd *entry = getpwnam(name);
-	uint64_t number = entry ? entry->pw_uid : 0;
-
-	if (!entry && number_parse(name, 0, UINT32_MAX - 1, &number))
-		return problem_set(problem, -ENOENT, "there is no user \"%s\"",
-				   text_excerpt(name, strlen(name)).text);
-	*uid = (uint32_t)number;
 	return 0;
 }

@@ -22,6 +22,3 @@ int decree_issue(struct decree *decree, struct problem *problem);
 
 /* Refuses a name that no job can have. */
 int job_name_check(const char *job, struct problem *problem);
-
-/* Reads a user's name or number. */
-int user_parse(const char *name, uint32_t *uid, struct problem *problem);

@@ -1,6 +1,5 @@
 /* spillway qos. */
 #include <errno.h>
-#include <pwd.h>
 
 #include "core/setup/log.h"
 #include "core/setup/output.h"
@@ -9,6 +8,7 @@
 #include "spillway/arguments.h"
 #include "spillway/commands.h"
 #include "spillway/sharing/decree.h"
+#include "spillway/watch/words.h"
 
 #define COMMAND "spillway qos"
 #define QOS_KINDS (RULE_WEIGHT + 1)
@@ -67,6 +67,8 @@ static int take(void *context, int option, const char *value)
 {
 	struct wishes *wishes = context;
 	struct problem problem;
+	int64_t uid = 0;
+	int status;
 
 	wishes->subjects += option == OPTION_JOB || option == OPTION_USER;
 	switch (option) {
@@ -76,9 +78,9 @@ static int take(void *context, int option, const char *value)
 			       ? command_bad_usage(COMMAND, "%s", problem.text)
 			       : 0;
 	case OPTION_USER:
-		return user_parse(value, &wishes->subject.uid, &problem)
-			       ? command_bad_usage(COMMAND, "%s", problem.text)
-			       : 0;
+		status = arguments_take_user(COMMAND, value, &uid);
+		wishes->subject.uid = (uint32_t)uid;
+		return status;
 	case OPTION_JSON:
 		wishes->json = true;
 		return 0;
@@ -119,11 +121,7 @@ static const struct syntax syntax = {
 
 static struct path name_of(const struct subject *subject)
 {
-	const struct passwd *entry = subject->job[0] ? NULL : getpwuid(subject->uid);
-
-	if (subject->job[0] || entry)
-		return path_format("%s", entry ? entry->pw_name : subject->job);
-	return path_format("%u", subject->uid);
+	return path_format("%s", subject->job[0] ? subject->job : user_word(subject->uid).text);
 }
 
 static json_t *describe(const struct subject *subject, const uint64_t values[QOS_KINDS])

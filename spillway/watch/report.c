@@ -33,7 +33,7 @@ static int take(void *context, int option, const char *value)
 	struct options *options = context;
 
 	if (option == OPTION_USER)
-		return user_option_read(COMMAND, value, &options->uid);
+		return arguments_take_user(COMMAND, value, &options->uid);
 	if (option == OPTION_JOB)
 		options->job = value;
 	else if (option == OPTION_HTML)
@@ -212,8 +212,9 @@ static int list_as_table(const struct history *history)
 	return command_finish(EXIT_SUCCESS);
 }
 
-static int show(const struct options *options, struct panel *panel)
+static int show(struct panel *panel, void *context)
 {
+	const struct options *options = context;
 	struct history history;
 	int status = EXIT_FAILURE;
 
@@ -248,9 +249,6 @@ int command_report(int argc, char **argv, const char *config_path)
 {
 	struct arguments arguments = {.config = config_path};
 	struct options options = {.uid = EVERY_USER};
-	struct problem problem;
-	struct config config;
-	struct panel panel;
 
 	if (!arguments_parse(&syntax, argc, argv, &options, &arguments))
 		return arguments.status;
@@ -258,13 +256,5 @@ int command_report(int argc, char **argv, const char *config_path)
 		return command_bad_usage(COMMAND, options.json ? "give --json or --html, not both"
 							       : "--html needs --job");
 	setlocale(LC_CTYPE, "");
-	if (config_load(arguments.config, false, &config, &problem))
-		return command_fail(&problem);
-
-	int status = panel_open(&panel, &config, &problem) ? command_fail(&problem)
-							   : show(&options, &panel);
-
-	panel_close(&panel);
-	config_free(&config);
-	return status;
+	return with_panel(arguments.config, show, &options);
 }

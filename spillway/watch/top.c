@@ -55,7 +55,7 @@ static int take(void *context, int option, const char *value)
 	case OPTION_SORT:
 		return choose("--sort", order_names, value, &choice->order);
 	case OPTION_USER:
-		return user_option_read(COMMAND, value, &choice->uid);
+		return arguments_take_user(COMMAND, value, &choice->uid);
 	case OPTION_JOB:
 		choice->job = value;
 		return 0;
@@ -122,8 +122,9 @@ static int print_table(const struct view *view)
 	return command_finish(EXIT_SUCCESS);
 }
 
-static int show(struct options *options, struct panel *panel)
+static int show(struct panel *panel, void *context)
 {
+	struct options *options = context;
 	struct view view;
 	int status = EXIT_FAILURE;
 	bool is_live = !options->once && isatty(STDIN_FILENO) && isatty(STDOUT_FILENO);
@@ -148,20 +149,9 @@ int command_top(int argc, char **argv, const char *config_path)
 {
 	struct arguments arguments = {.config = config_path};
 	struct options options = {.choice = {.uid = EVERY_USER, .interval = 1}};
-	struct problem problem;
-	struct config config;
-	struct panel panel;
 
 	if (!arguments_parse(&syntax, argc, argv, &options, &arguments))
 		return arguments.status;
 	setlocale(LC_CTYPE, "");
-	if (config_load(arguments.config, false, &config, &problem))
-		return command_fail(&problem);
-
-	int status = panel_open(&panel, &config, &problem) ? command_fail(&problem)
-							   : show(&options, &panel);
-
-	panel_close(&panel);
-	config_free(&config);
-	return status;
+	return with_panel(arguments.config, show, &options);
 }

@@ -2,13 +2,14 @@
 
 #include <inttypes.h>
 #include <pwd.h>
+#include <stdarg.h>
+#include <stdio.h>
 #include <string.h>
 #include <wchar.h>
 
 #include "core/clock.h"
-#include "core/setup/command.h"
-#include "core/setup/size.h"
 #include "core/setup/text.h"
+#include "core/util.h"
 
 static PRINTF_LIKE(1, 2) struct word word_of(const char *format, ...)
 {
@@ -143,17 +144,4 @@ int columns_of(const char *text, int most)
 	bool is_whole;
 
 	return copy_within(scratch.text, sizeof(scratch.text), text, most, &is_whole);
-}
-
-int user_option_read(const char *command, const char *text, int64_t *uid)
-{
-	const struct passwd *entry = getpwnam(text);
-	uint64_t number = entry ? entry->pw_uid : 0;
-
-	if (!entry && number_parse(text, 0, UINT32_MAX - 2, &number))
-		return command_bad_usage(command,
-					 "there is no user \"%s\"; give a name or a number",
-					 text_excerpt(text, strlen(text)).text);
-	*uid = (int64_t)number;
-	return 0;
 }

@@ -1,4 +1,4 @@
-/* Numbers and names as `spillway top` and `spillway report` show them. */
+/* Numbers and names as the commands show them. */
 #pragma once
 
 #include <stdbool.h>
@@ -40,6 +40,3 @@ struct fitted fit(const char *text, int columns);
 
 /* The columns that it needs, up to `most`. */
 int columns_of(const char *text, int most);
-
-/* Reads --user. Returns 0, or complains and returns an exit status. */
-int user_option_read(const char *command, const char *text, int64_t *uid);
