@@ -27,6 +27,7 @@ ENVIRONMENT = {
     "OMPI_MCA_pml": "ob1",
     "OMPI_MCA_btl": "self,vader",
     "OMPI_MCA_ess_singleton_isolated": "1",
+    "HWLOC_PLUGINS_PATH": "/nonexistent",  # each rank would look for GPUs
 }
 
 

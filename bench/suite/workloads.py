@@ -1,4 +1,5 @@
 """Runs of spillway-bench that several comparisons make, each with the proof of its route."""
+import contextlib
 import mmap
 import random
 import re
@@ -12,12 +13,16 @@ KIB = 1024
 MIB = 1024 * KIB
 HARD_TRANSFER = 47_008  # IO500's
 PHASES = ("write", "read")
+MADV_POPULATE_WRITE = 23
 META_FLAGS = {"create": "-C", "stat": "-T", "read": "-E", "remove": "-r"}
 
 
 def warm_memory(size: int) -> None:
     """A virtual machine hands idle memory back to its host, and is slow when it next touches it."""
-    mmap.mmap(-1, size, mmap.MAP_PRIVATE | mmap.MAP_POPULATE).close()
+    with mmap.mmap(-1, size, mmap.MAP_PRIVATE) as memory:
+        with contextlib.suppress(OSError):  # it is only quicker with huge pages
+            memory.madvise(mmap.MADV_HUGEPAGE)
+        memory.madvise(MADV_POPULATE_WRITE)
 
 
 def kibibytes(path: str | Path, field: str) -> int:
