@@ -17,15 +17,19 @@ void team_leave(struct team *team)
 	MPI_Finalize();
 }
 
-/* A barrier that sleeps. MPI's own spins, which takes cores from the ranks still being timed. */
-static void wait_quietly(void)
+/*
+ * A barrier that sleeps. MPI's own spins, which takes cores from the ranks still being timed. So
+ * would many light sleepers: a node's ranks look about once a millisecond between them.
+ */
+static void wait_quietly(const struct team *team)
 {
 	MPI_Request barrier;
-	int passed;
+	int passed, ranks_on_node;
 
+	MPI_Comm_size(team->node, &ranks_on_node);
 	MPI_Ibarrier(MPI_COMM_WORLD, &barrier);
 	while (MPI_Test(&barrier, &passed, MPI_STATUS_IGNORE) == MPI_SUCCESS && !passed)
-		clock_sleep(2 * NS_PER_MS);
+		clock_sleep(ranks_on_node * NS_PER_MS);
 }
 
 int team_agree(const struct team *team, int error, struct problem *problem)
@@ -79,7 +83,7 @@ double team_stop_clock(const struct team *team, uint64_t started)
 	uint64_t stopped = clock_now();
 	uint64_t span;
 
-	wait_quietly();
+	wait_quietly(team);
 	MPI_Allreduce(MPI_IN_PLACE, &started, 1, MPI_UINT64_T, MPI_MIN, team->node);
 	span = stopped - started;
 	MPI_Allreduce(MPI_IN_PLACE, &span, 1, MPI_UINT64_T, MPI_MAX, MPI_COMM_WORLD);
