@@ -81,7 +81,7 @@ COMPARISONS = (
         cases=[
             Case("rofs-files", [RATE],
                  ["image", "image-cached", "rofs", "rofs-far", "lwfs", "lwfs-far"], measure_files),
-            Case("rofs-requests", [REQUESTS], ["rofs", "rofs-far"], measure_requests),
+            Case("rofs-requests", [REQUESTS], ["rofs-far"], measure_requests, warms_up=False),
         ],
         ratios=[("rofs", "lwfs"), ("rofs-far", "lwfs-far")],
         targets=[

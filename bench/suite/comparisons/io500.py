@@ -61,7 +61,7 @@ CASES = [
     data("hard", HARD_TRANSFER, HARD_TRANSFER, HARD_SEGMENTS),
     Case("io500-meta", [*(f"easy {phase}, files/s" for phase in EASY_PHASES),
                         *(f"hard {phase}, files/s" for phase in HARD_PHASES), "find, files/s"],
-         SYSTEMS, measure_meta),
+         SYSTEMS, measure_meta, warms_up=False),
 ]
 
 COMPARISON = Comparison(

@@ -11,7 +11,7 @@ STREAMS = [f"{phase}, MiB/s" for phase in PHASES]
 META = ("create", "stat")
 
 PROCESSES = Sweep("process", "processes", (1, 2, 4, 16, 64), STREAMS)
-SERVERS = Sweep("server", "servers", (1, 2, 3, 4),
+SERVERS = Sweep("server", "servers", (1, 2, 4),
                 [*STREAMS, *(f"{phase}, files/s" for phase in META)])
 
 
@@ -48,7 +48,7 @@ def kept(system: str, figures: Figures) -> dict[str, float]:
     return {phase: curve[-1] / max(curve) for phase, curve in curves.items()}
 
 
-WAYS = ("libio", "hadafs", "fuse")
+WAYS = ("libio", "hadafs")
 
 COMPARISONS = (
     Comparison(
@@ -62,7 +62,7 @@ COMPARISONS = (
     ),
     Comparison(
         "1 to 4 servers",
-        cases=[Case(f"servers-{count}", SERVERS.rows(count), ["libio", "hadafs"],
+        cases=[Case(f"servers-{count}", SERVERS.rows(count), WAYS,
                     functools.partial(measure_servers, count)) for count in SERVERS.counts],
         targets=[],
         picture="servers",

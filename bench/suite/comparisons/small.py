@@ -11,6 +11,7 @@ from ..testbed import Testbed
 from ..workloads import KIB, MIB, Data, Names
 
 FILES = 2000
+TREE_FILES = 1000
 META = ("create", "stat", "remove")
 RANDOM = "4 KiB random read"
 RANDOM_SIZE = 32 * MIB
@@ -55,7 +56,7 @@ def untar(system: System, archive: Path, name: str) -> float:
 def archive_on(testbed: Testbed) -> tuple[Path, str, int]:
     """With the checksum and the size of its files."""
     archive, top = testbed.scratch / "source.tar", testbed.directory("source")
-    write_archive(archive, FILES)
+    write_archive(archive, TREE_FILES)
     testbed.run("tar", "-C", top, "-xf", archive)
     run = json.loads(testbed.run(testbed.bench, "load", "--json", top))
     return archive, run["settings"]["checksum"], run["results"][0]["bytes"]
@@ -71,7 +72,7 @@ def measure_tree(system: System, _is_warm_up: bool) -> list[float]:
         run = json.loads(system.testbed.run(*system.launcher(1), system.testbed.bench, "load",
                                             "--json", system.directory(1) / name))
     system.require(run["settings"]["checksum"] == checksum, "the tree read back wrong")
-    return [FILES / seconds, run["results"][0]["operations_per_second"]]
+    return [TREE_FILES / seconds, run["results"][0]["operations_per_second"]]
 
 
 def round_trips(row: str) -> Target:

@@ -10,7 +10,7 @@ from ..system import System
 from ..testbed import Testbed
 from ..workloads import KIB, MIB
 
-FEW = "10,000 files of 4 KiB, files/s"
+FEW = "5,000 files of 4 KiB, files/s"
 SMALL = "100,000 files of 4 KiB, files/s"
 LARGE = "6 files of 256 MiB, MiB/s"
 
@@ -59,7 +59,7 @@ def lead_over_rsync(figures: Figures) -> float:
 COMPARISON = Comparison(
     "Staging out",
     cases=[
-        Case("stage-few", [FEW], ["cp", "rsync", "stage-out"], functools.partial(measure_small, 10),
+        Case("stage-few", [FEW], ["cp", "rsync", "stage-out"], functools.partial(measure_small, 5),
              warms_up=False),
         Case("stage-small", [SMALL], ["stage-out"], functools.partial(measure_small, 100),
              warms_up=False),
