@@ -84,8 +84,6 @@ static const char model[] =
 	"#read_ahead = 4M\n"
 	"# Stops the silent server on host $1 for sure, before its clients go to another.\n"
 	"#fence_command = /usr/local/sbin/power-off $1\n"
-	"# Whether fsync succeeds after a failover, while it is not known if power was lost.\n"
-	"#trust_unsynced = yes\n"
 	"\n"
 	"# What differs on one server goes in a section of its own.\n"
 	"#[lwfsd-0]\n"

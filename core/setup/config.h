@@ -77,7 +77,6 @@ struct service_config {
 	unsigned open_files_per_user;
 
 	char *fence_command; /* NULL if not set */
-	bool trust_unsynced; /* yes */
 };
 
 /* [lwfs] */

@@ -75,7 +75,6 @@ static_assert(!offsetof(struct lwfs_config, service) && !offsetof(struct hadafs_
 		SETTING(service_config, threads, setting_unsigned, .fallback = "128", .least = 1,  \
 			.most = 4096),                                                             \
 		SETTING(service_config, fence_command, setting_text),                              \
-		SETTING(service_config, trust_unsynced, setting_switch, .fallback = "yes"),        \
 		SETTING(service_config, read_ahead, setting_size, .fallback = "4M",                \
 			.most = 1024 * MIB)
 

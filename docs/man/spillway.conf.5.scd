@@ -89,7 +89,8 @@ yes|no
 
 *lease* = _SECONDS_
 	How long a client's session, with its open files and locks, outlives its last
-	sign of life: 1 to 86,400. The default is 60.
+	sign of life: 1 to 86,400. The default is 60. It is also how long after a failover
+	fsync waits for the old server, if that has writes which it has not synced.
 
 *failover* = _SECONDS_
 	About how long a client waits for a server that does not answer, before it goes to
@@ -184,11 +185,6 @@ yes|no
 	that server either. It must stop that server for sure, as by cutting its power,
 	within 120 seconds. By default there is none.
 
-*trust_unsynced* = yes|no
-	Whether fsync and close succeed after a failover, if the server that was left has
-	writes that it has not synced and is still away. They are lost only if it lost power,
-	which is known only when it is back. The default is yes.
-
 # [lwfsd-N]
 
 What differs for server _N_, counted from 0 in *servers*.
@@ -238,7 +234,7 @@ What differs for server _N_, counted from 0 in *servers*.
 	is no.
 
 *root_squash*, *allow*, *connections_per_user*, *open_files_per_user*, *threads*,
-*read_ahead*, *fence_command* and *trust_unsynced* are as in [lwfs].
+*read_ahead* and *fence_command* are as in [lwfs].
 
 # [hadafsd-N]
 

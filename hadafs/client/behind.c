@@ -85,7 +85,8 @@ void behind_finish(struct behind *behind)
 	struct hadafs_file *file = behind->file;
 	int error = confirm(behind);
 
-	unsynced_note(&file->unsynced, behind->channel->site);
+	if (!error)
+		unsynced_note(&file->unsynced, behind->channel->site);
 	channel_give(behind->channel);
 	if (error)
 		file_fail_late(file, send_again(behind));

@@ -147,11 +147,18 @@ int bridge_call(struct bridge *bridge, const struct request *request, struct rep
 int bridge_call_open(struct bridge *bridge, struct unsynced *unsynced,
 		     const struct request *request, struct reply *reply)
 {
-	bool took = unsynced_before(unsynced, request);
 	int error = bridge_call(bridge, request, reply);
 
-	unsynced_after(unsynced, request, took, error);
+	if (!error)
+		unsynced_note_request(unsynced, request);
 	return error;
+}
+
+int bridge_finish_sync(struct bridge *bridge, const struct sync *sync)
+{
+	struct bridge_waiter wait = bridge_waiter(bridge, true);
+
+	return sync_finish(&bridge->client, sync, &wait.waiter);
 }
 
 unsigned bridge_destination(struct bridge *bridge, uint64_t site)
@@ -284,6 +291,8 @@ static int start_roaming(struct bridge *bridge, unsigned home, struct problem *p
 	const struct tender_settings settings = {
 		.export = bridge->settings.export,
 		.failover = cluster->failover * NS_PER_SECOND,
+		.lease = cluster->lease * NS_PER_SECOND,
+		.are_bridges = is_hadafs(bridge),
 		.guest = true,
 		.resolve = resolve,
 		.on_change = hear_change,
@@ -299,7 +308,6 @@ static int start_roaming(struct bridge *bridge, unsigned home, struct problem *p
 		return problem_set(problem, -ENOMEM, "out of memory");
 	roaming->servers.count = (uint32_t)count;
 	roaming->servers.spread = server_spread(count, cluster->node);
-	roaming->servers.distrusts_away = !bridge->service->trust_unsynced;
 	tender_start(&roaming->tender, &settings, &roaming->servers, &bridge->client, home);
 	bridge->settings.servers = &roaming->servers;
 	bridge->settings.tender = &roaming->tender;

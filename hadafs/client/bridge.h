@@ -2,8 +2,7 @@
 #pragma once
 
 #include "core/setup/config.h"
-#include "lwfs/client/client.h"
-#include "lwfs/client/unsynced.h"
+#include "lwfs/client/syncing.h"
 
 struct bridge {
 	const struct config *config;
@@ -52,6 +51,8 @@ int bridge_call(struct bridge *bridge, const struct request *request, struct rep
 /* The same on the token of an open, whose unsynced writes it keeps track of. */
 int bridge_call_open(struct bridge *bridge, struct unsynced *unsynced,
 		     const struct request *request, struct reply *reply);
+
+int bridge_finish_sync(struct bridge *bridge, const struct sync *sync);
 
 /* Where an open that is at `site` should be moved, or NO_SERVER if it should not or can't be. */
 unsigned bridge_destination(struct bridge *bridge, uint64_t site);

@@ -207,7 +207,7 @@ int hadafs_fsync(struct hadafs_file *file)
 {
 	report_use(file);
 
-	int error = file_ask(file, &(struct request){.op = OP_FSYNC}, &(struct reply){0});
+	int error = file_sync(file);
 
 	lanes_note_change(file);
 	return outcome(file_late_error(file) ?: error);

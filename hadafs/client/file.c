@@ -207,8 +207,20 @@ void file_fail_late(struct hadafs_file *file, int error)
 int file_late_error(struct hadafs_file *file)
 {
 	return file->late_error
-		       ?: unsynced_check(&file->unsynced, file->fs->bridge.settings.servers,
-					 file->site);
+		       ?: unsynced_check(&file->unsynced, file->fs->bridge.settings.servers);
+}
+
+int file_sync(struct hadafs_file *file)
+{
+	struct request request = {.op = OP_FSYNC};
+
+	lanes_settle(&file->fs->lanes, file);
+
+	struct sync sync = {open_again(file), 0, clock_now(), &file->unsynced};
+	int error = file_call(file, &request, &(struct reply){0});
+
+	sync.site = request.site;
+	return error ?: bridge_finish_sync(&file->fs->bridge, &sync);
 }
 
 int file_take_late_error(struct hadafs_file *file)

@@ -83,6 +83,9 @@ int file_call_locked(struct hadafs_file *file, struct request *request, struct r
 /* As file_call(), after every write to that file that the connection has accepted. */
 int file_ask(struct hadafs_file *file, struct request *request, struct reply *reply);
 
+/* Syncs every write to that file that the connection has accepted. */
+int file_sync(struct hadafs_file *file);
+
 /* Lets everyone see what was written. A failure becomes the late error. */
 void file_publish(struct hadafs_file *file);
 

@@ -103,17 +103,15 @@ off_t unmounted_seek(int fd, off_t offset, int whence)
 	return shadow_act(fd, false, seek, &(struct seeking){offset, whence});
 }
 
-static ssize_t sync_open(struct shadow *shadow, void *request)
+static ssize_t sync_open(struct shadow *shadow, void *data_only)
 {
 	shadow_report_use(shadow);
-	return shadow_ask(shadow, request, NULL) ?: shadow_late_error(shadow);
+	return shadow_sync(shadow, *(bool *)data_only ? FSYNC_DATA_ONLY : 0);
 }
 
 int unmounted_sync(int fd, bool data_only)
 {
-	return (int)shadow_act(
-		fd, false, sync_open,
-		&(struct request){.op = OP_FSYNC, .flags = data_only ? FSYNC_DATA_ONLY : 0});
+	return (int)shadow_act(fd, false, sync_open, &data_only);
 }
 
 static bool may_write(const struct shadow *shadow)

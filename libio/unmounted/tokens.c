@@ -133,15 +133,14 @@ static int ask_on_token(struct shadow *shadow, const struct request *request, st
 		      : -EIO;
 }
 
-int shadow_late_error(struct shadow *shadow)
+static int late_error(struct shadow *shadow)
 {
 	struct record *record = shadow->record;
 	const struct bridge *bridge = shadow->volume->bridge;
 
 	return record->late_error
 		       ?: unsynced_check(&record->unsynced,
-					 bridge ? bridge->settings.servers : NULL,
-					 shadow_site(shadow));
+					 bridge ? bridge->settings.servers : NULL);
 }
 
 static bool needs_no_lock(const struct request *request)
@@ -184,6 +183,23 @@ int shadow_ask(struct shadow *shadow, struct request *request, struct reply *rep
 	if (error != -ENOTOKEN)
 		return error;
 	return needs_no_lock(request) ? shadow_ask_shared(shadow, request, reply) : -EIO;
+}
+
+int shadow_sync(struct shadow *shadow, uint32_t flags)
+{
+	struct request request = {.op = OP_FSYNC, .flags = flags};
+	uint64_t began = clock_now();
+	char path[PATH_MAX];
+	int error = shadow_ask(shadow, &request, NULL);
+
+	if (error)
+		return error;
+
+	const struct sync sync = {shadow_reopening(shadow, path), request.site, began,
+				  &shadow->record->unsynced};
+
+	return bridge_finish_sync(visit_bridge(shadow->visit, shadow->volume), &sync)
+		       ?: shadow->record->late_error;
 }
 
 /* NULL if this call can't borrow. Else the caller unlocks `borrowing`. */
@@ -361,7 +377,7 @@ ssize_t shadow_leave(struct shadow *shadow, UNUSED void *unused)
 	post_usage(shadow);
 	return_loan(shadow);
 
-	int error = shadow_publish(shadow) ?: await_server(shadow) ?: shadow_late_error(shadow);
+	int error = shadow_publish(shadow) ?: await_server(shadow) ?: late_error(shadow);
 	bool is_last = record->token && shadow_was_last(shadow);
 
 	/* Looking at every other descriptor is worth it only if there may be something to find. */

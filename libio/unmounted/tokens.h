@@ -33,8 +33,8 @@ int shadow_open_again(struct shadow *shadow, uint64_t site, struct reply *opened
 /* Closes the open that was for this process's locks, if there is one. */
 void shadow_drop_claim(struct shadow *shadow);
 
-/* What an fsync or a close owes for writes that had returned. */
-int shadow_late_error(struct shadow *shadow);
+/* `flags` are those of FSYNC. */
+int shadow_sync(struct shadow *shadow, uint32_t flags);
 
 /* Sends KEEP for its tokens, so that they last as long as this process's session does. */
 void shadow_keep(struct shadow *shadow, bool briefly);

@@ -225,7 +225,7 @@ static ssize_t move(struct shadow *shadow, void *context)
 			     : (uint64_t)movement->transfer->offset,
 		     (size_t)moved);
 	if (movement->writes && (movement->rw_flags & (RWF_SYNC | RWF_DSYNC)))
-		return shadow_ask(shadow, &(struct request){.op = OP_FSYNC}, NULL) ?: moved;
+		return shadow_sync(shadow, 0) ?: moved;
 	if (movement->writes && shadow->volume->service->consistency == CONSISTENCY_STRICT)
 		return shadow_publish(shadow) ?: moved;
 	return moved;

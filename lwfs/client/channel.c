@@ -158,16 +158,14 @@ void channel_give(struct channel *channel)
 }
 
 /* It needs no answer: a server that does not take it hangs up. */
-static int join(struct channel *channel, const struct hello *hello, struct waiter *waiter)
+static int join(struct channel *channel, uint64_t boot, struct waiter *waiter)
 {
 	struct client *client = channel->client;
 	struct servers *servers = client->settings->servers;
-	uint64_t boot = pulse_digest(hello->boot_id, sizeof(hello->boot_id));
 	struct wire wire = wire_over(channel->scratch, sizeof(channel->scratch));
 
 	wire_put64(&wire, channel->tenancy);
 	wire_put32(&wire, servers->is_bound ? JOIN_BOUND : 0);
-	channel->site = site_at(channel->server, boot);
 	client->visited[channel->server / 64] |= UINT64_C(1) << channel->server % 64;
 	if (client->settings->tender)
 		servers->views[channel->server].boot = boot;
@@ -213,7 +211,13 @@ static int shake_hands(struct channel *channel, struct waiter *waiter)
 		error = log_in(channel->link, &hello, login, &channel->ticket, channel->scratch,
 			       waiter, &channel->incarnation);
 	error = error ?: outbox_introduce(channel, waiter);
-	return error || !view ? error : join(channel, &hello, waiter);
+	if (error)
+		return error;
+
+	uint64_t boot = pulse_digest(hello.boot_id, sizeof(hello.boot_id));
+
+	channel->site = site_at(channel->server, boot);
+	return view ? join(channel, boot, waiter) : 0;
 }
 
 static bool is_refusal(int error)

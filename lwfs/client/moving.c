@@ -13,7 +13,8 @@ int move_open(struct client *client, struct move *move, unsigned server, struct 
 	if (error)
 		return error;
 
-	bool syncs = unsynced_has(move->unsynced, move->site);
+	/* Another thread's write may be under way, and so not yet noted as unsynced. */
+	bool syncs = move->reopen.flags & OPEN_WRITE;
 	struct request closing = {
 		.op = OP_CLOSE,
 		.flags = CLOSE_TO_MOVE | (syncs ? CLOSE_SYNCED : 0),
@@ -29,7 +30,7 @@ int move_open(struct client *client, struct move *move, unsigned server, struct 
 		return error;
 	}
 	if (!error && syncs)
-		unsynced_take(move->unsynced, move->site);
+		unsynced_clear(move->unsynced, move->site, clock_now());
 	move->late_error = error == -ENOTOKEN ? 0 : error;
 	move->token = opened.token;
 	move->site = opened.site;

@@ -31,9 +31,8 @@ struct server_view {
 
 struct servers {
 	uint32_t count;
-	uint32_t spread;     /* differs between nodes, so that a lost server's load is shared out */
-	bool is_bound;	     /* a server can be left, so requests run only under a promise */
-	bool distrusts_away; /* one that was left counts as having lost power */
+	uint32_t spread; /* differs between nodes, so that a lost server's load is shared out */
+	bool is_bound;	 /* a server can be left, so requests run only under a promise */
 	struct server_view views[SERVERS_MAX];
 };
 
@@ -50,6 +49,11 @@ static inline unsigned site_server(const struct servers *servers, uint64_t site)
 	unsigned server = (unsigned)(site & SITE_SERVER_MASK) - 1;
 
 	return server < servers->count ? server : NO_SERVER;
+}
+
+static inline bool sites_share_machine(uint64_t a, uint64_t b)
+{
+	return (a & ~SITE_SERVER_MASK) == (b & ~SITE_SERVER_MASK);
 }
 
 /* Whether a new session or open may go there. */

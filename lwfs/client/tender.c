@@ -106,6 +106,8 @@ static void set_state(struct tender *tender, unsigned server, enum server_state 
 {
 	enum server_state former = atomic_exchange(&tender->servers->views[server].state, state);
 
+	if (state == SERVER_UP)
+		tender->ties[server].left_at = 0;
 	if (former != state)
 		tell(tender, server, former);
 }
@@ -117,6 +119,7 @@ static void set_away(struct tender *tender, unsigned server)
 	if (!tie->promised)
 		tie->key = 0;
 	tie->since = tie->promised = 0;
+	tie->left_at = tie->left_at ?: clock_now();
 	tie->glance_due = clock_now() + beat_period(tender);
 	set_state(tender, server, SERVER_AWAY);
 	tender->servers->views[server].tenancy = 0;
@@ -425,6 +428,51 @@ void tender_tend(struct tender *tender, unsigned server, struct waiter *waiter)
 		tender_meet(tender, server);
 		tender->ties[server].is_taken = false;
 	}
+}
+
+int tender_await(struct tender *tender, uint64_t site, struct waiter *waiter)
+{
+	const struct tender_settings *settings = &tender->settings;
+	unsigned server = site_server(tender->servers, site);
+	const struct tie *tie = &tender->ties[server];
+	uint64_t start = clock_now(),
+		 limit = min(settings->lease, settings->patience ?: UINT64_MAX);
+	int error = 0;
+
+	for (; !error; error = wait_for_time(RETRY_PAUSE, waiter)) {
+		tender_tend(tender, server, waiter);
+		if (site_has_rebooted(tender->servers, site))
+			return -EIO;
+		if (tender->servers->views[server].state == SERVER_UP)
+			return 0;
+
+		/* One that answers again needs `failover` to be taken back. */
+		uint64_t end = min(tie->left_at ?: start, start) + limit;
+
+		if (clock_now() >= (tie->error ? end : max(end, start + 2 * settings->failover)))
+			return -EIO;
+	}
+	return error;
+}
+
+/* It has a link of its own, since another thread may have the tie for a long look. */
+void tender_glance(struct tender *tender, unsigned server)
+{
+	struct server_view *view = &tender->servers->views[server];
+	const struct pulse pulse = {.export = tender->export};
+	struct waiter waiter = waiter_for(GLANCE_LIMIT);
+	struct link *link = NULL;
+	struct echo echo;
+
+	if (take_tie(&tender->ties[server])) {
+		find_address(tender, server);
+		tender->ties[server].is_taken = false;
+	}
+	if (!view->address.length ||
+	    pulse_exchange(&view->address, tender->settings.guest, &link, &pulse, &echo, &waiter))
+		return;
+	view->boot = echo.boot;
+	link->ops->close(link);
 }
 
 uint64_t tender_watch(struct tender *tender, unsigned server)

@@ -16,8 +16,10 @@ struct tender_settings {
 	const char *export;
 	uint64_t failover; /* about how long after a server's last sign of life it is left */
 	uint64_t patience; /* after so long it is left even with no other to go to; 0 for never */
-	bool guest;	   /* see core/guest.h */
-	bool is_steady;	   /* tender_watch() is called for as long as the process lives */
+	uint64_t lease;
+	bool are_bridges; /* of HADAFS: a sync at any of them reaches all of a file */
+	bool guest;	  /* see core/guest.h */
+	bool is_steady;	  /* tender_watch() is called for as long as the process lives */
 
 	/* Leaves `address` alone if it fails. */
 	int (*resolve)(struct tender *tender, unsigned server, struct address *address);
@@ -33,7 +35,8 @@ struct tie {
 	_Atomic uint64_t due;
 	_Atomic uint64_t glance_due;
 	_Atomic uint64_t run;
-	atomic_int error; /* of the last pulse */
+	_Atomic uint64_t left_at; /* 0 once it is up again */
+	atomic_int error;	  /* of the last pulse */
 
 	struct link *link;
 	uint64_t key;	 /* while it is away, that of the tenancy to be ended, or 0 */
@@ -77,6 +80,15 @@ void tender_tend(struct tender *tender, unsigned server, struct waiter *waiter);
 
 /* The same by the clock. Returns how long to sleep before the next call. */
 uint64_t tender_watch(struct tender *tender, unsigned server);
+
+/*
+ * Waits until the server of `site` is up. Gives -EIO if it has rebooted, or has stayed away for a
+ * lease since it was left, or for `patience` if that is shorter.
+ */
+int tender_await(struct tender *tender, uint64_t site, struct waiter *waiter);
+
+/* Learns the server's boot, if it answers at once. */
+void tender_glance(struct tender *tender, unsigned server);
 
 /* A connection to it has broken, so a pulse is due at once. */
 static inline void tender_doubt(struct tender *tender, unsigned server)

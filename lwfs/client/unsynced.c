@@ -4,71 +4,112 @@
 
 #define QUICKEST_REBOOT (100 * NS_PER_MS)
 
-bool unsynced_has(const struct unsynced *unsynced, uint64_t site)
+static void advance(_Atomic uint64_t *time, uint64_t to)
 {
-	for (size_t i = 0; site && i < UNSYNCED_SITES; i++)
-		if (unsynced->sites[i] == site)
-			return true;
-	return false;
+	for (uint64_t former = *time;
+	     former < to && !atomic_compare_exchange_weak(time, &former, to);)
+		;
 }
 
-/* With no room, it keeps a site that belongs to no server, and so counts as lost. */
+static bool is_dirty(const struct landing *landing)
+{
+	return landing->written_at > landing->synced_at;
+}
+
+/* A clean landing is given to another site only if there is no other. Returns NULL if none is. */
+static struct landing *take_landing(struct unsynced *unsynced, uint64_t site)
+{
+	for (int reuses = 0; reuses < 2; reuses++) {
+		for (size_t i = 0; i < UNSYNCED_SITES; i++) {
+			struct landing *landing = &unsynced->landings[i];
+			uint64_t former = landing->site;
+
+			if ((!former || (reuses && !is_dirty(landing))) &&
+			    atomic_compare_exchange_strong(&landing->site, &former, site) && former)
+				landing->written_at = landing->synced_at = 0;
+			if (landing->site == site)
+				return landing;
+		}
+	}
+	return NULL;
+}
+
+static void note_at(struct unsynced *unsynced, uint64_t site, uint64_t time)
+{
+	struct landing *landing = take_landing(unsynced, site);
+
+	if (landing)
+		advance(&landing->written_at, time);
+	else
+		unsynced->has_overflowed = true;
+}
+
+/* On a coarse clock, a sync that began at the same reading may have missed the write. */
 void unsynced_note(struct unsynced *unsynced, uint64_t site)
 {
-	atomic_store_explicit(&unsynced->noted_at, clock_now(), memory_order_relaxed);
-	if (!site || unsynced->is_needless || unsynced_has(unsynced, site))
-		return;
+	if (site && !unsynced->is_needless)
+		note_at(unsynced, site, clock_now() + 1);
+}
+
+void unsynced_note_request(struct unsynced *unsynced, const struct request *request)
+{
+	if (request->data_length || request->op == OP_TRUNCATE || request->op == OP_FALLOCATE)
+		unsynced_note(unsynced, request->site);
+}
+
+void unsynced_clear(struct unsynced *unsynced, uint64_t site, uint64_t began)
+{
+	for (size_t i = 0; site && i < UNSYNCED_SITES; i++)
+		if (unsynced->landings[i].site == site)
+			advance(&unsynced->landings[i].synced_at, began);
+}
+
+void unsynced_take_over(struct unsynced *unsynced, const struct unsynced *other)
+{
 	for (size_t i = 0; i < UNSYNCED_SITES; i++)
-		if (atomic_compare_exchange_strong(&unsynced->sites[i], &(uint64_t){0}, site) ||
-		    unsynced->sites[i] == site)
-			return;
-	unsynced->sites[0] = UINT64_MAX;
+		if (is_dirty(&other->landings[i]))
+			note_at(unsynced, other->landings[i].site, other->landings[i].written_at);
+}
+
+void unsynced_hand_back(const struct unsynced *unsynced, struct unsynced *other)
+{
+	for (size_t i = 0; i < UNSYNCED_SITES; i++)
+		unsynced_clear(other, unsynced->landings[i].site, unsynced->landings[i].synced_at);
+}
+
+static const struct landing *find_dirty(const struct unsynced *unsynced, uint64_t site)
+{
+	for (size_t i = 0; i < UNSYNCED_SITES; i++)
+		if (unsynced->landings[i].site == site && is_dirty(&unsynced->landings[i]))
+			return &unsynced->landings[i];
+	return NULL;
+}
+
+bool unsynced_has(const struct unsynced *unsynced, uint64_t site)
+{
+	return find_dirty(unsynced, site);
 }
 
 bool unsynced_is_old(const struct unsynced *unsynced, uint64_t site)
 {
-	return unsynced_has(unsynced, site) && clock_now() - unsynced->noted_at > QUICKEST_REBOOT;
+	const struct landing *landing = find_dirty(unsynced, site);
+
+	return landing && clock_now() > landing->written_at + QUICKEST_REBOOT;
 }
 
-bool unsynced_take(struct unsynced *unsynced, uint64_t site)
+uint64_t unsynced_next(const struct unsynced *unsynced, uint64_t began)
 {
-	bool found = false;
-
-	for (size_t i = 0; site && i < UNSYNCED_SITES; i++)
-		found |= atomic_compare_exchange_strong(&unsynced->sites[i], &(uint64_t){site}, 0);
-	return found;
-}
-
-bool unsynced_before(struct unsynced *unsynced, const struct request *request)
-{
-	return request->op == OP_FSYNC && unsynced_take(unsynced, request->site);
-}
-
-static bool changes_content(const struct request *request)
-{
-	return request->data_length || request->op == OP_TRUNCATE || request->op == OP_FALLOCATE;
-}
-
-void unsynced_after(struct unsynced *unsynced, const struct request *request, bool took, int error)
-{
-	if (error ? took : changes_content(request))
-		unsynced_note(unsynced, request->site);
-}
-
-int unsynced_check(struct unsynced *unsynced, const struct servers *servers, uint64_t site)
-{
-	for (size_t i = 0; servers && i < UNSYNCED_SITES; i++) {
-		uint64_t each = unsynced->sites[i];
-		unsigned server = site_server(servers, each);
-
-		if (!each)
-			continue;
-		if (server == NO_SERVER || site_has_rebooted(servers, each))
-			return -EIO;
-		if (each != site && servers->views[server].state == SERVER_UP)
-			unsynced_take(unsynced, each);
-		else if (servers->views[server].state == SERVER_AWAY && servers->distrusts_away)
-			return -EIO;
-	}
+	for (size_t i = 0; i < UNSYNCED_SITES; i++)
+		if (is_dirty(&unsynced->landings[i]) && unsynced->landings[i].synced_at < began)
+			return unsynced->landings[i].site;
 	return 0;
+}
+
+int unsynced_check(const struct unsynced *unsynced, const struct servers *servers)
+{
+	for (size_t i = 0; servers && i < UNSYNCED_SITES; i++)
+		if (is_dirty(&unsynced->landings[i]) &&
+		    site_has_rebooted(servers, unsynced->landings[i].site))
+			return -EIO;
+	return unsynced->has_overflowed ? -EIO : 0;
 }

@@ -189,26 +189,39 @@ void on_write(fuse_req_t fuse, UNUSED fuse_ino_t number, const char *data, size_
 	node_put(caller.mount, node, 1);
 }
 
+/* An fsync answers for all the opens of its file, but for those that know of their loss. */
+static int prepare_to_sync(struct caller *caller, struct open *open, uint64_t *began)
+{
+	struct node *node = open->node;
+	int error = caller_lock(caller, node);
+
+	if (error)
+		return error;
+
+	/* LIBIO must ask again before it writes, so that the mount knows what is unsynced. */
+	grants_revoke(caller->mount, node, MAY_WRITE);
+	error = stage_settle(caller, node);
+	for (const struct open *other = node->opens; other; other = other->next)
+		if (other != open && !other->late_error)
+			unsynced_take_over(&open->unsynced, &other->unsynced);
+	*began = clock_now();
+	node_unlock(node);
+	return error;
+}
+
 void on_fsync(fuse_req_t fuse, UNUSED fuse_ino_t number, int data_only, struct fuse_file_info *info)
 {
 	CALLER(caller, fuse);
 	struct open *open = open_of(info);
 	struct node *node = open->node;
-	struct request request = {.op = OP_FSYNC, .flags = data_only ? FSYNC_DATA_ONLY : 0};
-	struct reply reply = {0};
-	int error = caller_lock(&caller, node);
+	uint64_t began;
+	int error = prepare_to_sync(&caller, open, &began);
 
-	if (!error) {
-		/* LIBIO must ask again before it writes, so that the mount knows what is unsynced.
-		 */
-		if (open->grant.rights & MAY_WRITE)
-			grant_revoke(caller.mount, open);
-		error = stage_settle_open(&caller, open) ?: stage_settle_pending(&caller, node);
-		node_unlock(node);
-	}
-	error = error ?: open_call(&caller, open, &request, &reply);
+	error = error ?: open_sync(&caller, open, data_only ? FSYNC_DATA_ONLY : 0, began);
 	error = error ?: caller_lock(&caller, node);
 	if (!error) {
+		for (struct open *other = node->opens; other; other = other->next)
+			unsynced_hand_back(&open->unsynced, &other->unsynced);
 		if (node->type == S_IFREG)
 			cache_forget(caller.mount, node);
 		error = open_late_error(caller.mount, open);

@@ -226,6 +226,7 @@ static void hear_news(struct mount *mount, struct open *open, uint32_t flags)
 
 	if (flags & CLAIM_WROTE) {
 		open->is_dirty = true;
+		unsynced_note(&open->unsynced, open->site);
 		cache_forget(mount, open->node);
 	}
 	if ((flags & CLAIM_AFRESH) || grant->epoch != mount->board->epochs[open->slot])

@@ -22,7 +22,7 @@ struct mount_settings {
 	struct address address; /* ...and its address */
 	unsigned failover;	/* seconds */
 	unsigned patience;	/* seconds until a soft mount gives up; 0 for a hard one */
-	bool trusts_unsynced;
+	unsigned lease;
 	struct address lender; /* the server's Unix socket, if it may lend descriptors there */
 	const char *export;
 	char node[NODE_NAME_SIZE];

@@ -4,6 +4,7 @@
 #include <utlist.h>
 
 #include "core/setup/log.h"
+#include "lwfs/client/syncing.h"
 #include "lwfs/fuse/board.h"
 #include "lwfs/fuse/grants.h"
 #include "lwfs/fuse/locks.h"
@@ -73,10 +74,10 @@ int open_call(struct caller *caller, struct open *open, struct request *request,
 		if (open->lost_lock && relies_on_locks(request))
 			return -EIO;
 
-		bool took = unsynced_before(&open->unsynced, request);
 		int error = client_call(&open->user->client, request, reply, &caller->waiter);
 
-		unsynced_after(&open->unsynced, request, took, error);
+		if (!error)
+			unsynced_note_request(&open->unsynced, request);
 		if (error != -ENOTOKEN)
 			return error;
 		error = reopen(caller, open, request->token);
@@ -93,18 +94,65 @@ int open_take_late_error(struct open *open)
 	return open->late_error;
 }
 
+const char *open_name(struct mount *mount, const struct open *open, char path[PATH_MAX])
+{
+	return node_ref(mount, open->node, path).path ?: "a deleted file";
+}
+
 int open_late_error(struct mount *mount, struct open *open)
 {
 	char path[PATH_MAX];
 
-	if (!open->late_error &&
-	    unsynced_check(&open->unsynced, &mount->board->servers, open->site)) {
+	if (!open->late_error && unsynced_check(&open->unsynced, &mount->board->servers)) {
 		log_error(
 			"writes to %s may be lost: their server went down before they were synced",
-			node_ref(mount, open->node, path).path ?: "a deleted file");
+			open_name(mount, open, path));
 		open->late_error = -EIO;
 	}
 	return open->late_error;
+}
+
+int open_sync(struct caller *caller, struct open *open, uint32_t flags, uint64_t began)
+{
+	struct mount *mount = caller->mount;
+	struct request request = {.op = OP_FSYNC, .flags = flags};
+	char path[PATH_MAX];
+	int error = open_call(caller, open, &request, &(struct reply){0});
+
+	if (error)
+		return error;
+
+	const struct sync sync = {open_again(mount, open, path), request.site, began,
+				  &open->unsynced};
+
+	error = sync_finish(&open->user->client, &sync, &caller->waiter);
+	if (error && error != -EINTR)
+		log_error(
+			"writes to %s may be lost: the server that they went to before a failover "
+			"has not synced them",
+			open_name(mount, open, path));
+	return error;
+}
+
+/* A close promises no durability, so it waits for no server that was left. */
+static void log_unsynced(struct mount *mount, const struct open *open)
+{
+	const struct servers *servers = &mount->board->servers;
+	char path[PATH_MAX];
+
+	for (size_t i = 0; !open->late_error && i < UNSYNCED_SITES; i++) {
+		uint64_t site = open->unsynced.landings[i].site;
+
+		if (unsynced_has(&open->unsynced, site) && !sites_share_machine(site, open->site) &&
+		    !routing_reaches(mount, site))
+			log_warning(
+				"%s was closed with writes that %s had not synced; they are lost "
+				"if it has lost power",
+				open_name(mount, open, path),
+				host_label(
+					&mount->settings.servers->hosts[site_server(servers, site)])
+					.text);
+	}
 }
 
 /* Unless `surely`, it doesn't wait to hear that the server is done. */
@@ -126,6 +174,7 @@ static void release(struct mount *mount, struct open *open)
 	caller_lock(&caller, node);
 	grant_revoke(mount, open);
 	stage_settle_open(&caller, open);
+	log_unsynced(mount, open);
 	usage_close(open);
 	close_token(open->user, open->token, open->site, open->lock_count, &caller.waiter);
 	locks_forget(mount, open);

@@ -67,6 +67,12 @@ int open_call(struct caller *caller, struct open *open, struct request *request,
 /* The request that opens it once more. */
 struct request open_again(struct mount *mount, const struct open *open, char path[PATH_MAX]);
 
+/* For the log. */
+const char *open_name(struct mount *mount, const struct open *open, char path[PATH_MAX]);
+
+/* Syncs what had been confirmed when it `began`, at whichever servers. */
+int open_sync(struct caller *caller, struct open *open, uint32_t flags, uint64_t began);
+
 /* The caller holds `reopening`. */
 void open_take_token(struct open *open, uint64_t token, uint64_t site);
 

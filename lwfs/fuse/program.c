@@ -152,7 +152,7 @@ static int choose_servers(struct mounter *self, const struct mount_source *sourc
 	settings->spread = server_spread(source->servers->count, config->cluster.node);
 	settings->failover = self->options.failover ?: config->cluster.failover;
 	settings->patience = self->options.patience;
-	settings->trusts_unsynced = self->program->service(config)->trust_unsynced;
+	settings->lease = config->cluster.lease;
 	return 0;
 }
 

@@ -33,7 +33,7 @@ void routing_place(struct mount *mount, struct user *user)
 {
 	const struct mount_settings *settings = &mount->settings;
 
-	if (strcmp(settings->type, "lwfs") == 0 &&
+	if (!routing_tender(mount)->settings.are_bridges &&
 	    placing_renew(&user->placing, &user->client, settings->servers, settings->home,
 			  user->open_count) &&
 	    user->open_count)
@@ -158,6 +158,8 @@ int routing_create(struct mount *mount)
 		.export = settings->export,
 		.failover = settings->failover * NS_PER_SECOND,
 		.patience = settings->patience * NS_PER_SECOND,
+		.lease = settings->lease * NS_PER_SECOND,
+		.are_bridges = strcmp(settings->type, "hadafs") == 0,
 		.is_steady = true,
 		.resolve = resolve,
 		.on_change = hear_change,
@@ -168,7 +170,6 @@ int routing_create(struct mount *mount)
 	routing->mount = mount;
 	servers->count = (uint32_t)settings->servers->count;
 	servers->spread = settings->spread;
-	servers->distrusts_away = !settings->trusts_unsynced;
 	servers->views[settings->answered].address = settings->address;
 	tender_start(&routing->tender, &tending, servers, NULL, settings->home);
 	return 0;

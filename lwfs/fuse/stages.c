@@ -217,6 +217,8 @@ static int sound(struct caller *caller, struct open *open, uint64_t floor, uint6
 	int error = open_call(caller, open, &request, &reply);
 
 	*applied = max(reply.offset, floor);
+	if (*applied > floor) /* their confirmation was lost, and they will not be sent again */
+		unsynced_note(&open->unsynced, request.site);
 	return error;
 }
 
@@ -248,8 +250,7 @@ static void record_late_error(struct caller *caller, struct open *open, int erro
 	uint64_t applied;
 
 	log_warning("a write to %s failed after it was accepted: %s",
-		    node_ref(caller->mount, open->node, path).path ?: "a deleted file",
-		    strerror(-error));
+		    open_name(caller->mount, open, path), strerror(-error));
 	open->late_error = open->late_error ?: error;
 	node_expire_attr(caller->mount, open->node);
 

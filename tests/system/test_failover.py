@@ -169,21 +169,21 @@ def test_server_that_wakes_drops_what_it_had_queued(start_network):
 
 
 @pytest.fixture
-def stuck(program, scratch):
-    """Gives a server a disk whose writes wait for as long as the returned file exists."""
-    def start(server):
+def moody(program, scratch):
+    """Starts a server on programs/moody_disk.c, and returns the file for that mood."""
+    def start(server, mood=None):
         server.env = {"LD_PRELOAD": str(program("moody_disk.c", "-shared", "-fPIC")),
                       "MOODS": str(scratch)}
         server.start()
-        return scratch / f"{server.command.pid}.stuck"
+        return scratch / f"{server.command.pid}.{mood}"
     return start
 
 
 @pytest.mark.unsanitized
-def test_slow_server_is_not_left_and_its_call_is_not_overtaken(start_network, stuck):
+def test_slow_server_is_not_left_and_its_call_is_not_overtaken(start_network, moody):
     network = start_network(cluster={"failover": 2}, service={"threads": 2})
     (home, other), node = network.servers, network.nodes[0]
-    jam = stuck(home)
+    jam = moody(home, "stuck")
     network.up()
     processes = each_way(node)
     fds = at_once(processes, create, NAMES, for_all(os.O_SYNC))
@@ -264,13 +264,40 @@ def test_power_loss_fails_the_next_fsync_or_close(start_network, servers):
     assert "may be lost" in network.nodes[0].log()
 
 
-def test_unsynced_writes_of_a_server_that_is_away_can_be_distrusted(start_network):
-    network = start_network(service={"trust_unsynced": "no"}).up()
-    processes = each_way(network.nodes[0])
-    unsynced, _, synced = write_in_all(processes)
-    network.servers[0].kill()
+@pytest.mark.unsanitized
+def test_fsync_after_a_failover_waits_until_the_old_server_has_synced(start_network, moody):
+    network = start_network(apart=True)
+    home = network.servers[0]
+    moody(home)
+    processes = each_way(network.up().nodes[0])
+    unsynced, _, _ = write_in_all(processes)
+    home.kill()
+    at_once(processes, write_records, unsynced, for_all(10), for_all(20))
+    at_once(processes, os.fstat, unsynced)
+    for way, process in processes.items():
+        process.begin(os.fsync, unsynced[way])
+
+    journal = moody(home, "synced")
+    for way, process in processes.items():
+        process.result()
+        assert f"{network.export / way}.0" in journal.read_text().splitlines()
+
+
+def test_fsync_fails_while_the_old_server_stays_away_but_close_does_not(start_network):
+    network = start_network(cluster={"lease": 1}, apart=True).up()
+    home, node = network.servers[0], network.nodes[0]
+    processes = each_way(node)
+    unsynced, closing, synced = write_in_all(processes)
+    home.cut()
     assert errors(processes, os.fsync, unsynced) == for_all("EIO")
-    assert errors(processes, os.fsync, synced) == for_all(None)
+    reader = processes["fuse"]
+    refused(errno.EIO, "another open's fsync", reader.os.fsync, reader.os.open("libio.0", 0))
+    assert errors(processes, write_and_sync, synced, for_all(b"more")) == for_all(None)
+    assert errors(processes, os.write, unsynced, for_all(b"more")) == for_all(None)
+    assert errors(processes, os.close, closing) == for_all(None)
+    wait_until(lambda: "fuse.1 was closed with writes" in node.log(), "the warning")
+    home.mend()
+    wait_until(lambda: errors(processes, os.fsync, unsynced) == for_all(None), "fsync to succeed")
 
 
 def test_soft_mount_gives_up_where_a_hard_one_waits(start_network):
@@ -358,7 +385,7 @@ def test_hadafs_clients_go_to_another_bridge(start_network, product):
 
 
 def test_hadafs_clients_outlive_their_bridge(start_network):
-    network = start_network(file_system="hadafs", servers=2, nodes=2, service={"patience": 1}).up()
+    network = start_network(file_system="hadafs", nodes=2, service={"patience": 1}, apart=True).up()
     processes, maker = each_way(network.nodes[1]), network.nodes[0].process("fuse")
     names = list(map(str, range(16)))  # their content is on server 0, and some records are too
     for name in names:
@@ -371,6 +398,25 @@ def test_hadafs_clients_outlive_their_bridge(start_network):
     name = next(name for name, line in zip(names, where.splitlines())
                 if line.endswith("record on hadafsd-0"))
     fds = at_once(processes, os.open, for_all(name), for_all(os.O_RDWR))
+    at_once(processes, os.write, fds, for_all(b"pending"))
+    at_once(processes, os.fstat, fds)
     network.servers[1].kill()
     at_once(processes, overwrite, fds, for_all(b"bridged"))
     assert at_once(processes, os.pread, fds, for_all(9), for_all(0)) == for_all(b"bridged")
+
+
+def test_power_loss_behind_a_bridge_fails_the_next_fsync(start_network):
+    network = start_network(file_system="hadafs", nodes=2, apart=True).up()
+    holder, processes = network.servers[0], each_way(network.nodes[1])
+    maker = network.nodes[0].process("fuse")
+    for name in (f"{way}.{n}" for way in WAYS for n in range(3)):
+        maker.call(put, name, b"its content is on server 0")
+    unsynced, restarted, synced = write_in_all(processes)
+    holder.kill()
+    network.up()
+    assert errors(processes, os.fsync, restarted) == for_all(None)
+    holder.kill()
+    holder.boot_anew()
+    network.up()
+    assert errors(processes, write_and_sync, unsynced, for_all(b"more")) == for_all("EIO")
+    assert errors(processes, write_and_sync, synced, for_all(b"more")) == for_all(None)

@@ -79,51 +79,50 @@ static void draining_server_is_the_last_resort(void **state UNUSED)
 	assert_int_equal(servers_pick(&servers, 1), NO_SERVER);
 }
 
-static void run(struct unsynced *unsynced, enum op op, unsigned server, int error)
-{
-	struct request request = {
-		.op = op, .site = site_at(server, BOOT), .data_length = op == OP_WRITE};
-
-	unsynced_after(unsynced, &request, unsynced_before(unsynced, &request), error);
-}
-
-static int check_after_reboot_of(struct unsynced unsynced, unsigned server)
-{
-	servers.views[server].boot = 2 * BOOT;
-
-	int error = unsynced_check(&unsynced, &servers, site_at(0, BOOT));
-
-	servers.views[server].boot = BOOT;
-	return error;
-}
-
 static void only_a_sync_at_the_same_server_makes_writes_safe(void **state UNUSED)
 {
+	const uint64_t old = site_at(1, BOOT), new = site_at(0, BOOT);
 	struct unsynced unsynced = {0};
 
 	have_servers(2);
-	run(&unsynced, OP_WRITE, 1, -ENOTOKEN);
-	assert_int_equal(check_after_reboot_of(unsynced, 1), 0);
-	run(&unsynced, OP_WRITE, 1, 0);
-	run(&unsynced, OP_FSYNC, 1, -ENOTOKEN);
-	run(&unsynced, OP_FSYNC, 0, 0);
-	assert_int_equal(check_after_reboot_of(unsynced, 0), 0);
-	assert_int_equal(check_after_reboot_of(unsynced, 1), -EIO);
-	run(&unsynced, OP_FSYNC, 1, 0);
-	assert_int_equal(check_after_reboot_of(unsynced, 1), 0);
+	servers.views[1].boot = 2 * BOOT;
+	unsynced_note_request(&unsynced, &(struct request){.op = OP_READ, .site = old});
+	assert_int_equal(unsynced_check(&unsynced, &servers), 0);
+	unsynced_note_request(&unsynced, &(struct request){.op = OP_TRUNCATE, .site = old});
+
+	uint64_t began = clock_now() + 1;
+
+	unsynced_clear(&unsynced, new, began);
+	assert_int_equal(unsynced_next(&unsynced, began), old);
+	assert_int_equal(unsynced_check(&unsynced, &servers), -EIO);
+	unsynced_clear(&unsynced, old, began);
+	assert_int_equal(unsynced_next(&unsynced, began), 0);
+	assert_int_equal(unsynced_check(&unsynced, &servers), 0);
 }
 
-static void writes_at_too_many_servers_count_as_lost(void **state UNUSED)
+static void write_during_a_sync_is_left_to_the_next(void **state UNUSED)
+{
+	const uint64_t site = site_at(0, BOOT), began = clock_now();
+	struct unsynced unsynced = {0};
+
+	unsynced_note(&unsynced, site);
+	unsynced_clear(&unsynced, site, began);
+	assert_int_equal(unsynced_next(&unsynced, began), 0);
+	assert_int_equal(unsynced_next(&unsynced, clock_now() + 1), site);
+}
+
+static void unsynced_writes_at_too_many_servers_count_as_lost(void **state UNUSED)
 {
 	struct unsynced unsynced = {0};
 
-	have_servers(UNSYNCED_SITES + 1);
-	for (unsigned server = 0; server <= UNSYNCED_SITES; server++) {
-		assert_int_equal(unsynced_check(&unsynced, &servers, 0), 0);
-		run(&unsynced, OP_WRITE, server, 0);
-		servers.views[server].state = SERVER_AWAY;
+	have_servers(3 * UNSYNCED_SITES + 1);
+	for (unsigned server = 0; server < servers.count; server++) {
+		assert_int_equal(unsynced_check(&unsynced, &servers), 0);
+		unsynced_note(&unsynced, site_at(server, BOOT));
+		if (server < 2 * UNSYNCED_SITES)
+			unsynced_clear(&unsynced, site_at(server, BOOT), clock_now() + 1);
 	}
-	assert_int_equal(unsynced_check(&unsynced, &servers, 0), -EIO);
+	assert_int_equal(unsynced_check(&unsynced, &servers), -EIO);
 }
 
 int main(void)
@@ -133,7 +132,8 @@ int main(void)
 		cmocka_unit_test(every_server_is_a_choice_once),
 		cmocka_unit_test(draining_server_is_the_last_resort),
 		cmocka_unit_test(only_a_sync_at_the_same_server_makes_writes_safe),
-		cmocka_unit_test(writes_at_too_many_servers_count_as_lost),
+		cmocka_unit_test(write_during_a_sync_is_left_to_the_next),
+		cmocka_unit_test(unsynced_writes_at_too_many_servers_count_as_lost),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -142,17 +142,38 @@ int piece_reach(struct task *task, struct open *open, size_t stripe, bool makes)
 	return error == -ENOENT && (was_made || makes) ? -EIO : error;
 }
 
+/*
+ * Follows a sync of a piece. Writes that it did not reach went to that member in an earlier boot,
+ * or else to one that the piece has left since, and the move has synced those.
+ */
+static int check_synced(struct handle *piece, uint64_t site, uint64_t began)
+{
+	unsynced_clear(&piece->unsynced, site, began);
+	for (uint64_t other; (other = unsynced_next(&piece->unsynced, began));) {
+		if (site_at(piece->member, other) == other)
+			return -EIO;
+		unsynced_clear(&piece->unsynced, other, began);
+	}
+	return 0;
+}
+
 static int call_piece(struct task *task, struct open *open, size_t stripe, bool makes,
 		      struct request request, struct reply *reply)
 {
+	struct handle *piece = &open->pieces[stripe];
+	uint64_t began = request.op == OP_FSYNC ? clock_now() : 0;
 	int error;
 
 	do {
 		error = piece_reach(task, open, stripe, makes)
 				?: open_chase(task, open,
-					      handle_call(task->group, &open->pieces[stripe],
-							  &request, reply, &task->patience));
+					      handle_call(task->group, piece, &request, reply,
+							  &task->patience));
 	} while (error == -ENOTOKEN || error == -ERESTART);
+	request.site = error || piece->own ? 0 : site_at(piece->member, reply->site);
+	unsynced_note_request(&piece->unsynced, &request);
+	if (request.op == OP_FSYNC && (!error || error == -ENOENT))
+		return check_synced(piece, request.site, began) ?: error;
 	return error;
 }
 

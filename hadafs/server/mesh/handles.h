@@ -2,6 +2,7 @@
 #pragma once
 
 #include "hadafs/server/mesh/group.h"
+#include "lwfs/client/unsynced.h"
 
 /* A hold or a piece that is open at a member. */
 struct handle {
@@ -9,6 +10,7 @@ struct handle {
 	_Atomic uint64_t token;	    /* 0 while it is not open */
 	struct holder *_Atomic own; /* in its place, if the member is this one */
 	struct holder *retired;	    /* earlier ones, which a request may still be using */
+	struct unsynced unsynced;   /* of a piece at other members */
 };
 
 static inline bool handle_is_open(const struct handle *handle)

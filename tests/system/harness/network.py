@@ -172,10 +172,13 @@ class Node(Host):
 
 
 class Network:
-    """`cluster` and `service` are further keys for [cluster], and for [lwfs] or [hadafs]."""
+    """
+    `cluster` and `service` are further keys for [cluster], and for [lwfs] or [hadafs]. Servers that
+    are `apart` have a boot id each, as on machines of their own.
+    """
 
     def __init__(self, product, modules, directory, *, servers=2, nodes=1, file_system="lwfs",
-                 cluster=None, service=None):
+                 cluster=None, service=None, apart=False):
         self.product, self.modules, self.directory = product, modules, directory
         self.file_system = file_system
         self.export = directory / "global"
@@ -183,6 +186,7 @@ class Network:
         self._shape = servers, nodes
         self._cluster = {"key": directory / "key", "failover": 1, "spin_us": 0, **(cluster or {})}
         self._service = service or {}
+        self._apart = apart
         self._daemons = []
         self._stack = contextlib.ExitStack()
 
@@ -194,6 +198,8 @@ class Network:
             stack.callback(self._take_down)
             self._wire(switch, self.servers + self.nodes)
             self._configure()
+            for server in self.servers if self._apart else ():
+                server.boot_anew()
             self._stack = stack.pop_all()
         return self
 

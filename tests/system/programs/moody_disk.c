@@ -6,9 +6,11 @@
  *   failing   writes fail
  *   sluggish  asking for the free space takes 100 ms
  *   full      there is next to none; else there is plenty
- * It sees only writes under 32 KiB, which are not spliced.
+ * It sees only writes under 32 KiB, which are not spliced. Each fsync adds its file's path to
+ * $MOODS/PID.synced.
  */
 #include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <pthread.h>
 #include <stdatomic.h>
@@ -58,6 +60,23 @@ ssize_t pwrite64(int fd, const void *data, size_t size, off64_t offset)
 		return syscall(SYS_pwrite64, fd, data, size, offset);
 	errno = EIO;
 	return -1;
+}
+
+int fsync(int fd)
+{
+	char path[PATH_MAX], target[PATH_MAX];
+
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
+
+	int length = (int)readlink(path, target, sizeof(target));
+
+	snprintf(path, sizeof(path), "%s/%d.synced", getenv("MOODS"), getpid());
+
+	int journal = open(path, O_WRONLY | O_CREAT | O_APPEND, 0666);
+
+	dprintf(journal, "%.*s\n", length, target);
+	close(journal);
+	return (int)syscall(SYS_fsync, fd);
 }
 
 int fstatvfs64(int fd, struct statvfs64 *status)
