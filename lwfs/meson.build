@@ -116,6 +116,7 @@ lwfs_fuse = declare_dependency(
       'fuse/data.c',
       'fuse/fstab.c',
       'fuse/grants.c',
+      'fuse/guard.c',
       'fuse/listing.c',
       'fuse/locks.c',
       'fuse/loop.c',

@@ -129,8 +129,9 @@ A failover or a restart has these effects; *spillway drain* has none:
 - O_TMPFILE, file capabilities, and *fallocate*(2) modes that move data give EOPNOTSUPP.
   *inotify*(7) tells nothing of other nodes.
 - If the mount's process is killed with SIGKILL, writes that the server has not
-  confirmed are lost: up to 2 MiB of each open file. The process may linger until
-  *umount -f*.
+  confirmed are lost: up to 2 MiB of each open file. A second process, _spillway-guard_,
+  then fails the calls that wait. For a user's mount that needs fusectl on
+  _/sys/fs/fuse/connections_. Without the guard, the process may linger until *umount -f*.
 - Traffic is not encrypted, and root on a node that has the key can act as any user.
 
 # SIGNALS

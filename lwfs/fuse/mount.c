@@ -2,13 +2,12 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/fuse.h>
-#include <lwfs.h>
 #include <sys/sysmacros.h>
-#include <sys/xattr.h>
 
 #include "core/setup/log.h"
 #include "lwfs/fuse/board.h"
 #include "lwfs/fuse/control.h"
+#include "lwfs/fuse/guard.h"
 #include "lwfs/fuse/loop.h"
 #include "lwfs/fuse/moves.h"
 #include "lwfs/fuse/operations.h"
@@ -16,6 +15,7 @@
 #include "lwfs/fuse/stages.h"
 
 #define TIDY_PERIOD (250 * NS_PER_MS)
+#define INIT_PATIENCE (30 * NS_PER_SECOND)
 #define PARTING_PATIENCE (2 * NS_PER_SECOND)
 
 /* The kernel has one limit for all jobs, which one that is throttled must not use up. */
@@ -108,6 +108,19 @@ static void amend_init(struct mount *mount, struct fuse_init_out *terms)
 	terms->flags2 |= (uint32_t)(flags >> 32);
 }
 
+static ssize_t answer_init(struct mount *mount, int fd, const struct iovec *parts, int count)
+{
+	mount->answering_init = false;
+	if (count == 2 && parts[1].iov_len == sizeof(struct fuse_init_out))
+		amend_init(mount, parts[1].iov_base);
+
+	ssize_t written = writev(fd, parts, count);
+
+	if (written > 0 && count == 2)
+		sem_post(&mount->initialized);
+	return written;
+}
+
 static ssize_t notify(struct mount *mount, int fd, const struct iovec *parts, int count)
 {
 	mount->notifying++;
@@ -125,11 +138,8 @@ static ssize_t write_device(int fd, struct iovec *parts, int count, void *contex
 
 	if (!header->unique)
 		return notify(mount, fd, parts, count);
-	if (mount->answering_init) {
-		mount->answering_init = false;
-		if (count == 2 && parts[1].iov_len == sizeof(struct fuse_init_out))
-			amend_init(mount, parts[1].iov_base);
-	}
+	if (mount->answering_init)
+		return answer_init(mount, fd, parts, count);
 
 	/* The program's next request may come before this call returns. */
 	if (header->len < PAYLOAD_SPLICE_MIN)
@@ -191,25 +201,23 @@ static void set_read_ahead(const struct mount *mount)
 		dprintf(fd, "%ju", (uintmax_t)(mount->settings.read_ahead / KIB));
 }
 
-/*
- * It asks only what needs no server. Waiting for one here, the process could not even be killed,
- * since it has the device open itself.
- */
+/* It makes no request of its own mount: if it were killed meanwhile, it would wait for ever. */
 static int start_serving(struct mount *mount)
 {
 	static const struct fuse_custom_io device = {.writev = write_device, .read = read_device};
 	const char *point = mount->settings.point;
+	struct waiter waiter = waiter_for(INIT_PATIENCE);
 	struct statx status = {0};
 	int error =
 		fuse_session_custom_io(mount->session, &device, fuse_session_fd(mount->session));
 
-	error = error ?: loop_start(mount);
-	if (!error && (getxattr(point, LWFS_STATUS_XATTR, NULL, 0) < 0 ||
-		       statx(AT_FDCWD, point, AT_STATX_DONT_SYNC, 0, &status) < 0))
+	error = error ?: loop_start(mount) ?: wait_for_semaphore(&mount->initialized, &waiter);
+	if (!error && statx(AT_FDCWD, point, AT_STATX_DONT_SYNC, 0, &status) < 0)
 		error = -errno;
 	if (error)
 		return error;
 	mount->device = makedev(status.stx_dev_major, status.stx_dev_minor);
+	mount->guard = guard_start(mount->device);
 	set_read_ahead(mount);
 	return 0;
 }
@@ -222,6 +230,7 @@ int mount_start(struct mount *mount, struct problem *problem)
 	sigemptyset(&ended);
 	sigaddset(&ended, LOOP_ENDED);
 	pthread_sigmask(SIG_BLOCK, &ended, NULL);
+	sem_init(&mount->initialized, 0, 0);
 	pthread_mutex_init(&mount->unlocking, NULL);
 	pthread_cond_init(&mount->unlocked, NULL);
 
@@ -246,9 +255,7 @@ int mount_start(struct mount *mount, struct problem *problem)
 			   strerror(-error));
 }
 
-/*
- * A notification waits in the kernel, deaf to SIGKILL, for the requests that hold its pages. If the
- * threads that have those ended first, the process could never exit; so they are made to fail.
+/* There may be no guard; see guard.h. So the requests that a notification awaits are made to fail.
  */
 static void finish_notifying(struct mount *mount)
 {
@@ -284,5 +291,6 @@ void mount_serve(struct mount *mount, void (*on_hangup)(void *context), void *co
 	opens_close_all(&caller);
 	finish_notifying(mount);
 	fuse_session_unmount(mount->session);
+	guard_stop(mount->guard);
 	log_info("unmounted %s", mount->settings.point);
 }

@@ -41,6 +41,8 @@ struct mount {
 	dev_t device;
 	uint64_t offered; /* the flags of the kernel's INIT */
 	bool answering_init;
+	sem_t initialized; /* the kernel has taken the answer */
+	pid_t guard;
 	atomic_bool is_ending;
 	atomic_uint notifying; /* the threads that are telling the kernel to drop something */
 

@@ -207,9 +207,7 @@ def change_a_mapping(fd, mappings=[]):
     mappings[-1][0] = 1
 
 
-@pytest.mark.parametrize("number", [pytest.param(signal.SIGTERM, id="SIGTERM"),
-                                    pytest.param(signal.SIGKILL, id="SIGKILL",
-                                                 marks=pytest.mark.long)])
+@by_signal(signal.SIGTERM, signal.SIGKILL)
 def test_mount_can_be_ended_while_it_waits_for_a_mappings_writeback(cluster, workdir_on, number):
     if number == signal.SIGKILL:
         need_root()
@@ -218,13 +216,10 @@ def test_mount_can_be_ended_while_it_waits_for_a_mappings_writeback(cluster, wor
     process.call(change_a_mapping, fd)
     cluster.kill(SERVER)
     process.begin_blocking(os.lseek, fd, 0, os.SEEK_HOLE)
-    if number == signal.SIGTERM:
-        cluster.kill("mount-lwfs-0", number)
-    else:
-        os.kill(cluster.pid("mount-lwfs-0"), number)  # it can't end by itself
-    cluster.down()
+    cluster.kill("mount-lwfs-0", number)
     with pytest.raises(OSError):
         process.result()
+    cluster.down()
 
 
 def test_up_replaces_a_killed_mount_and_keeps_the_data(cluster, workdir):
