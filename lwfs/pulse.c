@@ -71,8 +71,7 @@ int pulse_exchange(const struct address *address, bool guest, struct link **link
 	struct wire wire = wire_over(body, sizeof(body));
 	struct address socket = *address;
 
-	/* A process connects for each pulse, which is dear by verbs; and none may wait behind data.
-	 */
+	/* A process connects for each, which is dear by verbs; none may wait behind data. */
 	socket.transport = TRANSPORT_TCP;
 
 	int error = *link ? 0 : link_connect(&socket, guest, waiter, link);
@@ -93,5 +92,17 @@ int pulse_exchange(const struct address *address, bool guest, struct link **link
 		(*link)->ops->close(*link);
 		*link = NULL;
 	}
+	return error;
+}
+
+int pulse_once(const struct address *address, bool guest, const struct pulse *pulse,
+	       struct echo *echo, uint64_t limit)
+{
+	struct waiter waiter = waiter_for(limit);
+	struct link *link = NULL;
+	int error = pulse_exchange(address, guest, &link, pulse, echo, &waiter);
+
+	if (link)
+		link->ops->close(link);
 	return error;
 }

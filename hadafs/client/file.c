@@ -1,5 +1,6 @@
 #include "hadafs/client/file.h"
 
+#include "lwfs/client/locking.h"
 #include "lwfs/client/moving.h"
 
 /* Unless `surely`, it doesn't wait to hear that the server is done. */
@@ -139,18 +140,11 @@ void file_follow_locked(struct hadafs_file *file)
 	file_fail_late(file, move.late_error);
 }
 
-static bool relies_on_locks(const struct request *request)
-{
-	if (request->op == OP_LOCK || request->op == OP_FLOCK)
-		return request->lock.type != LOCK_TYPE_NONE;
-	return request->op != OP_FSTAT && request->op != OP_TEST_LOCK && request->op != OP_FLUSH;
-}
-
 static int call_once(struct hadafs_file *file, struct request *request, struct reply *reply)
 {
 	request->token = file->token;
 	request->site = file->site;
-	if (file->lost_lock && relies_on_locks(request))
+	if (file->lost_lock && request_relies_on_locks(request))
 		return -EIO;
 	return request->token ? bridge_call_open(&file->fs->bridge, &file->unsynced, request, reply)
 			      : -ENOTOKEN;

@@ -1,6 +1,7 @@
 #include "libio/unmounted/tokens.h"
 
 #include "libio/unmounted/moves.h"
+#include "lwfs/client/locking.h"
 
 /* No server knows it, so whoever meets it tries again, and mends what a killed process left. */
 #define TOKEN_IN_TRANSIT 1
@@ -143,13 +144,6 @@ static int late_error(struct shadow *shadow)
 					 bridge ? bridge->settings.servers : NULL);
 }
 
-static bool needs_no_lock(const struct request *request)
-{
-	if (request->op == OP_LOCK || request->op == OP_FLOCK)
-		return request->lock.type == LOCK_TYPE_NONE;
-	return request->op == OP_FSTAT || request->op == OP_TEST_LOCK || request->op == OP_FLUSH;
-}
-
 int shadow_ask_shared(struct shadow *shadow, struct request *request, struct reply *reply)
 {
 	shadow_follow(shadow);
@@ -158,7 +152,7 @@ int shadow_ask_shared(struct shadow *shadow, struct request *request, struct rep
 			shadow_keep(shadow, true);
 		request->token = shadow->record->token;
 		request->site = shadow->record->site;
-		if (shadow->record->lost_lock && !needs_no_lock(request))
+		if (shadow->record->lost_lock && request_relies_on_locks(request))
 			return -EIO;
 
 		int error = ask_on_token(shadow, request, reply);
@@ -182,7 +176,7 @@ int shadow_ask(struct shadow *shadow, struct request *request, struct reply *rep
 
 	if (error != -ENOTOKEN)
 		return error;
-	return needs_no_lock(request) ? shadow_ask_shared(shadow, request, reply) : -EIO;
+	return request_relies_on_locks(request) ? -EIO : shadow_ask_shared(shadow, request, reply);
 }
 
 int shadow_sync(struct shadow *shadow, uint32_t flags)

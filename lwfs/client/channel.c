@@ -193,8 +193,7 @@ static int shake_hands(struct channel *channel, struct waiter *waiter)
 	const struct server_view *view = channel_view(channel);
 	struct hello hello;
 
-	/* Each tenancy has sessions of its own, so that nothing of an earlier one can come to life.
-	 */
+	/* Each tenancy has its own sessions, so that nothing of an earlier one can come to life. */
 	channel->tenancy = view ? view->tenancy : 0;
 	for (size_t i = 0; i < sizeof(channel->tenancy); i++)
 		login.session.bytes[i] ^= (uint8_t)(channel->tenancy >> 8 * i);

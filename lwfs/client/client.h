@@ -58,8 +58,7 @@ struct client {
 	struct session_id session;
 	char job[JOB_NAME_SIZE];
 	atomic_uint home;
-	_Atomic uint64_t
-		visited[SERVERS_MAX / 64]; /* a bit for each server that it has logged in to */
+	_Atomic uint64_t visited[SERVERS_MAX / 64]; /* a bit for each that it has logged in to */
 	struct outbox outbox;
 	atomic_bool taken[SESSION_CHANNELS_MAX];
 	struct channel *channels[SESSION_CHANNELS_MAX];

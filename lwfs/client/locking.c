@@ -50,6 +50,13 @@ void lock_to_range(const struct lock *found, struct flock *range)
 	range->l_type = posix_types[found->type];
 }
 
+bool request_relies_on_locks(const struct request *request)
+{
+	if (request->op == OP_LOCK || request->op == OP_FLOCK)
+		return request->lock.type != LOCK_TYPE_NONE;
+	return request->op != OP_FSTAT && request->op != OP_TEST_LOCK && request->op != OP_FLUSH;
+}
+
 int lock_insist(enum op op, bool may_wait, int (*attempt)(void *context), void *context)
 {
 	uint64_t last_try = clock_now() + (op == OP_FLOCK ? FLOCK_LAG : RANGE_LAG);

@@ -7,8 +7,7 @@
 
 #define SEND_PATIENCE NS_PER_SECOND
 
-/* Its holder only copies a few bytes, but may be the thread that this signal handler interrupted.
- */
+/* Its holder only copies a few bytes, but may be the thread that a signal handler stopped. */
 #define TRIES 64
 
 int outbox_introduce(struct channel *channel, struct waiter *waiter)

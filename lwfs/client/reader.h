@@ -20,8 +20,7 @@ struct reader {
 	uint64_t site; /* of the token; set after reader_start() */
 	size_t window_max;
 
-	/* If set after reader_start(), this fills the buffer in the server's place, until it fails.
-	 */
+	/* If set after reader_start(), it fills the buffer for the server until it fails. */
 	ssize_t (*fetch)(struct reader *reader, uint64_t offset, struct waiter *waiter);
 
 	uint64_t start;	   /* these are offsets in the file */

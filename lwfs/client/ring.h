@@ -43,8 +43,7 @@ void ring_reset(struct ring *ring);
 bool ring_is_empty(const struct ring *ring);
 bool ring_has_room(const struct ring *ring, size_t length);
 
-/* Returns false if it is sealed. The caller has seen to room, and moves `cursor`'s end with this.
- */
+/* Returns false if it is sealed, else moves `cursor`'s end. The caller has seen to room. */
 bool ring_append(struct ring *ring, struct ring_cursor *cursor, const void *data, size_t length,
 		 uint64_t offset);
 

@@ -460,19 +460,15 @@ void tender_glance(struct tender *tender, unsigned server)
 {
 	struct server_view *view = &tender->servers->views[server];
 	const struct pulse pulse = {.export = tender->export};
-	struct waiter waiter = waiter_for(GLANCE_LIMIT);
-	struct link *link = NULL;
 	struct echo echo;
 
 	if (take_tie(&tender->ties[server])) {
 		find_address(tender, server);
 		tender->ties[server].is_taken = false;
 	}
-	if (!view->address.length ||
-	    pulse_exchange(&view->address, tender->settings.guest, &link, &pulse, &echo, &waiter))
-		return;
-	view->boot = echo.boot;
-	link->ops->close(link);
+	if (view->address.length &&
+	    pulse_once(&view->address, tender->settings.guest, &pulse, &echo, GLANCE_LIMIT) == 0)
+		view->boot = echo.boot;
 }
 
 uint64_t tender_watch(struct tender *tender, unsigned server)

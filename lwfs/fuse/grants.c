@@ -269,8 +269,7 @@ static void add_holder(struct mount *mount, struct open *open, uint64_t process)
 	grant->holder = process;
 }
 
-/* The ranks of a job open a file together, and would only have the mount drain each other's rings.
- */
+/* A job's ranks open a file together, and would only have the mount drain each other's rings. */
 static void attach_ring(struct mount *mount, struct open *open, struct claim *claim)
 {
 	bool is_only_open = open->node->opens == open && !open->next;

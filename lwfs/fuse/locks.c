@@ -9,6 +9,7 @@
 #include <sys/file.h>
 #include <utlist.h>
 
+#include "lwfs/client/locking.h"
 #include "lwfs/fuse/grants.h"
 #include "lwfs/fuse/moves.h"
 #include "lwfs/fuse/operations.h"
@@ -232,20 +233,14 @@ void locks_forget(struct mount *mount, struct open *open)
 	wake_waiters(mount);
 }
 
+/* The kernel has checked the range, and counts it from the start of the file. */
 static struct hold hold_of(const struct fuse_file_info *info, const struct flock *range)
 {
-	uint64_t first = (uint64_t)range->l_start;
+	struct hold hold = {
+		.lock.owner = info->lock_owner, .pid = range->l_pid, .open = open_of(info)};
 
-	return (struct hold){
-		.lock = {.owner = info->lock_owner,
-			 .first = first,
-			 .last = range->l_len ? first + (uint64_t)range->l_len - 1 : LOCK_END,
-			 .type = range->l_type == F_WRLCK   ? LOCK_TYPE_EXCLUSIVE
-				 : range->l_type == F_RDLCK ? LOCK_TYPE_SHARED
-							    : LOCK_TYPE_NONE},
-		.pid = range->l_pid,
-		.open = open_of(info),
-	};
+	lock_from_range(range, range->l_start, &hold.lock);
+	return hold;
 }
 
 void on_setlk(fuse_req_t fuse, UNUSED fuse_ino_t number, struct fuse_file_info *info,
@@ -286,17 +281,10 @@ void on_getlk(fuse_req_t fuse, UNUSED fuse_ino_t number, struct fuse_file_info *
 	asked.lock.last = reply.lock.last;
 
 	const struct hold *rival = find_rival(&asked);
-	const struct flock found = {
-		.l_type = reply.lock.type == LOCK_TYPE_EXCLUSIVE ? F_WRLCK
-			  : reply.lock.type == LOCK_TYPE_SHARED	 ? F_RDLCK
-								 : F_UNLCK,
-		.l_start = (off_t)reply.lock.first,
-		.l_len = reply.lock.last == LOCK_END
-				 ? 0
-				 : (off_t)(reply.lock.last - reply.lock.first + 1),
-		.l_pid = rival ? rival->pid : 0,
-	};
+	struct flock found = {0};
 
+	lock_to_range(&reply.lock, &found);
+	found.l_pid = rival ? rival->pid : 0;
 	node_unlock(asked.open->node);
 	fuse_reply_lock(fuse, &found);
 }

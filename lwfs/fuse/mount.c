@@ -255,8 +255,7 @@ int mount_start(struct mount *mount, struct problem *problem)
 			   strerror(-error));
 }
 
-/* There may be no guard; see guard.h. So the requests that a notification awaits are made to fail.
- */
+/* There may be no guard (see guard.h), so the requests that notifications await must fail. */
 static void finish_notifying(struct mount *mount)
 {
 	struct waiter waiter = waiter_for(PARTING_PATIENCE);

@@ -4,6 +4,7 @@
 #include <utlist.h>
 
 #include "core/setup/log.h"
+#include "lwfs/client/locking.h"
 #include "lwfs/client/syncing.h"
 #include "lwfs/fuse/board.h"
 #include "lwfs/fuse/grants.h"
@@ -58,20 +59,13 @@ static int reopen(struct caller *caller, struct open *open, uint64_t lost_token)
 	return error;
 }
 
-static bool relies_on_locks(const struct request *request)
-{
-	if (request->op == OP_LOCK || request->op == OP_FLOCK)
-		return request->lock.type != LOCK_TYPE_NONE;
-	return request->op != OP_FSTAT && request->op != OP_TEST_LOCK && request->op != OP_FLUSH;
-}
-
 int open_call(struct caller *caller, struct open *open, struct request *request,
 	      struct reply *reply)
 {
 	for (;;) {
 		request->token = open->token;
 		request->site = open->site;
-		if (open->lost_lock && relies_on_locks(request))
+		if (open->lost_lock && request_relies_on_locks(request))
 			return -EIO;
 
 		int error = client_call(&open->user->client, request, reply, &caller->waiter);

@@ -208,8 +208,7 @@ int stage_write(struct caller *caller, struct open *open, const void *data, size
 	return stager_write(node->stage->stager, data, length, offset, &caller->waiter);
 }
 
-/* A write of no bytes at the floor: it tells the server where the floor is, and asks how far it is.
- */
+/* A write of no bytes: it tells the server where the floor is, and asks how far it has got. */
 static int sound(struct caller *caller, struct open *open, uint64_t floor, uint64_t *applied)
 {
 	struct request request = {.op = OP_WRITE_STAGED, .position = floor, .floor = floor};

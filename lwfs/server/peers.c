@@ -56,16 +56,11 @@ static uint64_t asking_limit(const struct peers *peers)
 
 static int end_tenancy(const struct peers *peers, size_t number, uint64_t key, struct echo *echo)
 {
-	struct waiter waiter = waiter_for(asking_limit(peers));
 	struct pulse pulse = {.key = key, .flags = PULSE_END};
-	struct link *link = NULL;
 	struct address address;
-	int error = host_resolve(&peers->service->servers.hosts[number], &address, NULL)
-			    ?: pulse_exchange(&address, false, &link, &pulse, echo, &waiter);
 
-	if (link)
-		link->ops->close(link);
-	return error;
+	return host_resolve(&peers->service->servers.hosts[number], &address, NULL)
+		       ?: pulse_once(&address, false, &pulse, echo, asking_limit(peers));
 }
 
 static bool is_known_silent(struct peers *peers, const struct peer *peer)

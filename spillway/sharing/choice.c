@@ -103,15 +103,11 @@ static double in_forwarders(const struct config *config, double bandwidth, doubl
 int check_not_draining(const struct host *host, const char *export)
 {
 	struct pulse pulse = {.export = pulse_digest(export, strlen(export))};
-	struct waiter waiter = waiter_for(STATUS_PATIENCE);
-	struct link *link = NULL;
 	struct address address;
 	struct echo echo = {0};
 	int error = host_resolve(host, &address, NULL)
-			    ?: pulse_exchange(&address, false, &link, &pulse, &echo, &waiter);
+			    ?: pulse_once(&address, false, &pulse, &echo, STATUS_PATIENCE);
 
-	if (link)
-		link->ops->close(link);
 	return error ?: echo.flags & ECHO_DRAINING ? -EBUSY : 0;
 }
 
