@@ -27,9 +27,16 @@
 
 static atomic_uint held;
 
+const char *transport_wanted(void)
+{
+	const char *name = secure_getenv("HADAFS_TRANSPORT");
+
+	return name && *name ? name : "auto";
+}
+
 bool loans_are_declined(void)
 {
-	return strcasecmp(secure_getenv("HADAFS_TRANSPORT") ?: "", "tcp") == 0;
+	return strcasecmp(transport_wanted(), "tcp") == 0;
 }
 
 /* The program may have closed the number, and opened something else on it. */

@@ -60,5 +60,8 @@ static inline bool loan_is_held(const struct loan *loan)
 /* Gives it back, unless it is in use. With no `client`, as in a forked child, it tells nobody. */
 void loan_end(struct loan *loan, struct client *client, struct waiter *waiter);
 
-/* Whether $HADAFS_TRANSPORT keeps this process on TCP. */
+/* $HADAFS_TRANSPORT, or "auto" if that is unset or empty. */
+const char *transport_wanted(void);
+
+/* Whether that keeps this process on TCP. */
 bool loans_are_declined(void);

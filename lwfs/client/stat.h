@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 
 #include "lwfs/protocol.h"
 
@@ -24,6 +25,21 @@ static inline struct stat stat_of(const struct attr *attr)
 		.st_atim = attr->atime,
 		.st_mtim = attr->mtime,
 		.st_ctim = attr->ctime,
+	};
+}
+
+static inline struct statvfs statvfs_of(const struct fs_stats *stats)
+{
+	return (struct statvfs){
+		.f_bsize = stats->block_size,
+		.f_frsize = stats->block_size,
+		.f_blocks = stats->blocks,
+		.f_bfree = stats->blocks_free,
+		.f_bavail = stats->blocks_available,
+		.f_files = stats->files,
+		.f_ffree = stats->files_free,
+		.f_favail = stats->files_free,
+		.f_namemax = stats->name_max,
 	};
 }
 

@@ -152,16 +152,7 @@ void on_statfs(fuse_req_t fuse, fuse_ino_t number)
 	struct request request = {.op = OP_STATFS};
 	struct reply reply = {0};
 	int error = caller_ask(&caller, node_of(caller.mount, number), &request, &reply);
-	const struct statvfs status = {
-		.f_bsize = reply.stats.block_size,
-		.f_frsize = reply.stats.block_size,
-		.f_blocks = reply.stats.blocks,
-		.f_bfree = reply.stats.blocks_free,
-		.f_bavail = reply.stats.blocks_available,
-		.f_files = reply.stats.files,
-		.f_ffree = reply.stats.files_free,
-		.f_namemax = reply.stats.name_max,
-	};
+	const struct statvfs status = statvfs_of(&reply.stats);
 
 	if (error)
 		fuse_reply_err(fuse, -error);
