@@ -77,7 +77,8 @@ static struct timespec time_of(struct statx_timestamp time)
 	return (struct timespec){time.tv_sec, time.tv_nsec};
 }
 
-int files_describe(const struct files *files, int fd, const char *name, struct attr *attr)
+static int describe(const struct files *files, int fd, const char *name, bool with_stamp,
+		    struct attr *attr)
 {
 	struct statx status;
 
@@ -91,7 +92,7 @@ int files_describe(const struct files *files, int fd, const char *name, struct a
 		status.stx_ino ^ (device == files->device ? 0 : (uint64_t)device << POSIX_INO_BITS);
 
 	*attr = (struct attr){
-		.id = {ino, stamp_of(files, fd, name, &status, ino)},
+		.id = {ino, with_stamp ? stamp_of(files, fd, name, &status, ino) : 0},
 		.mode = status.stx_mode,
 		.nlink = status.stx_nlink,
 		.uid = status.stx_uid,
@@ -105,6 +106,16 @@ int files_describe(const struct files *files, int fd, const char *name, struct a
 		.ctime = time_of(status.stx_ctime),
 	};
 	return 0;
+}
+
+int files_describe(const struct files *files, int fd, const char *name, struct attr *attr)
+{
+	return describe(files, fd, name, true, attr);
+}
+
+int files_glance(const struct files *files, int directory, const char *name, struct attr *attr)
+{
+	return describe(files, directory, name, false, attr);
 }
 
 /* The caller holds the mutex. */

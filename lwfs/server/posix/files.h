@@ -58,6 +58,9 @@ void files_close(struct files *files);
 /* Describes `name` in the directory `fd`, or with "" `fd` itself. Follows no link. */
 int files_describe(const struct files *files, int fd, const char *name, struct attr *attr);
 
+/* The same in one system call, with 0 for the id's stamp. */
+int files_glance(const struct files *files, int directory, const char *name, struct attr *attr);
+
 /* Returns NULL if that file has no descriptor here. */
 struct file *files_hold(struct files *files, struct file_id id);
 

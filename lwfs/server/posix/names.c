@@ -31,9 +31,13 @@ int look_up(struct files *files, int directory, const char *name, struct attr *a
 int posix_lookup(struct task *task)
 {
 	AUTO_PUT struct file *file = NULL;
+	const char *name = task->request->name;
 	bool glance = task->request->flags & LOOKUP_GLANCE;
 
-	return look_up(task->files, task->file->fd, task->request->name, &task->reply->attr,
+	/* With no directory on the way, there is no link to avoid. */
+	if (glance && !strchr(name, '/'))
+		return files_glance(task->files, task->file->fd, name, &task->reply->attr);
+	return look_up(task->files, task->file->fd, name, &task->reply->attr,
 		       glance ? NULL : &file);
 }
 
