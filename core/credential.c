@@ -118,16 +118,29 @@ int credential_assume(const struct credential *credential)
 	return 0;
 }
 
-/* umask(2) can't tell it without changing it for other threads, so that is the last resort. */
-mode_t umask_of_self(void)
+/* These are raw system calls, which LIBIO's wrappers do not see. */
+long umask_peek(void)
 {
 	static const char label[] = "\nUmask:";
-	AUTO_CLOSE int fd = open("/proc/thread-self/status", O_RDONLY | O_CLOEXEC);
+	long fd = syscall(SYS_openat, AT_FDCWD, "/proc/thread-self/status", O_RDONLY | O_CLOEXEC);
 	char text[256] = "";
-	const char *found = read(fd, text, sizeof(text) - 1) > 0 ? strstr(text, label) : NULL;
 
-	if (found)
-		return (mode_t)strtoul(found + strlen(label), NULL, 8);
+	if (fd < 0)
+		return -errno;
+	syscall(SYS_read, fd, text, sizeof(text) - 1);
+	syscall(SYS_close, fd);
+
+	const char *found = strstr(text, label);
+
+	return found ? strtol(found + strlen(label), NULL, 8) : -ENODATA;
+}
+
+mode_t umask_of_self(void)
+{
+	long known = umask_peek();
+
+	if (known >= 0)
+		return (mode_t)known;
 
 	mode_t mask = umask(077);
 

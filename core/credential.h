@@ -23,6 +23,10 @@ void credential_squash_root(struct credential *credential);
 /* This thread's effective ids. */
 int credential_of_self(struct credential *credential);
 
+/* umask(2) can't tell it without changing it for other threads. Negative if /proc can't. */
+long umask_peek(void);
+
+/* The same, with umask(2) as the last resort. */
 mode_t umask_of_self(void);
 
 /* Whether it has these ids and this thread's groups. It uses little stack. */

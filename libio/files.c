@@ -76,6 +76,11 @@ bool descriptor_appends(int fd)
 	return file && file->appends;
 }
 
+unsigned descriptor_highest(void)
+{
+	return highest_descriptor;
+}
+
 void descriptors_forget(unsigned first, unsigned last)
 {
 	for (unsigned fd = first; fd <= min(last, (unsigned)highest_descriptor); fd++)

@@ -55,6 +55,9 @@ bool descriptor_was_ours(int fd);
 /* Whether it also had O_APPEND then. */
 bool descriptor_appends(int fd);
 
+/* Nothing is remembered of any above it. */
+unsigned descriptor_highest(void);
+
 /* These numbers may now stand for other files. Safe at any time. */
 void descriptors_forget(unsigned first, unsigned last);
 

@@ -95,18 +95,6 @@ int path_unlink(int start, const char *path)
 	return counted(error);
 }
 
-long read_umask(void)
-{
-	static const char label[] = "\nUmask:";
-	AUTO_CLOSE int fd =
-		(int)KERNEL(openat, AT_FDCWD, "/proc/thread-self/status", O_RDONLY | O_CLOEXEC);
-	char text[256] = "";
-	const char *found =
-		KERNEL(read, fd, text, sizeof(text) - 1) > 0 ? strstr(text, label) : NULL;
-
-	return found ? strtol(found + strlen(label), NULL, 8) : -1;
-}
-
 int path_mkdir(int start, const char *path, mode_t mode)
 {
 	CALL(call);
@@ -116,7 +104,7 @@ int path_mkdir(int start, const char *path, mode_t mode)
 	if (place_find(&call, &place, true))
 		return TO_KERNEL;
 
-	long mask = read_umask();
+	long mask = umask_peek();
 
 	if (mask < 0)
 		return fall_back(FALLBACK_UNSUPPORTED);

@@ -10,6 +10,3 @@ int path_stat(int start, const char *path, bool follows, struct stat *status,
 	      uint64_t *kernel_mount);
 int path_unlink(int start, const char *path);
 int path_mkdir(int start, const char *path, mode_t mode);
-
-/* umask(2) can't tell it without changing it for other threads. Negative if /proc can't. */
-long read_umask(void);

@@ -2,7 +2,6 @@
 #include <stdio.h>
 
 #include "core/setup/path.h"
-#include "libio/paths.h"
 #include "libio/report.h"
 #include "libio/unmounted/attrs.h"
 #include "libio/unmounted/shadows.h"
@@ -19,7 +18,7 @@ static int refuse_to_make(struct site *site)
 static ssize_t make_at(struct site *site, void *context)
 {
 	struct request *request = context;
-	long mask = read_umask();
+	long mask = umask_peek();
 
 	if (!site->is_entry || (site->wants_directory && !S_ISDIR(request->attr.mode)))
 		return refuse_to_make(site);

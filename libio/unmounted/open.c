@@ -1,5 +1,4 @@
 /* Opening a file on a volume, and fcntl. */
-#include "libio/paths.h"
 #include "libio/unmounted/shadows.h"
 #include "libio/unmounted/walk.h"
 
@@ -47,7 +46,7 @@ static int create(struct site *site, const struct opening *opening, struct reply
 		.flags = open_flags_from_posix(opening->flags),
 		.attr.mode = S_IFREG | (opening->mode & ALLPERMS),
 	};
-	long mask = read_umask();
+	long mask = umask_peek();
 
 	if (site->wants_directory) /* but an error on the way there comes first */
 		return site->is_careful ? -EISDIR : -ELOOP;

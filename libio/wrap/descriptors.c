@@ -52,24 +52,32 @@ static int forget(int fd)
 	return fd;
 }
 
+static void leave_file(int fd)
+{
+	if (!descriptor_was_ours(fd))
+		return;
+
+	CALL(call);
+
+	if (!call.admitted)
+		return;
+
+	struct file *file = file_recall(fd);
+
+	if (file) {
+		stage_flush(&call, file);
+		lookahead_release(file);
+		file_unlock(file);
+	}
+	file_leave_usage(file_last_seen(fd));
+	file_end_loan(&call, file_last_seen(fd));
+}
+
 int descriptor_leave(int fd)
 {
 	int late_error = unmounted_leave(fd);
 
-	if (descriptor_was_ours(fd)) {
-		CALL(call);
-		struct file *file = call.admitted ? file_recall(fd) : NULL;
-
-		if (file) {
-			stage_flush(&call, file);
-			lookahead_release(file);
-			file_unlock(file);
-		}
-		if (call.admitted) {
-			file_leave_usage(file_last_seen(fd));
-			file_end_loan(&call, file_last_seen(fd));
-		}
-	}
+	leave_file(fd);
 	forget(fd);
 	return late_error;
 }
@@ -148,13 +156,9 @@ WRAPPER(int, close, int fd)
 
 static void leave_range(unsigned first, unsigned last)
 {
-	{
-		CALL(call);
-
-		if (call.admitted)
-			stages_flush_all(&call);
-	}
 	call_doubt_process();
+	for (unsigned fd = first; fd <= min(last, descriptor_highest()); fd++)
+		leave_file((int)fd);
 	descriptors_forget(first, last);
 }
 

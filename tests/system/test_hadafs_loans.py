@@ -51,6 +51,15 @@ def test_bytes_pass_the_server_by_and_are_counted_there(own_node, env, is_lent):
     same(own_node.stored(get, "f"), b"".join(blob(PAGE, n) for n in range(1000)), "content")
 
 
+def test_close_range_returns_the_loan(own_node):
+    process = own_node.process()
+    fd = process.call(create, "f")
+    process.call(scatter_and_gather, fd, 10)
+    assert borrowed(process)
+    process.call(libc, "close_range", fd, fd, 0)
+    assert not borrowed(process)
+
+
 def test_nothing_is_lent_unless_the_server_is_told_to(start_cluster, workdir_on):
     cluster = start_cluster(file_system="hadafs")
     cluster.configure("hadafs", pass_descriptors=None)
