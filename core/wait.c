@@ -47,7 +47,13 @@ bool spin_again(struct spin *spin)
 bool signal_is_stopping(int signal)
 {
 	return signal == SIGHUP || signal == SIGINT || signal == SIGQUIT || signal == SIGKILL ||
-	       signal == SIGTERM || signal == SIGALRM;
+	       signal == SIGTERM;
+}
+
+bool waiter_heeds(const struct waiter *waiter, int signal)
+{
+	return waiter->heeds_signals &&
+	       (signal_is_stopping(signal) || (waiter->heeds_alarm && signal == SIGALRM));
 }
 
 /* Returns how long the next sleep may be, or why there is none. */
@@ -77,7 +83,7 @@ static int sleep_on(struct pollfd *watched, size_t count, uint64_t ns, struct wa
 	if (waiter->heeds_signals) {
 		pthread_sigmask(SIG_BLOCK, NULL, &mask);
 		for (int signal = 1; signal < NSIG; signal++)
-			if (!signal_is_stopping(signal))
+			if (!waiter_heeds(waiter, signal))
 				sigaddset(&mask, signal);
 	}
 

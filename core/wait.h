@@ -23,6 +23,7 @@ struct waiter {
 	uint64_t deadline;			  /* then -ETIMEDOUT; 0 for none */
 	bool (*interrupted)(struct waiter *self); /* then -EINTR; may be NULL */
 	bool heeds_signals;			  /* -EINTR once a stopping signal was handled */
+	bool heeds_alarm; /* or SIGALRM, by which programs limit a wait for a lock */
 
 	/* Asked before each sleep, if set. Its error ends the wait. */
 	int (*check)(struct waiter *self);
@@ -39,6 +40,8 @@ static inline struct waiter waiter_for(uint64_t timeout_ns)
 
 /* Whether `signal` asks a program to stop waiting, as against a timer tick or a child's exit. */
 bool signal_is_stopping(int signal);
+
+bool waiter_heeds(const struct waiter *waiter, int signal);
 
 /* These return 0, or -EINTR or -ETIMEDOUT as the waiter decides. */
 int wait_for_fd(int fd, short events, struct waiter *waiter);

@@ -63,7 +63,7 @@ bool hush_must_end(const struct hush *hush, struct waiter *waiter)
 			continue;
 		if (has_handler(signal)) {
 			is_due = true;
-			waiter->signalled |= waiter->heeds_signals && signal_is_stopping(signal);
+			waiter->signalled |= waiter_heeds(waiter, signal);
 		} else {
 			let_through(signal);
 		}

@@ -182,9 +182,9 @@ on its own node, its locks for about a second.
 Calls wait for the bridge, and carry on with their open files when it is back, or
 at another after the config's *failover*. If none answers for the config's
 *patience*, they give *EIO*. After a second of waiting, a
-handled SIGHUP, SIGINT, SIGQUIT, SIGTERM or SIGALRM gives *EINTR*, unless the
+handled SIGHUP, SIGINT, SIGQUIT or SIGTERM gives *EINTR*, unless the
 call is waiting for accepted writes, or is an append, rename or the like at a
-bridge that is up. Such a signal also ends a wait for a lock.
+bridge that is up. Such a signal, or SIGALRM, also ends a wait for a lock.
 
 If a lock was held when the bridge restarted or was left, I/O on that _file_ gives *EIO*
 until it has unlocked everything. An append, rename, unlink or the like that may

@@ -104,7 +104,7 @@ from a later write, fsync or close, and is logged.
 # WHEN A SERVER IS AWAY
 
 Calls wait, and carry on at another server after about *failover* seconds, or when it
-returns. After a second, SIGHUP, SIGINT, SIGQUIT, SIGALRM, SIGTERM or any fatal signal
+returns. After a second, SIGHUP, SIGINT, SIGQUIT, SIGTERM or any fatal signal
 ends the wait.
 
 A failover or a restart has these effects; *spillway drain* has none:

@@ -60,7 +60,7 @@ bool request_relies_on_locks(const struct request *request)
 int lock_insist(enum op op, bool may_wait, int (*attempt)(void *context), void *context)
 {
 	uint64_t last_try = clock_now() + (op == OP_FLOCK ? FLOCK_LAG : RANGE_LAG);
-	struct waiter waiter = {.heeds_signals = true};
+	struct waiter waiter = {.heeds_signals = true, .heeds_alarm = true};
 
 	for (uint64_t pause = FIRST_PAUSE;; pause = min(2 * pause, LONGEST_PAUSE)) {
 		bool is_last = !may_wait && clock_now() >= last_try;

@@ -9,13 +9,14 @@ import shutil
 import signal
 import socket
 import struct
+import threading
 import time
 from pathlib import Path
 
 import pytest
 
 from harness import wire
-from harness.cases import KIB, MIB, blob, create, get, needs, put, same
+from harness.cases import KIB, MIB, blob, create, get, libc, needs, put, same
 from harness.sharing import (Moods, ask_for_ever, in_background, limits, new_job, total,
                              write_for_ever, writes_so_far)
 from harness.users import ALICE, BOB
@@ -218,20 +219,42 @@ def test_a_process_that_waits_for_its_limit_can_be_killed(pair, workdir_on, way)
         assert reader.kill() == -signal.SIGKILL
 
 
-def append_under_alarms(sizes):
-    signal.signal(signal.SIGALRM, lambda *_: None)
-    signal.setitimer(signal.ITIMER_REAL, 0.1, 0.1)
+def pester(number):
+    """Has this thread handle that signal ten times a second from now on."""
+    def send(thread):
+        while True:
+            time.sleep(0.1)
+            signal.pthread_kill(thread, number)
+
+    signal.signal(number, lambda *_: None)
+    threading.Thread(target=send, args=[threading.get_ident()], daemon=True).start()
+
+
+def write_under_alarms(sizes):
+    """By libc, since Python would repeat a call that gave EINTR."""
+    fd = create("f", os.O_DSYNC)
+    pester(signal.SIGALRM)
+    return [libc("write", fd, bytes(size), size) for size in sizes]
+
+
+def test_a_timer_does_not_fail_a_write_that_waits(pair, workdir_on, way):
+    job, env = new_job()
+    sizes = [2 * BLOCK, KIB]
+    with limited(pair, "--job", job, "--bandwidth", CRAWL):
+        assert workdir_on(pair, way=way).process(env=env).call(write_under_alarms, sizes) == sizes
+
+
+def append_under_signals(sizes):
     fd = os.open("log", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
-    written = [os.write(fd, bytes(size)) for size in sizes]
-    signal.setitimer(signal.ITIMER_REAL, 0)
-    return written
+    pester(signal.SIGHUP)
+    return [os.write(fd, bytes(size)) for size in sizes]
 
 
 def test_a_handled_signal_does_not_fail_an_append_that_waits(pair, workdir_on, way):
     job, env = new_job()
     workdir, sizes = workdir_on(pair, way=way), [2 * BLOCK, KIB]
     with limited(pair, "--job", job, "--bandwidth", CRAWL):
-        assert workdir.process(env=env).call(append_under_alarms, sizes) == sizes
+        assert workdir.process(env=env).call(append_under_signals, sizes) == sizes
     assert len(get(workdir.backing / "log")) == sum(sizes)
 
 
@@ -239,7 +262,7 @@ def test_with_nothing_mounted_a_handled_signal_fails_no_append(unmounted):
     job, env = new_job()
     sizes = [2 * BLOCK, KIB]
     with limited(unmounted.cluster, "--job", job, "--bandwidth", CRAWL):
-        assert unmounted.process(env=env).call(append_under_alarms, sizes) == sizes
+        assert unmounted.process(env=env).call(append_under_signals, sizes) == sizes
 
 
 def test_a_fatal_signal_behind_a_handled_one_ends_an_append_that_waits(pair, workdir_on, way):
@@ -247,9 +270,9 @@ def test_a_fatal_signal_behind_a_handled_one_ends_an_append_that_waits(pair, wor
     workdir = workdir_on(pair, way=way)
     writer, before = workdir.process(env=env), total(pair, "delayed")
     with limited(pair, "--job", job, "--bandwidth", CRAWL):
-        writer.begin(append_under_alarms, [15 * BLOCK, KIB])
+        writer.begin(append_under_signals, [15 * BLOCK, KIB])
         wait_until(lambda: total(pair, "delayed") > before, "an append to be held back")
-        time.sleep(0.3)  # for an alarm
+        time.sleep(0.3)  # for a handled one
         writer.command.send_signal(signal.SIGTERM)
         assert writer.command.wait().returncode == -signal.SIGTERM
         assert len(get(workdir.backing / "log")) <= 15 * BLOCK

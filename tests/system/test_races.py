@@ -84,7 +84,6 @@ def operations(dice):
 
 
 def pester(thread, end):
-    """Not by a timer: SIGALRM would end a call that has waited for a second."""
     while time.monotonic() < end:
         signal.pthread_kill(thread, signal.SIGUSR1)
         time.sleep(0.001)
