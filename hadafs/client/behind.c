@@ -90,7 +90,9 @@ void behind_finish(struct behind *behind)
 	channel_give(behind->channel);
 	if (error)
 		file_fail_late(file, send_again(behind));
-	file->staged += behind->kept.end;
+
+	/* The server may have applied the start of a write that could not be sent whole. */
+	file->staged += behind->kept.end + BEHIND_WRITE_MAX;
 	file->is_written_behind = false;
 	behind->file = NULL;
 }
