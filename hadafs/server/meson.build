@@ -63,6 +63,7 @@ hadafs_server = declare_dependency(
       'store/format.c',
       'store/holds.c',
       'store/identity.c',
+      'store/ids.c',
       'store/ledger.c',
       'store/locks.c',
       'store/membership.c',

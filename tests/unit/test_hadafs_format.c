@@ -1,6 +1,6 @@
 /* What a HADAFS store holds, and where its names go. */
 #include "hadafs/server/mesh/group.h"
-#include "hadafs/server/store/steps.h"
+#include "hadafs/server/store/ledger.h"
 #include "tests/unit/unit.h"
 
 #define ROUNDS 2000
@@ -135,6 +135,38 @@ static void new_member_takes_names_and_no_others_move(UNUSED void **state)
 	assert_in_range(moved, 900, 1100);
 }
 
+static int create_record(struct store *store, uint64_t file)
+{
+	uint8_t bytes[STEP_SIZE_MAX];
+	struct wire wire = wire_over(bytes, sizeof(bytes));
+	struct step step = {STEP_CREATE, .file = file, .name = {ROOT_ID.ino, "f"},
+			    .summary.attr.id.ino = file};
+
+	code_step((struct codec){&wire, false}, &step);
+	return ledger_run(store, 0, wire_over(bytes, wire_used(&wire)));
+}
+
+static void repeated_id_overwrites_no_record(UNUSED void **state)
+{
+	const struct hadafs_settings settings = {.store = "store", .count = 1};
+	static struct store store;
+
+	assert_int_equal(store_open(&settings, &store, NULL), 0);
+
+	uint64_t first = store_new_id(&store);
+
+	assert_int_equal(create_record(&store, first), 0);
+	assert_int_equal(create_record(&store, first + 2), 0);
+	assert_true(store_surely_lacks(&store, first + 3));
+	assert_int_equal(create_record(&store, first + 2), -EAGAIN);
+	store_close(&store);
+
+	assert_int_equal(store_open(&settings, &store, NULL), 0);
+	assert_int_equal(create_record(&store, first + 1), 0);
+	assert_int_equal(create_record(&store, first + 2), -EAGAIN);
+	store_close(&store);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -142,6 +174,7 @@ int main(void)
 		cmocka_unit_test(damaged_record_is_refused_or_means_what_it_says),
 		cmocka_unit_test(thirty_two_members_keep_names_evenly),
 		cmocka_unit_test(new_member_takes_names_and_no_others_move),
+		scratch_test(repeated_id_overwrites_no_record),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

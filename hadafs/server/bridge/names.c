@@ -2,7 +2,6 @@
  * Making and removing names. A new file's home is its name's keeper, so that making, finding and
  * removing it each take one member. Only its content goes elsewhere.
  */
-#include "core/random.h"
 #include "hadafs/server/bridge/bridge.h"
 
 int bridge_lookup(struct task *task)
@@ -56,7 +55,7 @@ struct summary new_summary(struct task *task, const struct found *parent, uint32
 	bool is_device = type == S_IFCHR || type == S_IFBLK;
 	struct timespec now = file_time_now();
 	struct summary summary = {
-		.attr = {.id = {store_new_id(&task->group->store), random_id() | 1},
+		.attr = {.id = store_new_file_id(&task->group->store),
 			 .mode = type | (request->attr.mode & ALLPERMS & ~request->umask),
 			 .nlink = 1,
 			 .uid = task->caller->uid,

@@ -79,8 +79,7 @@ static int find_refuge(struct checker *checker, uint64_t ino, char text[24], str
 	if (error == -ENOENT) {
 		AUTO_PLAN(plan);
 
-		plan_directory(checker, &plan, place.name,
-			       (struct file_id){store_new_id(checker->store), random_id() | 1},
+		plan_directory(checker, &plan, place.name, store_new_file_id(checker->store),
 			       false);
 		task_run(checker->task, &plan);
 		error = find_target(checker->task, &place, &target);

@@ -147,9 +147,12 @@ int db_scan_table(struct db *db, enum table table, db_visitor *visit, void *cont
 void db_put(struct db *db, struct db_key key, const void *value, size_t size, const void *rest,
 	    size_t rest_size)
 {
-	rocksdb_writebatch_putv(db->batch, 1, (const char *[]){(char *)key.bytes}, &key.size,
-				rest_size ? 2 : 1, (const char *[]){value, rest},
-				(size_t[]){size, rest_size});
+	if (rest_size)
+		rocksdb_writebatch_putv(db->batch, 1, (const char *[]){(char *)key.bytes},
+					&key.size, 2, (const char *[]){value, rest},
+					(size_t[]){size, rest_size});
+	else /* which allocates nothing */
+		rocksdb_writebatch_put(db->batch, (char *)key.bytes, key.size, value, size);
 }
 
 void db_delete(struct db *db, struct db_key key)

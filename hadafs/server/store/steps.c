@@ -150,6 +150,8 @@ static int check(struct store *store, const struct step *step)
 		return store_get_share(store, step->file, &share);
 	if (step->kind == STEP_SEAL)
 		return store_get_share(store, step->file, &share) ?: share.entries ? -ENOTEMPTY : 0;
+	if (step->kind == STEP_CREATE && store_surely_lacks(store, step->file))
+		return 0;
 
 	int error = store_get_summary(store, step->file, &summary);
 
@@ -244,6 +246,7 @@ static void apply_create(struct store *store, const struct step *step)
 	if (step->link)
 		record_add(&record, &(struct item){.kind = ITEM_LINK, .text = step->link});
 	store_put_record(store, TABLE_FILES, &record);
+	store_note_record(store, record.summary.attr.id.ino);
 }
 
 static void move(struct record *record, const struct step *step)
@@ -334,6 +337,7 @@ static void apply_rehome(struct store *store, const struct step *step)
 		return;
 	}
 	db_put(store->db, key, step->record.at, wire_left(&step->record), NULL, 0);
+	store_note_record(store, step->file);
 	if (step->flags & RECORD_IS_HELD)
 		hold_expect(store, step->file);
 }

@@ -17,11 +17,6 @@
 #include "hadafs/server/store/pieces.h"
 #include "hadafs/server/store/quotas.h"
 
-/* An id is its giver's number and a count that starts at the time, so a new store repeats none. */
-#define ID_COUNT_BITS 52
-#define ID_EPOCH 1577836800 /* 2020 */
-#define IDS_RESERVED (UINT64_C(1) << 28)
-
 #define TOMBSTONE_LIFE (24 * 3600)
 
 struct timespec file_time_now(void)
@@ -38,36 +33,6 @@ void crash_point(const char *name)
 
 	if (wanted && strcmp(wanted, name) == 0)
 		kill(getpid(), SIGKILL);
-}
-
-uint64_t store_new_id(struct store *store)
-{
-	LOCKED(&store->numbering);
-	if (++store->last_id > store->reserved_id) {
-		uint64_t stored = htole64(store->reserved_id = store->last_id + IDS_RESERVED);
-
-		pthread_mutex_lock(&store->mutex);
-		db_put(store->db, key_of(TABLE_RESERVED, 0), &stored, sizeof(stored), NULL, 0);
-		db_write(store->db);
-		pthread_mutex_unlock(&store->mutex);
-		db_sync(store->db);
-	}
-	return (uint64_t)(store->number + 1) << ID_COUNT_BITS | store->last_id;
-}
-
-unsigned id_giver(uint64_t id)
-{
-	return (unsigned)(id >> ID_COUNT_BITS) - 1;
-}
-
-static int start_numbering(struct store *store)
-{
-	AUTO_VALUE(value);
-	int error = db_get(store->db, key_of(TABLE_RESERVED, 0), &value);
-	uint64_t by_clock = (uint64_t)max(time(NULL) - ID_EPOCH, (time_t)1) * 1000000;
-
-	store->last_id = max(error ? 0 : wire_get64(&value.wire), by_clock);
-	return error == -ENOENT ? 0 : error;
 }
 
 static int vet(const struct wire *wire, bool must_be_finished, uint64_t number)
@@ -191,7 +156,7 @@ static int open_parts(const struct hadafs_settings *settings, struct store *stor
 		return error;
 	store->is_new = is_new;
 	holds_start(store, settings);
-	error = pieces_start(store, is_new) ?: start_numbering(store) ?: membership_load(store);
+	error = pieces_start(store, is_new) ?: store_start_numbering(store) ?: membership_load(store);
 	if (!error && is_new)
 		error = identity_write(settings, store->directory);
 	error = error ?: ledger_load(store) ?: doomed_load(store, settings->patience);

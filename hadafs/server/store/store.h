@@ -28,6 +28,7 @@ struct store {
 	struct doomed *doomed;
 	struct pin *pins;
 	struct expected *expected;
+	uint64_t unused_from[GROUP_MEMBERS_MAX]; /* by an id's giver; 0 while it is not known */
 	_Atomic uint64_t roll; /* the id of the roll call that is due, or 0; see mesh/roll.h */
 	uint64_t unsure_until; /* the mounts that it was a bridge for may yet come back */
 	uint64_t moving_time;  /* that a mount may take to go to another bridge */
@@ -45,6 +46,8 @@ struct store {
 
 	pthread_mutex_t numbering;
 	uint64_t last_id, reserved_id;
+	uint64_t stamps[32]; /* random, and drawn together */
+	size_t stamps_left;
 
 	size_t buffer_size;
 	_Atomic int64_t allowance; /* bytes that may be written before looking at the disk again */
@@ -60,9 +63,21 @@ int store_open(const struct hadafs_settings *settings, struct store *store,
 	       struct problem *problem);
 void store_close(struct store *store);
 
+int store_start_numbering(struct store *store);
+
 /* A number that no member has given before, for a file or a transaction. */
 uint64_t store_new_id(struct store *store);
 unsigned id_giver(uint64_t id);
+
+/* Such a number, with a stamp that can't be guessed. */
+struct file_id store_new_file_id(struct store *store);
+
+/*
+ * Members give ids in order, so most new files' lie past all that have a record here, and need no
+ * get. The caller of these holds the mutex, and notes each record that it adds.
+ */
+bool store_surely_lacks(struct store *store, uint64_t file);
+void store_note_record(struct store *store, uint64_t file);
 
 /* Looks at the disk. RocksDB can't survive a full one, so `stats` leaves a reserve out. */
 int store_measure(struct store *store, struct fs_stats *stats);
