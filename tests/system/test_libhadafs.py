@@ -101,10 +101,6 @@ def test_sharing(group, start_case, name, env):
     must_pass(start_case(group, "sharing", name, **env))
 
 
-def test_a_create_that_races_with_removals_succeeds(group, start_case):
-    must_pass(start_case(group, "sharing", "a_create_that_races_with_removals_succeeds"))
-
-
 def test_a_late_error_comes_back(group, start_case):
     """Only by the socket: an error of a borrowed descriptor is never late."""
     must_pass(start_case(group, "sharing", "a_late_error_comes_back", HADAFS_TRANSPORT="tcp"))

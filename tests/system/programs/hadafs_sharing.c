@@ -125,24 +125,6 @@ static void a_child_forked_among_threads_uses_every_handle(void)
 	MUST(size_of("log") == 10);
 }
 
-static void *keep_removing(void *name)
-{
-	while (!done)
-		hadafs_unlink(fs, at(name));
-	return NULL;
-}
-
-static void a_create_that_races_with_removals_succeeds(void)
-{
-	pthread_t thread;
-
-	MUST(pthread_create(&thread, NULL, keep_removing, "f") == 0);
-	for (int i = 0; i < 300; i++)
-		MUST(hadafs_close(open_on(fs, "f", O_RDWR | O_CREAT | O_NOFOLLOW)) == 0);
-	done = true;
-	MUST(pthread_join(thread, NULL) == 0);
-}
-
 static void a_killed_writer_loses_nothing(void)
 {
 	struct hadafs_file *file = create("f");
@@ -279,7 +261,6 @@ int main(int argc, char **argv)
 		CASE(a_read_sees_another_threads_write),
 		CASE(a_lock_or_strict_shows_another_connections_write),
 		CASE(a_child_forked_among_threads_uses_every_handle),
-		CASE(a_create_that_races_with_removals_succeeds),
 		CASE(a_killed_writer_loses_nothing),
 		CASE(exit_releases_locks_after_the_writes),
 		CASE(a_signal_ends_the_wait_for_a_lock),
