@@ -29,20 +29,9 @@ int hadafs_statvfs(struct hadafs *fs, const char *path, struct statvfs *status)
 	struct reply reply = {0};
 	int error = path_ask(fs, path, true, &(struct request){.op = OP_STATFS}, &reply);
 
-	if (error)
-		return outcome(error);
-	*status = (struct statvfs){
-		.f_bsize = reply.stats.block_size,
-		.f_frsize = reply.stats.block_size,
-		.f_blocks = reply.stats.blocks,
-		.f_bfree = reply.stats.blocks_free,
-		.f_bavail = reply.stats.blocks_available,
-		.f_files = reply.stats.files,
-		.f_ffree = reply.stats.files_free,
-		.f_favail = reply.stats.files_free,
-		.f_namemax = reply.stats.name_max,
-	};
-	return 0;
+	if (!error)
+		*status = statvfs_of(&reply.stats);
+	return outcome(error);
 }
 
 static int set_attr(struct hadafs *fs, const char *path, int flags, struct request *request)

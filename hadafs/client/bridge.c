@@ -7,6 +7,7 @@
 #include "core/setup/nearest.h"
 #include "core/setup/resolve.h"
 #include "lwfs/client/identity.h"
+#include "lwfs/client/loan.h"
 #include "lwfs/client/placing.h"
 #include "lwfs/client/status.h"
 #include "lwfs/client/tender.h"
@@ -267,8 +268,8 @@ static int try_server(struct bridge *bridge, size_t server, struct problem *prob
 static int choose_transport(const struct bridge *bridge, bool *by_socket, struct problem *problem)
 {
 	const struct config *config = bridge->config;
-	const char *name = secure_getenv("HADAFS_TRANSPORT") ?: "";
-	bool is_auto = !*name || strcasecmp(name, "auto") == 0;
+	const char *name = transport_wanted();
+	bool is_auto = strcasecmp(name, "auto") == 0;
 
 	*by_socket = is_auto && (config->cluster.transport != TRANSPORT_VERBS ||
 				 (is_hadafs(bridge) && config->hadafs.pass_descriptors));
