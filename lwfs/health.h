@@ -11,6 +11,9 @@ enum {
 	AILMENT_KINDS = 4
 };
 
+/* No fault, but a server's status gives it along with them. */
+#define STATUS_DRAINING (1U << 31)
+
 static inline const char *ailment_name(unsigned number)
 {
 	return (const char *[AILMENT_KINDS]){"slow", "failing", "nearly full", "silent"}[number];

@@ -15,6 +15,8 @@ static json_t *list_ailments(uint64_t ailments)
 	for (unsigned i = 0; i < AILMENT_KINDS; i++)
 		if (ailments >> i & 1)
 			json_array_append_new(list, json_string(ailment_name(i)));
+	if (ailments & STATUS_DRAINING)
+		json_array_append_new(list, json_string("draining"));
 	return list;
 }
 

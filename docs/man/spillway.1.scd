@@ -167,7 +167,7 @@ that takes over 3 seconds is down. It needs no key.
 :  requests that have waited for a limit or a fair share
 |  ailments
 :  servers
-:  a list of slow, failing and nearly full; empty if it is healthy
+:  a list of slow, failing, nearly full and draining; empty if it is healthy
 |  path
 :  mounts
 :  the mount path

@@ -4,6 +4,7 @@
 #include "core/munge_ticket.h"
 #include "core/random.h"
 #include "core/setup/log.h"
+#include "lwfs/health.h"
 #include "lwfs/server/internal.h"
 
 /* Each handler returns the status for the client. Any status but 0 also ends the connection. */
@@ -34,6 +35,7 @@ static int on_status(struct server *server, struct wire *answer)
 		.ailments = server->sharing ? sharing_ailments(server->sharing) : 0,
 	};
 
+	status.ailments |= server->is_draining ? STATUS_DRAINING : 0;
 	sessions_count(&server->sessions, &status);
 	status_put(answer, &status);
 	return 0;

@@ -99,7 +99,8 @@ def test_allowances_of_idle_borrowers_go_back_to_the_job(bounded):
 
 def test_writers_on_several_servers_share_one_capacity(bounded):
     writers = [bounded.process(node, way=way) for node in (0, 1) for way in ("fuse", "libio")]
-    assert is_nearly_the_capacity(sum(together(writers, fill)), 2 * MIB)
+    late = 2 * 256 * KIB  # a write of each borrower may outlast its loan
+    assert CAPACITY - 2 * MIB <= sum(together(writers, fill)) <= CAPACITY + late
 
 
 def set_aside(rank, size):

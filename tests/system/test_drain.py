@@ -94,6 +94,7 @@ def test_process_that_was_idle_opens_nothing_on_a_drained_server(start_network):
     process = network.nodes[0].process("unmounted")
     process.os.close(process.call(create, "before"))
     network.spillway("drain", "lwfsd-0")
+    assert "draining" in network.servers[0].status()["ailments"]
     fd = process.call(create, "f")
     assert network.servers[0].status()["open_files"] == 0
     network.servers[0].kill(signal.SIGTERM)
