@@ -5,12 +5,12 @@
 #include "core/setup/log.h"
 #include "core/setup/output.h"
 #include "lwfs/client/status.h"
+#include "lwfs/health.h"
 #include "lwfs/pulse.h"
 #include "spillway/arguments.h"
 #include "spillway/ask.h"
 #include "spillway/commands.h"
 #include "spillway/sharing/assign.h"
-#include "spillway/sharing/choice.h"
 
 #define ASKING_LIMIT (2 * NS_PER_SECOND)
 #define POLL_PERIOD (100 * NS_PER_MS)
@@ -99,11 +99,19 @@ static int choose(struct drain *drain, const char *text)
 	return error;
 }
 
+static bool takes_work(const struct host *host)
+{
+	struct server_status status;
+	struct problem problem;
+
+	return server_status_fetch(host, ASKING_LIMIT, &status, &problem) == 0 &&
+	       !(status.ailments & STATUS_DRAINING);
+}
+
 static int check_others(struct drain *drain)
 {
 	for (size_t i = 0; i < servers_of(drain)->count; i++)
-		if (!server_set_has(&drain->chosen, i) &&
-		    !check_not_draining(&servers_of(drain)->hosts[i], drain->config.lwfs.export))
+		if (!server_set_has(&drain->chosen, i) && takes_work(&servers_of(drain)->hosts[i]))
 			return 0;
 	return problem_set(&drain->problem, -EBUSY,
 			   "no other server of %s takes work, so clients have nowhere to go; start "

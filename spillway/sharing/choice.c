@@ -6,7 +6,6 @@
 #include "core/setup/resolve.h"
 #include "core/setup/size.h"
 #include "lwfs/client/status.h"
-#include "lwfs/pulse.h"
 #include "spillway/history.h"
 
 #define RUNS_CONSIDERED 5
@@ -100,33 +99,16 @@ static double in_forwarders(const struct config *config, double bandwidth, doubl
 	return max(bandwidth / (double)config->lwfs.forwarder_bandwidth, ops / FORWARDER_OPS);
 }
 
-int check_not_draining(const struct host *host, const char *export)
-{
-	struct pulse pulse = {.export = pulse_digest(export, strlen(export))};
-	struct address address;
-	struct echo echo = {0};
-	int error = host_resolve(host, &address, NULL)
-			    ?: pulse_once(&address, false, &pulse, &echo, STATUS_PATIENCE);
-
-	return error ?: echo.flags & ECHO_DRAINING ? -EBUSY : 0;
-}
-
-struct inquiry {
-	json_t *query;
-	const char *export;
-};
-
 /* Fails for a server that should get no job. */
-static int ask_load(struct respondent *respondent, void *context)
+static int ask_load(struct respondent *respondent, void *query)
 {
 	const struct host *host = &respondent->service->servers.hosts[respondent->index];
-	const struct inquiry *inquiry = context;
 	struct server_status status;
 	int error = server_status_fetch(host, STATUS_PATIENCE, &status, &respondent->problem);
 
 	if (error || status.ailments)
 		return error ?: -EBUSY;
-	return check_not_draining(host, inquiry->export) ?: ask_watch(respondent, inquiry->query);
+	return ask_watch(respondent, query);
 }
 
 static int by_load(const void *first, const void *second)
@@ -147,7 +129,7 @@ static size_t list_free(struct decree *decree, const char *job, struct candidate
 	for (size_t i = 0; i < decree->rules.count; i++)
 		if (strcmp(decree->rules.list[i].subject.job, job) != 0)
 			server_set_join(&taken, &decree->rules.list[i].forwarders);
-	panel_ask(&decree->panel, ask_load, &(struct inquiry){query, config->lwfs.export});
+	panel_ask(&decree->panel, ask_load, query);
 	for (size_t i = 0; i < min(lwfs_service(config)->servers.count, (size_t)SERVER_SET_MAX);
 	     i++) {
 		const struct respondent *server = &decree->panel.respondents[i];

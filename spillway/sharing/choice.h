@@ -10,9 +10,6 @@ struct applicant {
 	const char *program; /* may be NULL */
 };
 
-/* Fails unless that forwarder answers, and takes new clients. */
-int check_not_draining(const struct host *host, const char *export);
-
 /* Says why in `reason`, as it does for an error. An empty set says that the job needs none. */
 int choose_forwarders(struct decree *decree, const struct applicant *applicant,
 		      struct server_set *chosen, struct problem *reason);
