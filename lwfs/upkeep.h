@@ -1,4 +1,4 @@
-/* The requests by which a client keeps its opens alive and in place. No limit holds them back. */
+/* The requests by which a client keeps its opens alive and in place. Limits spare some. */
 #pragma once
 
 #include "lwfs/protocol.h"

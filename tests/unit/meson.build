@@ -45,6 +45,7 @@ unit_tests = {
   'stager': rig,
   'staging': hadafs_server,
   'stream': [],
+  'throttle': lwfs_server,
   'ticket': [],
   'verbs_message': [],
 }

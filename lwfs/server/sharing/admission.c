@@ -23,8 +23,6 @@
 
 static enum lane lane_of(const struct request *request)
 {
-	if (request_is_upkeep(request))
-		return LANE_FREE;
 	switch (request->op) {
 	case OP_READ:
 	case OP_COPY:
@@ -146,6 +144,21 @@ static void pay_and_enter(struct throttle *throttle, struct passage *passage)
 	enter(throttle, passage);
 }
 
+/* Any client can call a request upkeep, so a limit lets only so many of those pass. */
+static bool spare_upkeep(struct throttle *throttle, struct flow *flow)
+{
+	LOCKED(&throttle->mutex);
+	uint64_t now = clock_now();
+
+	for (int i = 0; i < SUBJECTS; i++)
+		if (flow->ops[i] && bucket_delay(&flow->ops[i]->upkeep, now))
+			return false;
+	for (int i = 0; i < SUBJECTS; i++)
+		if (flow->ops[i])
+			bucket_charge(&flow->ops[i]->upkeep, 1);
+	return true;
+}
+
 bool throttle_admit(struct throttle *throttle, struct passage *passage, struct request *request)
 {
 	struct flow *flow = passage->flow;
@@ -156,7 +169,9 @@ bool throttle_admit(struct throttle *throttle, struct passage *passage, struct r
 	if (passage->is_admitted)
 		return true;
 
-	enum lane lane = passage->lane = lane_of(request);
+	bool is_spared =
+		request_is_upkeep(request) && (!is_restrained || spare_upkeep(throttle, flow));
+	enum lane lane = passage->lane = is_spared ? LANE_FREE : lane_of(request);
 
 	passage->is_loan = request->op == OP_BORROW;
 	passage->had = request->epoch;

@@ -8,6 +8,10 @@
 #define LIMIT_SPAN (200 * NS_PER_MS)
 #define SHARE_SPAN (20 * NS_PER_MS)
 
+/* Enough for all the files that a user may have open to move at once, with three requests each. */
+#define UPKEEP_BURST 200000
+#define UPKEEP_RATE 100
+
 /* A server claims a little more than a job has been using, and for a while after it has stopped. */
 #define HEADROOM 1.1
 #define CLAIM_LIFE (2 * NS_PER_SECOND)
@@ -114,6 +118,7 @@ static int enforce(struct throttle *throttle, const struct rule *rule, uint64_t 
 		if (!limit)
 			return -ENOMEM;
 		limit->key = rule_key(rule);
+		limit->upkeep = (struct bucket){UPKEEP_RATE, UPKEEP_BURST, UPKEEP_BURST, now};
 		HASH_ADD(hh, throttle->limits, key, sizeof(limit->key), limit);
 	}
 	limit->is_in_force = true;

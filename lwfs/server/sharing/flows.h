@@ -16,6 +16,7 @@ struct limit {
 	uint64_t key;
 	uint64_t value;
 	struct bucket bucket;
+	struct bucket upkeep; /* requests that pass beside it */
 	double used;  /* since the last review */
 	double usual; /* a second, of late */
 	bool was_awaited;
