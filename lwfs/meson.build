@@ -91,6 +91,7 @@ lwfs_server = declare_dependency(
       'server/sharing/sharing.c',
       'server/sharing/vitals.c',
       'server/silence.c',
+      'server/stall.c',
       'server/tenancy.c',
       'server/worker.c',
     ),

@@ -4,12 +4,7 @@
 #include "core/setup/log.h"
 #include "lwfs/server/internal.h"
 #include "lwfs/server/monitor/monitor.h"
-
-/* A client that stops in the middle of a frame loses its connection, and can make another. */
-#define STALL_LIMIT (30 * NS_PER_SECOND)
-
-/* The same when no other worker is free, for a user whose clients keep doing so. */
-#define HABITUAL_STALL_LIMIT (10 * NS_PER_MS)
+#include "lwfs/server/stall.h"
 
 struct exchange {
 	struct server *server;
@@ -19,7 +14,7 @@ struct exchange {
 	struct reply reply;
 	struct call call;
 	struct server_open *open;
-	struct waiter waiter;
+	struct stall stall;
 	int link_error;
 	struct event event;
 	bool was_parked; /* and its client awaits the reply, unless it has given up */
@@ -31,27 +26,6 @@ static void count_bytes(struct exchange *exchange, enum direction direction, uin
 	exchange->event.bytes[direction] += bytes;
 	counter_add(&exchange->server->counters,
 		    direction == READING ? COUNT_READ_BYTES : COUNT_WRITE_BYTES, bytes);
-}
-
-/* It is asked once the wait has lasted WAIT_PATIENCE. */
-static bool worker_is_wanted(struct waiter *waiter)
-{
-	struct exchange *exchange = container_of(waiter, struct exchange, waiter);
-
-	if (exchange->server->idle_workers)
-		return exchange->server->stopping;
-	usage_note_stall(exchange->call.usage);
-	return true;
-}
-
-static struct waiter *fresh_waiter(struct exchange *exchange)
-{
-	bool is_hurried =
-		usage_keeps_stalling(exchange->call.usage) && !exchange->server->idle_workers;
-
-	exchange->waiter = waiter_for(is_hurried ? HABITUAL_STALL_LIMIT : STALL_LIMIT);
-	exchange->waiter.interrupted = worker_is_wanted;
-	return &exchange->waiter;
 }
 
 static const struct credential *rights_of(const struct server *server,
@@ -177,7 +151,7 @@ static int receive_whole(struct exchange *exchange)
 	struct link *link = exchange->link;
 
 	return link->ops->receive_bulk(link, exchange->call.payload->memory,
-				       exchange->request.data_length, fresh_waiter(exchange))
+				       exchange->request.data_length, stall_begin(&exchange->stall))
 		       ?: check_still_wanted(exchange);
 }
 
@@ -195,7 +169,8 @@ static int run_write(struct exchange *exchange)
 		exchange->link_error =
 			exchange->was_parked
 				? receive_whole(exchange)
-				: link->ops->receive_piece(link, payload, fresh_waiter(exchange));
+				: link->ops->receive_piece(link, payload,
+							   stall_begin(&exchange->stall));
 		if (exchange->link_error)
 			return -EIO;
 
@@ -401,6 +376,7 @@ static int answer(struct worker *worker, struct connection *connection, const st
 		.server = worker->server,
 		.link = connection->link,
 		.session = channel->session,
+		.stall = {.server = worker->server, .connection = connection},
 		.is_unanswered = frame->flags & FRAME_NO_REPLY,
 		.call = {.request = &exchange.request,
 			 .reply = &exchange.reply,

@@ -155,6 +155,18 @@ def test_clients_that_stop_in_a_write_give_way_to_others(narrow, connect):
     assert any(map(has_been_dropped, stalled))
 
 
+def test_strangers_that_stop_in_a_frame_give_way_to_others(narrow, connect):
+    """Bob must not have to wait until their time to log in is over, as the witness's then is."""
+    bob, witness = connect(narrow, BOB), connect(narrow, bare=True)
+    stalled = [connect(narrow, bare=True) for _ in range(40)]
+    for connection in stalled:
+        connection.greet()
+    for connection in stalled:
+        connection.sendall(wire.header(wire.PEER, 12, 64) + bytes(12))
+    bob.write(bob.create("f"), b"served")
+    assert not has_been_dropped(witness)
+
+
 @pytest.mark.long
 def test_crowd_of_empty_sessions_does_not_outlive_its_clients(start_cluster, connect):
     cluster = start_cluster(options=NO_MOUNT)

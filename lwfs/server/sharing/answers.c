@@ -8,8 +8,7 @@
 #include "lwfs/placement.h"
 #include "lwfs/server/internal.h"
 #include "lwfs/server/sharing/internal.h"
-
-#define STALL_LIMIT (5 * NS_PER_SECOND)
+#include "lwfs/server/stall.h"
 
 /* A server is nearly full with less than one part in so many left. */
 #define PARTS_OF_ROOM 20
@@ -187,7 +186,7 @@ int serve_sharing(struct worker *worker, struct connection *connection, const st
 {
 	struct payload *payload = &worker->payload;
 	struct link *link = connection->link;
-	struct waiter waiter = waiter_for(STALL_LIMIT);
+	struct stall stall = {.server = worker->server, .connection = connection};
 	struct inquiry inquiry = {worker->server, worker->server->sharing, connection,
 				  .request = {0}};
 
@@ -197,7 +196,8 @@ int serve_sharing(struct worker *worker, struct connection *connection, const st
 	inquiry.given = wire_over(payload->memory, frame->bulk_length);
 	inquiry.answer = wire_over(payload->memory, inquiry.request.length);
 
-	int error = link->ops->receive_bulk(link, payload->memory, frame->bulk_length, &waiter);
+	int error = link->ops->receive_bulk(link, payload->memory, frame->bulk_length,
+					    stall_begin(&stall));
 
 	if (error)
 		return error;
