@@ -11,7 +11,6 @@
 #include "core/pages.h"
 #include "core/util.h"
 
-#define NOBODY 65534
 #define ALL_GROUPS_SIZE (NGROUPS_MAX * sizeof(gid_t))
 
 bool credential_equal(const struct credential *a, const struct credential *b)

@@ -8,6 +8,9 @@
 /* Of a user with more supplementary groups, only the first this many count. */
 #define CREDENTIAL_GROUPS_MAX 1024
 
+/* The uid and gid that root is squashed to. */
+#define NOBODY 65534
+
 struct credential {
 	uid_t uid;
 	gid_t gid;

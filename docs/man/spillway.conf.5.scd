@@ -296,7 +296,8 @@ What differs for server _N_, counted from 0 in *servers*.
 	86,400. The default is 60.
 
 *root_squash* = yes|no
-	Whether root's builds read as nobody. The default is yes.
+	Whether builds read as nobody in the place of root, and of its group. The
+	default is yes.
 
 # [rofsd-N]
 

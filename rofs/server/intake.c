@@ -13,7 +13,6 @@
 #include "rofs/server/peers.h"
 #include "rofs/server/source.h"
 
-#define NOBODY 65534
 #define TRACE_PATIENCE (30 * NS_PER_SECOND)
 
 static int describe(struct visit *visit, struct image *image)
@@ -101,8 +100,8 @@ static int choose_rights(struct visit *visit, struct build *build)
 			&visit->problem, -EACCES,
 			"rofsd builds only for user %u, who started it; start it as root", own);
 	build->as = visit->who;
-	if (build->as.uid == 0 && build->policy.root_squash)
-		build->as = (struct credential){.uid = NOBODY, .gid = NOBODY};
+	if (build->policy.root_squash)
+		credential_squash_root(&build->as);
 	return 0;
 }
 

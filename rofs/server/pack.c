@@ -18,7 +18,6 @@
 #include "core/setup/size.h"
 #include "rofs/server/allowance.h"
 
-#define NOBODY 65534
 #define EXIT_NO_RIGHTS 126
 #define EXIT_NO_PROGRAM 127
 
@@ -41,6 +40,22 @@ static bool become(const struct credential *as)
 	return !syscall(SYS_setgroups, as->group_count, as->groups) &&
 	       !syscall(SYS_setresgid, as->gid, as->gid, as->gid) &&
 	       !syscall(SYS_setresuid, real, as->uid, as->uid);
+}
+
+/* As execvp, but a relative part of $PATH would find the user's own program in their directory. */
+static void execute(const char *const argv[])
+{
+	char path[PATH_MAX + NAME_MAX];
+
+	for (const char *at = getenv("PATH") ?: "/usr/bin:/bin"; *at; at += strspn(at, ":")) {
+		size_t length = strcspn(at, ":");
+
+		if (*at == '/' && length < PATH_MAX) {
+			stpcpy(stpcpy(mempcpy(path, at, length), "/"), argv[0]);
+			execve(path, (char **)argv, (char *[]){"LC_ALL=C", NULL});
+		}
+		at += length;
+	}
 }
 
 static _Noreturn void run_child(const struct tree *tree, const struct credential *as, uint64_t room,
@@ -83,7 +98,7 @@ static _Noreturn void run_child(const struct tree *tree, const struct credential
 		setrlimit(RLIMIT_FSIZE, &(struct rlimit){room, room});
 	if ((geteuid() == 0 && !become(as)) || fchdir(SOURCE))
 		_exit(EXIT_NO_RIGHTS);
-	execvpe(argv[0], (char **)argv, (char *[]){"LC_ALL=C", NULL});
+	execute(argv);
 	_exit(EXIT_NO_PROGRAM);
 }
 

@@ -3,7 +3,17 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/mount.h>
+#include <linux/openat2.h>
 #include <sys/syscall.h>
+
+/* Any thread may follow /proc/self/fd to what this process has open for other users. */
+static int open_directory(const char *path)
+{
+	struct open_how how = {.flags = O_PATH | O_DIRECTORY | O_CLOEXEC,
+			       .resolve = RESOLVE_NO_MAGICLINKS};
+
+	return (int)syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof(how));
+}
 
 int source_find(struct visit *visit, const char *sources, const char *asked, struct tree *tree)
 {
@@ -14,7 +24,7 @@ int source_find(struct visit *visit, const char *sources, const char *asked, str
 		return problem_set(&visit->problem, -ENOENT,
 				   "rofsd-%ld has no directory to build from; check [rofs] sources",
 				   index);
-	tree->directory = open(asked, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	tree->directory = open_directory(asked);
 	if (tree->directory < 0 || readlink(path_format("/proc/self/fd/%d", tree->directory).text,
 					    tree->top, sizeof(tree->top) - 1) < 0)
 		return problem_set(

@@ -12,7 +12,6 @@
 #include "tests/fuzz/draw.h"
 #include "tests/fuzz/fuzz.h"
 
-#define NOBODY 65534
 #define PATIENCE (60 * NS_PER_SECOND)
 #define REQUESTS_MAX 48
 

@@ -8,9 +8,11 @@ import pytest
 from harness import wire
 from harness.cases import create, get, needs, put, rename_with
 from harness.cluster import FILE_SYSTEMS
+from harness.commands import SEARCH_PATH
 from harness.images import NO_MOUNT, make_tree
 from harness.needs import need_root
 from harness.users import ALICE, BOB, User
+from harness.waiting import wait_until
 
 RENAME_EXCHANGE = 2
 NEW_DIRECTORY = bytes(2) + struct.pack("<IIQ", 0o40777, 0, 0)
@@ -151,6 +153,43 @@ def test_link_swapped_in_a_build_brings_nothing_from_outside_the_sources(
     assert swapper.result()
     for stored in (images.cluster.directory / "images/0").glob("*.img"):
         assert b"[outside]" not in stored.read_bytes()
+
+
+@needs(root=True)
+def test_build_does_not_reach_what_the_server_has_open_for_another(images, scratch):
+    """Bob names the server's own descriptors, of which his command knows nothing."""
+    home = make_tree(scratch / "home", {"work/part/f": b"secret", "work/endless": b""}, ALICE)
+    home.chmod(0o700)
+    os.truncate(home / "work/endless", 1 << 42)
+    store = images.cluster.directory / "images/0"
+    descriptors = f"/proc/{images.cluster.pid('rofsd-0')}/fd"
+    with images.product.start(*images.words("build", home / "work", "hers"), user=ALICE):
+        wait_until(lambda: list(store.glob("*.part")), "her build to start")
+        number = next(name for name in os.listdir(descriptors)
+                      if os.path.realpath(f"{descriptors}/{name}") == str(home / "work"))
+        refusal = images.refusal("build", f"/proc/self/fd/{number}/part", "his", user=BOB)
+    assert "Too many levels of symbolic links" in refusal
+
+
+@needs(root=True)
+def test_build_runs_no_program_from_its_source(images, scratch):
+    cluster = images.cluster
+    cluster.down()
+    cluster.product.run(cluster.product.spillway, "up", cluster.directory, *NO_MOUNT,
+                        env={"PATH": f":.:{SEARCH_PATH}"})
+    source = make_tree(scratch / "source", {"mksquashfs": b"#!/bin/sh\necho shaped >&3\n"}, BOB)
+    (source / "mksquashfs").chmod(0o755)
+    assert images.stored(images.build(source, "x", user=BOB)).read_bytes().startswith(b"hsqs")
+
+
+@needs(root=True)
+def test_build_squashes_the_group_of_root(images, scratch):
+    source = make_tree(scratch / "source", {"f": b"for the group"})
+    source.chmod(0o750)
+    member = User(BOB.uid, BOB.gid, (0,))
+    images.build(source, "x", user=member)
+    images.cluster.reload("rofsd-0", "rofs", root_squash="yes")
+    assert "Permission denied" in images.refusal("build", source, "x", user=member)
 
 
 @needs(root=True)

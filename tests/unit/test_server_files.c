@@ -3,7 +3,6 @@
 
 #define ALICE 1001
 #define BOB 1002
-#define NOBODY 65534
 
 static void id_follows_its_file_through_a_rename(void **state)
 {

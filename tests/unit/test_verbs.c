@@ -5,8 +5,6 @@
 #include "core/verbs/hub.h"
 #include "tests/unit/ends.h"
 
-#define NOBODY 65534
-
 static long pinned_kib(void)
 {
 	return strtol(strstr(read_file("/proc/self/status").text, "VmPin:") + strlen("VmPin:"),
