@@ -1,4 +1,5 @@
 /* Which file a request reaches, and with whose rights. */
+#include "lwfs/server/posix/posix.h"
 #include "tests/unit/rig.h"
 
 #define ALICE 1001
@@ -165,6 +166,15 @@ static void only_its_owner_reopens_a_read_only_file_for_writing(void **state)
 	assert_int_equal(status_of(EXPORT "/f").st_mode, S_IFREG | 0444);
 }
 
+static void read_only_export_changes_no_mode_for_a_reopening(void **state)
+{
+	struct user *alice = rig_add_stranger(RIG, ALICE);
+
+	must(alice, OP_CREATE, .flags = OPEN_READ, .file = ROOT, .name = "f", .attr.mode = 0200);
+	posix_backend_set_read_only(RIG->posix, true);
+	refused(EACCES, alice, OP_OPEN, .flags = OPEN_READ | OPEN_AGAIN, .file = at("f"));
+}
+
 static void root_squash_takes_hold_of_a_session_that_is_under_way(void **state)
 {
 	struct user *root = rig_add_stranger(RIG, 0);
@@ -204,6 +214,7 @@ int main(void)
 		rig_test(export_that_is_itself_renamed_keeps_its_directories),
 		rig_test(each_user_has_their_own_rights_and_groups),
 		rig_test(only_its_owner_reopens_a_read_only_file_for_writing),
+		rig_test(read_only_export_changes_no_mode_for_a_reopening),
 		rig_test(root_squash_takes_hold_of_a_session_that_is_under_way),
 		rig_test(roots_group_is_squashed_for_every_user),
 	};

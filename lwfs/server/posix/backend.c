@@ -69,8 +69,9 @@ void use_umask(uint32_t mask)
 	current = mask;
 }
 
-static int attempt(struct files *files, struct call *call)
+static int attempt(struct posix_backend *posix, struct call *call)
 {
+	struct files *files = &posix->files;
 	AUTO_PUT struct file *named = NULL;
 	struct posix_open *open = call->open;
 
@@ -88,6 +89,7 @@ static int attempt(struct files *files, struct call *call)
 		.request = call->request,
 		.reply = call->reply,
 		.call = call,
+		.is_read_only = posix->is_read_only,
 	});
 }
 
@@ -142,13 +144,13 @@ static int run(struct backend *backend, struct call *call)
 
 	struct timing timing = vitals_begin(&posix->vitals, call->request);
 
-	error = attempt(&posix->files, call);
+	error = attempt(posix, call);
 	vitals_end(&posix->vitals, &timing, error);
 
 	/* What ran out may be held by nothing but our own idle descriptors. */
 	if (error == -ENOSPC || error == -EDQUOT || error == -EMFILE) {
 		files_purge(&posix->files, error == -EMFILE ? SHELF_DIRECTORIES : SHELF_FILES);
-		error = attempt(&posix->files, call);
+		error = attempt(posix, call);
 	}
 	/* To a client or to its kernel, these would mean something else. */
 	if (error == -ENOTOKEN || error == -ENOTCONN || error == -EPROTO)

@@ -67,7 +67,7 @@ static int open_known(struct task *task, const struct file *file)
 
 	int fd = open(path.text, flags);
 
-	if (fd < 0 && errno == EACCES && (task->request->flags & OPEN_AGAIN))
+	if (fd < 0 && errno == EACCES && (task->request->flags & OPEN_AGAIN) && !task->is_read_only)
 		return open_despite_mode(path.text, flags);
 	if (fd < 0)
 		return errno == ENOENT ? -ESTALE : -errno;

@@ -23,6 +23,7 @@ struct task {
 	const struct request *request;
 	struct reply *reply;
 	struct call *call;
+	bool is_read_only; /* the export is */
 };
 
 static inline int outcome(long result)
