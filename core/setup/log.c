@@ -140,3 +140,13 @@ void log_write(enum log_level level, const char *format, ...)
 	emit(level, text);
 	errno = callers_errno;
 }
+
+bool log_ration_take(struct log_ration *ration)
+{
+	LOCKED(&sink.lock);
+	uint64_t now = clock_now();
+
+	if (now >= ration->ends_at)
+		*ration = (struct log_ration){.ends_at = now + 60 * NS_PER_SECOND};
+	return ration->lines++ < LOG_RATION;
+}

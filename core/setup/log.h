@@ -4,6 +4,9 @@
  */
 #pragma once
 
+#include <stdbool.h>
+#include <stdint.h>
+
 #include "core/problem.h"
 
 enum log_level {
@@ -27,3 +30,19 @@ void log_write(enum log_level level, const char *format, ...) PRINTF_LIKE(2, 3);
 #define log_warning(...) log_write(LOG_LEVEL_WARNING, __VA_ARGS__)
 #define log_info(...) log_write(LOG_LEVEL_INFO, __VA_ARGS__)
 #define log_debug(...) log_write(LOG_LEVEL_DEBUG, __VA_ARGS__)
+
+/* A warning that clients can provoke at will. Each use writes at most so many lines a minute. */
+#define LOG_RATION 60
+#define log_complaint(...)                                                                         \
+	do {                                                                                       \
+		static struct log_ration ration;                                                   \
+		if (log_ration_take(&ration))                                                      \
+			log_warning(__VA_ARGS__);                                                  \
+	} while (0)
+
+struct log_ration {
+	uint64_t ends_at;
+	unsigned lines;
+};
+
+bool log_ration_take(struct log_ration *ration);

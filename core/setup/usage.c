@@ -8,8 +8,6 @@
 
 #include "core/setup/log.h"
 
-#define COMPLAINT_GAP NS_PER_SECOND
-
 /* So many stalls, with no longer gap than this between them, are a habit. */
 #define HABIT_STALLS 8
 #define HABIT_GAP (10 * NS_PER_SECOND)
@@ -34,17 +32,8 @@ struct usage {
 	UT_hash_handle hh;
 };
 
-enum complaint {
-	OF_HOST,
-	OF_STRANGERS,
-	OF_CONNECTIONS,
-	OF_FILES,
-	COMPLAINTS
-};
-
 struct limits {
 	atomic_uint files_per_user;
-	_Atomic uint64_t complained_at[COMPLAINTS];
 
 	pthread_mutex_t mutex; /* of all below; no request takes it */
 	struct allowlist *allow;
@@ -123,15 +112,6 @@ void limits_tidy(struct limits *limits)
 	}
 }
 
-/* A client that is refused may try again thousands of times a second. */
-static bool may_complain(struct limits *limits, enum complaint complaint)
-{
-	uint64_t now = clock_now(), last = limits->complained_at[complaint];
-
-	return (!last || now > last + COMPLAINT_GAP) &&
-	       atomic_compare_exchange_strong(&limits->complained_at[complaint], &last, now);
-}
-
 struct origin origin_of_link(struct link *link)
 {
 	struct origin origin = {0};
@@ -151,13 +131,10 @@ static struct holder holder_at(const struct origin *origin)
 	return (struct holder){.host = address_as_six((const struct sockaddr *)&origin->address)};
 }
 
-struct holder_label {
-	char text[INET6_ADDRSTRLEN];
-};
-
-static struct holder_label label_of(struct holder holder)
+struct origin_label origin_label(const struct origin *origin)
 {
-	struct holder_label label;
+	struct holder holder = holder_at(origin);
+	struct origin_label label;
 
 	if (holder.kind != HOLDER_HOST)
 		snprintf(label.text, sizeof(label.text), "user %u", holder.uid);
@@ -178,9 +155,7 @@ int limits_check_host(struct limits *limits, const struct origin *origin)
 {
 	if (is_listed(limits, origin))
 		return 0;
-	if (may_complain(limits, OF_HOST))
-		log_warning("refused %s, which is not in \"allow\"",
-			    label_of(holder_at(origin)).text);
+	log_complaint("refused %s, which is not in \"allow\"", origin_label(origin).text);
 	return -ENXIO;
 }
 
@@ -217,9 +192,8 @@ int limits_enter(struct limits *limits, const struct origin *origin, struct usag
 	*usage = count_stranger(limits, origin);
 	if (*usage)
 		return 0;
-	if (may_complain(limits, OF_STRANGERS))
-		log_warning("refused %s: too many connections have not logged in",
-			    label_of(holder_at(origin)).text);
+	log_complaint("refused %s: too many connections have not logged in",
+		      origin_label(origin).text);
 	return -EUSERS;
 }
 
@@ -235,9 +209,7 @@ int limits_log_in(struct limits *limits, uid_t uid, struct usage **usage)
 	struct usage *users = count_user(limits, uid);
 
 	if (!users) {
-		if (may_complain(limits, OF_CONNECTIONS))
-			log_warning("refused user %u another connection; see connections_per_user",
-				    uid);
+		log_complaint("refused user %u another connection; see connections_per_user", uid);
 		return -EUSERS;
 	}
 	usage_leave(*usage);
@@ -260,9 +232,8 @@ int usage_take_file(struct usage *usage)
 	if (!usage || usage->files++ < usage->limits->files_per_user)
 		return 0;
 	usage->files--;
-	if (may_complain(usage->limits, OF_FILES))
-		log_warning("refused user %u another open file; see open_files_per_user",
-			    usage->holder.uid);
+	log_complaint("refused user %u another open file; see open_files_per_user",
+		      usage->holder.uid);
 	return -EMFILE;
 }
 

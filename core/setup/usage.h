@@ -51,7 +51,14 @@ struct origin {
 
 struct origin origin_of_link(struct link *link);
 
-/* These log a refusal, now and then. Gives -ENXIO for a host that is not allowed. */
+/* Its address, or "user N". */
+struct origin_label {
+	char text[INET6_ADDRSTRLEN];
+};
+
+struct origin_label origin_label(const struct origin *origin);
+
+/* These log a refusal. Gives -ENXIO for a host that is not allowed. */
 int limits_check_host(struct limits *limits, const struct origin *origin);
 
 /* Counts a new connection, or gives -EUSERS. */

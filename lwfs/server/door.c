@@ -170,11 +170,8 @@ static void serve_event(struct server *server, struct watched *watched)
 	struct connection *connection = container_of(watched, struct connection, watched);
 	int error = attend(server, connection);
 
-	if (error == -EPROTO || error == -EMSGSIZE)
-		log_warning("dropped a client that sent %s frame",
-			    error == -EPROTO ? "a malformed" : "an oversized");
 	if (error)
-		connection_close(server, connection);
+		connection_drop(server, connection, error);
 }
 
 static bool was_paused(const struct server *server, uint64_t now)

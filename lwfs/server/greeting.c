@@ -50,26 +50,22 @@ static int on_ticket(struct server *server, struct link *link, struct wire *answ
 
 	if (error)
 		return error;
-	ticket_issue(&server->key, &credential, time(NULL), &ticket);
+	ticket_issue(&server->issuer.key, &credential, time(NULL), &ticket);
 	wire_put(answer, &ticket.secret, sizeof(ticket.secret));
 	wire_put(answer, ticket.claim, ticket.claim_size);
 	return 0;
 }
 
 /* munged decodes a ticket only for root, and this thread may last have acted as a user. */
-static int read_munge_claim(struct server *server, const struct login *login,
-			    struct credential *credential, struct key *secret)
+static int read_claim(struct server *server, const struct login *login,
+		      struct credential *credential, struct key *secret, struct problem *problem)
 {
 	static const struct credential root;
-	struct problem problem = {"it is malformed"};
-	int error = server->uid == 0 ? credential_assume(&root) : 0;
+	bool needs_root = server->uid == 0 && claim_is_munge(login->claim, login->claim_size);
 
-	error = error
-			?: issuer_read(&server->issuer, login->claim, login->claim_size, credential,
-				       secret, &problem);
-	if (error)
-		log_warning("refused a MUNGE credential: %s", problem.text);
-	return error;
+	return (needs_root ? credential_assume(&root) : 0)
+		       ?: issuer_read(&server->issuer, login->claim, login->claim_size, credential,
+				      secret, problem);
 }
 
 static int authenticate(struct server *server, struct connection *connection,
@@ -77,6 +73,7 @@ static int authenticate(struct server *server, struct connection *connection,
 			struct credential *credential, struct key *secret)
 {
 	struct wire wire = wire_over(frame->body, frame->body_length);
+	struct problem cause = {"it is malformed"};
 	uint8_t expected[PROOF_SIZE];
 	int error = login_get(&wire, login);
 	size_t signed_size = wire_used(&wire);
@@ -87,18 +84,22 @@ static int authenticate(struct server *server, struct connection *connection,
 
 	bool is_munge = claim_is_munge(login->claim, login->claim_size);
 
-	error = is_munge ? read_munge_claim(server, login, credential, secret)
-			 : ticket_read(&server->key, login->claim, login->claim_size, time(NULL),
-				       credential, secret);
-	if (error == -EPROTO || (error && is_munge))
-		return error;
-	ticket_prove(secret, PROVER_CLIENT, connection->challenge, frame->body, signed_size,
-		     expected);
-	if (proofs_match(proof, expected))
-		return error;
-	log_warning("refused a client whose %s",
-		    is_munge ? "MUNGE credential is another's" : "key is not this cluster's");
-	return -EKEYREJECTED;
+	/* Only one who has its secret is told that a ticket of the cluster key has expired. */
+	error = read_claim(server, login, credential, secret, &cause);
+	if (!error || (error == -EKEYEXPIRED && !is_munge)) {
+		ticket_prove(secret, PROVER_CLIENT, connection->challenge, frame->body, signed_size,
+			     expected);
+		if (proofs_match(proof, expected))
+			return error;
+		error = problem_set(&cause, -EKEYREJECTED,
+				    is_munge ? "it is another's" : "its key is not this cluster's");
+	}
+
+	struct origin origin = origin_of_link(connection->link);
+
+	log_complaint("refused the %s of %s: %s", is_munge ? "MUNGE credential" : "ticket",
+		      origin_label(&origin).text, cause.text);
+	return error;
 }
 
 static int on_login(struct server *server, struct connection *connection, const struct frame *frame,

@@ -48,7 +48,6 @@ struct server_listener {
 };
 
 struct server {
-	struct key key;
 	struct issuer issuer;
 	struct limits *limits;
 	char *export;
@@ -111,6 +110,9 @@ void door_close(struct server *server); /* once the server is stopping */
 uint64_t door_awake_since(const struct server *server);
 
 void connection_close(struct server *server, struct connection *connection);
+
+/* The same after an error, which is logged if it is a bad frame. */
+void connection_drop(struct server *server, struct connection *connection, int error);
 
 /* Has epoll report `fd` once, to one worker. */
 int server_watch(struct server *server, int operation, int fd, uint32_t events,

@@ -65,7 +65,6 @@ int server_start(const struct server_settings *settings, struct backend *backend
 
 	if (!server)
 		return error ?: -ENOMEM;
-	server->key = settings->key;
 	server->issuer = (struct issuer){.has_key = true,
 					 .key = settings->key,
 					 .has_munge = settings->has_munge,
@@ -184,6 +183,18 @@ void connection_close(struct server *server, struct connection *connection)
 	}
 	connection->link->ops->close(connection->link);
 	free(connection);
+}
+
+void connection_drop(struct server *server, struct connection *connection, int error)
+{
+	if (error == -EPROTO || error == -EMSGSIZE) {
+		struct origin origin = origin_of_link(connection->link);
+
+		log_complaint("dropped a client that sent %s frame: %s",
+			      error == -EPROTO ? "a malformed" : "an oversized",
+			      origin_label(&origin).text);
+	}
+	connection_close(server, connection);
 }
 
 /* The worker that sees a severed link fail closes it. */

@@ -108,11 +108,8 @@ static void serve_connection(struct worker *worker, struct connection *connectio
 	if (error == -EAGAIN || error == -EINPROGRESS)
 		error = server_watch(worker->server, EPOLL_CTL_MOD, connection->link->fd,
 				     error == -EAGAIN ? EPOLLIN : EPOLLOUT, &connection->watched);
-	if (error == -EPROTO || error == -EMSGSIZE)
-		log_warning("dropped a client that sent %s frame",
-			    error == -EPROTO ? "a malformed" : "an oversized");
 	if (error)
-		connection_close(worker->server, connection);
+		connection_drop(worker->server, connection, error);
 }
 
 static void serve_parked(struct worker *worker)

@@ -143,7 +143,7 @@ def test_claim_that_munge_does_not_bear_out_is_refused(servers, munged, scratch)
             "another purpose": munged.ticket(ME, purpose=bytes(16)),
             "any user could read": munged.ticket(ALICE, options=()),
             "Invalid credential": foreign.ticket(ME),
-            "credential is another's": bytes(32) + munged.ticket(ALICE)[32:],
+            "127.0.0.1: it is another's": bytes(32) + munged.ticket(ALICE)[32:],
         }
     for logged, ticket in claims.items():
         assert log_in(servers, ticket) == errno.EKEYREJECTED, logged

@@ -67,9 +67,21 @@ def test_bad_frame_costs_only_its_senders_connection(server, connect, name):
         sender.greet()
     sender.sendall(sent)
     assert sender.is_hung_up_on()
-    assert f"dropped a client that sent {called} frame" in server.logs()
+    assert f"dropped a client that sent {called} frame: 127.0.0.1" in server.logs()
     bystander.write(token, b"unharmed")
     assert (server.export / "f").read_bytes() == b"unharmed"
+
+
+def test_strangers_cannot_fill_the_log(server, connect):
+    for _ in range(100):
+        with connect(server, bare=True) as sender:
+            sender.sendall(bytes(100))
+            assert sender.is_hung_up_on()
+        with connect(server, bare=True) as sender:
+            assert sender.log_in(bytes(32) + ticket_of(server)[32:], "") == errno.EKEYREJECTED
+    log = (server.directory / "log/lwfsd-0.log").read_text()
+    assert log.count("dropped a client") == 60
+    assert log.count("refused the ticket of 127.0.0.1: its key is not this cluster's") == 60
 
 
 def test_clients_that_stop_in_a_header_hold_no_thread(server, connect):
