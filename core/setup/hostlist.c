@@ -69,6 +69,15 @@ static bool is_ipv6_address(const char *name)
 	return inet_pton(AF_INET6, address, &parsed) == 1 && (!*zone || is_host_name(zone + 1));
 }
 
+/* The resolver would take 10.0.0.010 for 10.0.0.8, and 10.1.2 for 10.1.0.2. */
+static bool is_odd_ipv4_address(const char *name)
+{
+	struct in_addr parsed;
+
+	return strchr(name, '.') && inet_aton(name, &parsed) &&
+	       inet_pton(AF_INET, name, &parsed) != 1;
+}
+
 static int append(struct expansion *expansion, const struct host *host)
 {
 	struct hostlist *list = expansion->list;
@@ -107,6 +116,9 @@ static int add_word(struct expansion *expansion)
 		return refuse(expansion, "has several colons; write an IPv6 address as [::1]:7100");
 	if (!bracketed && !is_host_name(host.name))
 		return refuse(expansion, "is not a host name; use letters, digits, '.' and '-'");
+	if (is_odd_ipv4_address(host.name))
+		return refuse(expansion,
+			      "is not an address; write four numbers, with no leading 0");
 	if (*rest && (*rest != ':' || number_parse(rest + 1, 1, UINT16_MAX, &port)))
 		return refuse(expansion, "has a bad port; write host:port, from 1 to 65535");
 	host.port = (uint16_t)port;

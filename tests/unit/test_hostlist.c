@@ -58,6 +58,8 @@ static void each_mistake_is_named_with_its_pattern(void **state UNUSED)
 	assert_refused("fwd1]", "is not a host name");
 	assert_refused("-fwd", "is not a host name");
 	assert_refused(":80", "is not a host name");
+	assert_refused("10.0.0.[008-012]", "with no leading 0");
+	assert_refused("10.1.[0-3]", "write four numbers");
 	assert_refused("a:", "bad port");
 	assert_refused("a:0", "bad port");
 	assert_refused("a:65536", "bad port");
@@ -84,7 +86,7 @@ static void limits_are_exact(void **state UNUSED)
 /* Writes a random pattern at `*text`, and the hosts that it stands for at `*expected`. */
 static void add_pattern(struct dice *dice, char **text, char **expected)
 {
-	static const char *const stems[] = {"fwd", "n-", "10.1.2.", "A_"};
+	static const char *const stems[] = {"fwd", "n-", "a.1.2.", "A_"};
 	static const char *const tails[] = {"", "-ib", ".example"};
 	const char *stem = dice_pick(dice, stems);
 	const char *tail = dice_pick(dice, tails);
