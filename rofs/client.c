@@ -5,7 +5,6 @@
 
 #include "core/random.h"
 #include "core/setup/issuer.h"
-#include "core/setup/path.h"
 #include "core/setup/resolve.h"
 
 /* A request that takes longer says so by news of its progress. */
@@ -203,8 +202,7 @@ int identity_of_self(const struct config *config, struct identity *identity,
 	if (has_key)
 		return ticket_of_self(&config->cluster, &identity->ticket, problem);
 	for (size_t i = 0; i < config->rofs.service.servers.count; i++)
-		if (fetch_ticket(path_format("%s/rofsd-%zu.sock", config->cluster.run_dir, i).text,
-				 &identity->ticket))
+		if (fetch_ticket(server_socket_path(config, "rofsd", i).text, &identity->ticket))
 			return 0;
 	if (config->cluster.munge)
 		return ticket_of_self(&config->cluster, &identity->ticket, problem);

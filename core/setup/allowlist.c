@@ -148,7 +148,7 @@ bool allowlist_admits(const struct allowlist *list, const struct sockaddr *addre
 
 	struct in6_addr six = address_as_six(address);
 
-	return (list->networks.count && networks_allow(&list->networks, address)) ||
+	return networks_allow(&list->networks, address) ||
 	       (list->host_count &&
 		bsearch(&six, list->hosts, list->host_count, sizeof(six), by_address));
 }

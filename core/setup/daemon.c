@@ -111,3 +111,18 @@ size_t daemon_raise_file_limit(void)
 	grow_descriptor_table((int)min(most, (rlim_t)16384) - 1);
 	return most;
 }
+
+sigset_t daemon_block_signals(void)
+{
+	sigset_t awaited;
+
+	sigemptyset(&awaited);
+	sigaddset(&awaited, SIGHUP);
+	sigaddset(&awaited, SIGINT);
+	sigaddset(&awaited, SIGTERM);
+	pthread_sigmask(SIG_BLOCK, &awaited, NULL);
+	signal(SIGPIPE, SIG_IGN);
+	signal(SIGXFSZ, SIG_IGN);
+	signal(SIGCHLD, SIG_DFL); /* were it inherited as ignored, no child could be waited for */
+	return awaited;
+}

@@ -1,6 +1,7 @@
 /* What a daemon owes to whoever started it. */
 #pragma once
 
+#include <signal.h>
 #include <sys/types.h>
 
 #include "core/problem.h"
@@ -19,3 +20,6 @@ pid_t daemon_pid_file_holder(const char *path);
 
 /* Raises the soft limit on descriptors to the hard one, and returns it. */
 size_t daemon_raise_file_limit(void);
+
+/* Blocks and returns SIGHUP, SIGINT and SIGTERM. Ignores the signals that a write can bring. */
+sigset_t daemon_block_signals(void);

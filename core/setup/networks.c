@@ -81,5 +81,5 @@ bool networks_allow(const struct networks *list, const struct sockaddr *address)
 	for (size_t i = 0; i < list->count; i++)
 		if (holds(&list->networks[i], &six))
 			return true;
-	return !list->count;
+	return false;
 }

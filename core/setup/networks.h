@@ -21,5 +21,4 @@ int networks_parse(const char *text, struct networks *list, struct problem *prob
 /* An IPv4 address is mapped. */
 struct in6_addr address_as_six(const struct sockaddr *address);
 
-/* An empty list allows everyone. */
 bool networks_allow(const struct networks *list, const struct sockaddr *address);

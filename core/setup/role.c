@@ -103,9 +103,16 @@ int role_settle(struct server_role *role, const struct hostlist *servers, struct
 		       ?: keyfile_load(role->config.cluster.key, &role->key, problem);
 }
 
-struct path role_path(const struct server_role *role, const char *directory, const char *suffix)
+/* As DIRECTORY/lwfsd-0.SUFFIX. */
+static struct path role_path(const struct server_role *role, const char *directory,
+			     const char *suffix)
 {
 	return path_format("%s/%s-%ld.%s", directory, role->kind.name, role->index, suffix);
+}
+
+struct path role_socket_path(const struct server_role *role)
+{
+	return server_socket_path(&role->config, role->kind.name, (size_t)role->index);
 }
 
 int role_make_state_dir(const struct server_role *role, struct path *path, struct problem *problem)

@@ -29,8 +29,8 @@ int role_read_arguments(struct server_role *role, int argc, char **argv);
 /* Once the config is loaded: settles the index, and reads the key. */
 int role_settle(struct server_role *role, const struct hostlist *servers, struct problem *problem);
 
-/* As DIRECTORY/lwfsd-0.SUFFIX. */
-struct path role_path(const struct server_role *role, const char *directory, const char *suffix);
+/* Its Unix socket. */
+struct path role_socket_path(const struct server_role *role);
 
 /* Makes its own directory in state_dir, as lwfsd-0, which only its user may enter. */
 int role_make_state_dir(const struct server_role *role, struct path *path, struct problem *problem);

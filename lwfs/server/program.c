@@ -75,7 +75,7 @@ static int prepare(struct daemon *self)
 /* Local users get tickets here. The server is of use without it. */
 static void listen_locally(struct daemon *self)
 {
-	struct path path = role_path(&self->role, self->role.config.cluster.run_dir, "sock");
+	struct path path = role_socket_path(&self->role);
 	struct address address;
 	int error = address_of_path(path.text, &address);
 
@@ -176,15 +176,8 @@ static void stop(struct daemon *self)
 static int serve(struct daemon *self)
 {
 	const struct timespec period = {.tv_nsec = SERVER_TIDY_PERIOD};
-	sigset_t awaited;
+	sigset_t awaited = daemon_block_signals();
 
-	sigemptyset(&awaited);
-	sigaddset(&awaited, SIGHUP);
-	sigaddset(&awaited, SIGINT);
-	sigaddset(&awaited, SIGTERM);
-	pthread_sigmask(SIG_BLOCK, &awaited, NULL);
-	signal(SIGPIPE, SIG_IGN);
-	signal(SIGXFSZ, SIG_IGN);
 	daemon_raise_file_limit();
 	self->settings.number = (unsigned)self->role.index;
 	self->settings.peers =
@@ -207,7 +200,7 @@ static int serve(struct daemon *self)
 	}
 	if (!error) {
 		daemon_notify("STOPPING=1");
-		unlink(role_path(&self->role, self->role.config.cluster.run_dir, "sock").text);
+		unlink(role_socket_path(&self->role).text);
 	}
 	if (self->backend)
 		stop(self);

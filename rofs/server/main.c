@@ -84,11 +84,6 @@ static int prepare(struct daemon *self)
 		       ?: host_resolve(&self->own->listen, &self->address, &self->problem);
 }
 
-static struct path socket_path(const struct daemon *self)
-{
-	return role_path(&self->role, self->role.config.cluster.run_dir, "sock");
-}
-
 static int listen_at(const struct address *address, struct pollfd *watch)
 {
 	struct listener listener;
@@ -102,7 +97,7 @@ static int listen_at(const struct address *address, struct pollfd *watch)
 /* Local users get tickets here. The server is of use without it. */
 static void listen_locally(struct daemon *self)
 {
-	struct path path = socket_path(self);
+	struct path path = role_socket_path(&self->role);
 	struct address address;
 
 	unlink(path.text);
@@ -186,16 +181,8 @@ static void serve_until_stopped(struct daemon *self)
 
 static int serve(struct daemon *self)
 {
-	sigset_t awaited;
+	sigset_t awaited = daemon_block_signals();
 
-	sigemptyset(&awaited);
-	sigaddset(&awaited, SIGHUP);
-	sigaddset(&awaited, SIGINT);
-	sigaddset(&awaited, SIGTERM);
-	pthread_sigmask(SIG_BLOCK, &awaited, NULL);
-	signal(SIGPIPE, SIG_IGN);
-	signal(SIGXFSZ, SIG_IGN);
-	signal(SIGCHLD, SIG_DFL);
 	daemon_raise_file_limit();
 	spin_set_limit(0); /* the control protocol is in no such hurry */
 	json_object_seed(0);
@@ -208,7 +195,7 @@ static int serve(struct daemon *self)
 	if (!error) {
 		serve_until_stopped(self);
 		daemon_notify("STOPPING=1");
-		unlink(socket_path(self).text);
+		unlink(role_socket_path(&self->role).text);
 	}
 	for (int i = 0; i < WATCHES; i++)
 		close_at_exit(&self->watches[i].fd);
