@@ -99,6 +99,19 @@ def test_true_handle_gives_no_right(alices, connect):
     assert alices.process().call(get, "closed") == b"secret"
 
 
+def test_directory_that_was_opened_in_time_gives_no_later_handle(alices, connect):
+    alice, bob = alices.process(), connect(alices.cluster, BOB)
+    home = f"{alices.path().name}/home"
+    stamp = struct.pack("<Q", connect(alices.cluster, ALICE).look_up(f"{home}/open")[1][1])
+    alice.os.chmod("home", 0o755)
+    with_attributes = struct.pack("<I", 1) + bob.open(bob.look_up(home)[1])[1] \
+        + struct.pack("<QQ", 0, 4096)
+    assert stamp in bob.must(wire.READDIR, with_attributes)
+    alice.os.chmod("home", 0o700)
+    listing = bob.must(wire.READDIR, with_attributes)
+    assert b"open" in listing and stamp not in listing
+
+
 @pytest.mark.parametrize("path", ["..", "../key", "d/../../key", "/etc", "d//x", "d/./x"])
 def test_dot_dot_in_a_path_ends_the_connection(shared_cluster, connect, path):
     connection = connect(shared_cluster(options=NO_MOUNT))

@@ -91,6 +91,15 @@ static int list(struct task *task, struct request request, struct wire *out)
 	return error ?: merge(task, (struct survey *[]){first, second}, out);
 }
 
+/* Attributes have the stamps that files are opened by. So, as for a lookup, today's mode counts. */
+static bool may_search(struct task *task, uint64_t ino)
+{
+	struct found directory;
+
+	return !find_by_number(task, ino, &directory) &&
+	       !check_access(task, &directory.summary.attr, X_OK);
+}
+
 int bridge_readdir(struct task *task)
 {
 	const struct open *open = task->call->open;
@@ -114,10 +123,7 @@ int bridge_readdir(struct task *task)
 	request.length =
 		min(2 * task->request->length / task->map->count + 4 * LISTED_SIZE_MAX, IO_MAX);
 	request.position = cookie;
-
-	/* Like a lookup, attributes need the right to search. */
-	request.floor = (task->request->flags & READDIR_ATTRS) &&
-			!check_access(task, &directory->attr, X_OK);
+	request.floor = (task->request->flags & READDIR_ATTRS) && may_search(task, ino);
 
 	int error = list(task, request, &out);
 
