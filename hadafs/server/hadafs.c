@@ -19,6 +19,9 @@
  */
 #define MESH_LEASE 10
 
+static const struct limit_settings only_on_strangers = {.connections_per_user = UINT_MAX,
+							.open_files_per_user = UINT_MAX};
+
 int hadafs_check(const struct hadafs_settings *settings, struct problem *problem)
 {
 	struct path parent = path_format("%s", settings->store);
@@ -48,6 +51,7 @@ static int join_mesh(const struct hadafs_settings *settings, struct bridge *brid
 	error = error ?: server_start(&mesh, &group->answers, &bridge->mesh);
 	if (error)
 		return problem_set(problem, error, "can't start: %s", strerror(-error));
+	server_limit(bridge->mesh, &only_on_strangers);
 	error = server_listen(bridge->mesh, &settings->mesh[group->self]);
 	if (verbs_explain(error))
 		return problem_set(problem, error, "can't listen for the mesh by verbs: %s",

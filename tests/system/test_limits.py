@@ -98,13 +98,16 @@ def test_owners_of_locks_count_as_open_files(start_cluster, connect):
         connection.must(wire.CLOSE, bytes(4) + token)
 
 
-@pytest.mark.parametrize("service", ["lwfs", pytest.param("rofs", marks=pytest.mark.unsanitized)])
+@pytest.mark.parametrize("service", ["lwfs", "mesh",
+                                     pytest.param("rofs", marks=pytest.mark.unsanitized)])
 def test_one_host_cannot_fill_a_server_with_strangers(start_cluster, service):
     """A sanitized rofsd may start threads so slowly that the first strangers time out."""
     most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     cluster = start_cluster(options=NO_MOUNT)
-    address = cluster.server_status(0, service)["address"]
+    service, step = ("hadafs", 1) if service == "mesh" else (service, 0)
+    host, port = cluster.server_status(0, service)["address"].split(":")
+    address = f"{host}:{int(port) + step}"
     with contextlib.ExitStack() as stack:
         for _ in range(min(STRANGERS_PER_HOST, most // 4) + 1):
             last = stack.enter_context(wire.Connection(address, "127.0.0.2"))
