@@ -67,7 +67,8 @@ can act as any user. Traffic is not encrypted, on the mesh either.
 
 *SIGHUP*
 	Reopen the log, and reload *root_squash*, *allow*, the limits per user, *lease*,
-	*log_level* and *spin_us*.
+	*log_level* and *spin_us*; and for later staging, *read_only* and *root_squash*
+	of [lwfs].
 	Other keys need a restart. If the config has an error, that is logged and
 	nothing changes.
 

@@ -23,8 +23,8 @@ struct hadafs_settings {
 	unsigned failover; /* ...and so is this */
 	unsigned threads;
 	const char *global; /* where files are staged to and from, or NULL */
-	bool global_squashes_root;
-	bool global_is_read_only;
+	atomic_bool global_squashes_root; /* a reload changes this and the next */
+	atomic_bool global_is_read_only;
 	bool pass_descriptors;
 };
 

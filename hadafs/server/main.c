@@ -89,12 +89,18 @@ static int check_member(const struct server_role *role, struct problem *problem)
 	return describe(role, &settings, problem) ?: hadafs_check(&settings, problem);
 }
 
+static struct hadafs_settings running; /* for as long as the member lives */
+
 static int open_member(const struct server_role *role, struct backend **bridge,
 		       struct problem *problem)
 {
-	static struct hadafs_settings settings; /* for as long as the member lives */
+	return describe(role, &running, problem) ?: hadafs_open(&running, bridge, problem);
+}
 
-	return describe(role, &settings, problem) ?: hadafs_open(&settings, bridge, problem);
+static void configure(UNUSED struct backend *bridge, const struct config *config)
+{
+	running.global_squashes_root = config->lwfs.service.root_squash;
+	running.global_is_read_only = config->lwfs.read_only;
 }
 
 int main(int argc, char **argv)
@@ -109,6 +115,7 @@ int main(int argc, char **argv)
 		.export = group_of,
 		.check = check_member,
 		.open = open_member,
+		.configure = configure,
 		.export_of = hadafs_export,
 		.is_outdated = hadafs_is_outdated,
 		.interrupt = hadafs_interrupt,

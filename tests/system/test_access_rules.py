@@ -86,9 +86,7 @@ def test_read_only_export_is_read_and_never_changed(start_cluster, workdir_on, o
 def test_read_only_export_is_staged_from_and_not_to(start_cluster):
     cluster = start_cluster(options=NO_MOUNT)
     (cluster.export / "f").write_bytes(b"kept")
-    cluster.down()
-    cluster.configure("lwfs", read_only="yes")
-    cluster.up()
+    cluster.reload("hadafsd-0", "lwfs", read_only="yes")
     buffer = cluster.mount(0, "hadafs")
     cluster.hadash("stage-in", cluster.export / "f", f"{buffer}/")
     refusal = cluster.hadash("stage-out", buffer / "f", cluster.export / "copy", check=False)
