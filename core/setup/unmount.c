@@ -2,11 +2,14 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/openat2.h>
 #include <mntent.h>
 #include <string.h>
 #include <sys/mount.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include "core/setup/path.h"
 #include "core/setup/process.h"
 
 /* How many mounts of `type` lie on `path`, above any of another type. */
@@ -25,15 +28,29 @@ static int count_mounts(const char *path, const char *type)
 	return count;
 }
 
-/* Forcing it frees a killed mount process that waits, in the kernel, for its own replies. */
+/*
+ * Forcing it frees a killed mount process that waits, in the kernel, for its own replies. No link
+ * is followed, since a user may have put one in the path after it was found in the table.
+ */
+static int force_off(const char *path)
+{
+	struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_NO_SYMLINKS};
+	const char *name = basename(path);
+	struct path above = path_format("%.*s", (int)(name - path), path);
+	AUTO_CLOSE int parent = (int)syscall(SYS_openat2, AT_FDCWD, above.text, &how, sizeof(how));
+
+	if (parent < 0 || umount2(path_format("/proc/self/fd/%d/%s", parent, name).text,
+				  MNT_FORCE | MNT_DETACH | UMOUNT_NOFOLLOW))
+		return -errno;
+	return 0;
+}
+
 static int detach(const char *path)
 {
-	int status;
+	int status, error = force_off(path);
 
-	if (!umount2(path, MNT_FORCE | MNT_DETACH | UMOUNT_NOFOLLOW))
-		return 0;
-	if (errno != EPERM)
-		return -errno;
+	if (error != -EPERM)
+		return error;
 	AUTO_CLOSE int nowhere = open("/dev/null", O_WRONLY | O_CLOEXEC);
 	const char *argv[] = {"fusermount3", "-u", "-z", "--", path, NULL};
 	pid_t child = nowhere < 0 ? -errno : process_spawn(argv, nowhere);

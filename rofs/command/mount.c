@@ -49,6 +49,12 @@ static int make_point(struct call *call, struct mount *mount)
 	if (!S_ISDIR(status.st_mode))
 		return problem_set(&call->problem, -ENOTDIR,
 				   "%s is not a directory; choose another place with --at", point);
+	/* In a directory that is open to all, its owner could swap it for one of their own. */
+	if (!call->at && status.st_uid != geteuid() && status.st_uid != 0)
+		return problem_set(
+			&call->problem, -EPERM,
+			"%s is user %u's; have it removed, or choose another place with --at",
+			point, status.st_uid);
 	return 0;
 }
 

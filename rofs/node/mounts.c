@@ -127,7 +127,7 @@ int mount_write_note(const struct mount *mount, struct problem *problem)
 	return 0;
 }
 
-/* Root does nothing on another user's word but unmount what is plainly a user's ROFS mount. */
+/* Root does nothing on another user's word but unmount what is plainly their ROFS mount. */
 static bool read_note(struct mount *mount)
 {
 	AUTO_CLOSE int file = open(mount_file(mount, "note").text,
@@ -297,7 +297,8 @@ int mount_sweep(const struct mount *mount, struct problem *problem)
 			"the process behind root's mount on %s has died; ask for it to be "
 			"unmounted, or mount the image elsewhere with --at",
 			now.point.text);
-	int error = unmount(now.point.text, now.type, problem);
+	bool is_theirs = now.user == geteuid() || is_mounted_by(now.point.text, now.user);
+	int error = is_theirs ? unmount(now.point.text, now.type, problem) : 0;
 
 	if (!error && now.target.text[0])
 		iscsiadm_forget(now.target.text, now.portal, NULL);

@@ -10,6 +10,7 @@
 #include <sys/wait.h>
 
 #include "core/clock.h"
+#include "core/setup/path.h"
 #include "core/setup/process.h"
 
 #define TOOL_PATIENCE (60 * NS_PER_SECOND)
@@ -65,6 +66,20 @@ bool is_mounted(const char *point)
 	if (table)
 		endmntent(table);
 	return entry;
+}
+
+bool is_mounted_by(const char *point, uid_t user)
+{
+	FILE *table = setmntent("/proc/self/mounts", "re");
+	struct path option = path_format("user_id=%u", user);
+	bool is_theirs = false;
+
+	for (const struct mntent *entry; table && (entry = getmntent(table));)
+		if (strcmp(entry->mnt_dir, point) == 0)
+			is_theirs = hasmntopt(entry, option.text);
+	if (table)
+		endmntent(table);
+	return is_theirs;
 }
 
 int detach(const char *point, bool lazily, struct problem *problem)

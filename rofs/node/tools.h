@@ -17,6 +17,9 @@ int tool_run_for(const char *const argv[], uint64_t patience, struct problem *pr
 /* Whether anything is mounted on `point`. It asks no file system. */
 bool is_mounted(const char *point);
 
+/* Whether what is on top there is a FUSE mount of that user's. */
+bool is_mounted_by(const char *point, uid_t user);
+
 /* With `lazily`, a mount that is in use lives on, out of sight. Otherwise that gives -EBUSY. */
 int detach(const char *point, bool lazily, struct problem *problem);
 

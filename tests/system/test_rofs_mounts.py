@@ -338,3 +338,25 @@ def test_relay_delays_a_round_trip_and_changes_no_byte(images, scratch):
             initiator.read(0, 1)
             assert time.monotonic() - started >= 0.05
             assert initiator.read(0, len(data) // 512) == data
+
+
+@needs(root=True)
+def test_root_mounts_on_no_directory_that_a_user_has_put_in_the_usual_place(images, scratch):
+    images.build(make_tree(scratch / "source", {"f": b"f"}), "x")
+    planted = images.cluster.mount(0, "rofs") / "x"
+    planted.mkdir(parents=True)
+    os.chown(planted, BOB.uid, BOB.gid)
+    assert f"is user {BOB.uid}'s" in images.refusal("mount", "x")
+    assert cat(images.mount("x", "--at", planted) / "f") == "f"
+
+
+@needs(root=True)
+def test_one_users_note_does_not_have_root_unmount_anothers_image(images, scratch):
+    images.build(make_tree(scratch / "source", {"f": b"f"}), "x", "--share", "everyone")
+    point = images.mount("x", user=ORDINARY)
+    note = {"format": 1, "label": "x:1", "point": bytes(point).hex(), "type": "", "target": "",
+            "portal": ""}
+    notes = make_tree(images.cluster.directory / f"run/rofs/{BOB.uid}",
+                      {"made-up.note": json.dumps(note).encode()}, BOB)
+    images.cluster.up()
+    assert not os.listdir(notes) and cat(point / "f", ORDINARY) == "f"
