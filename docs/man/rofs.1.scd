@@ -57,6 +57,7 @@ newest that you may read. A version never changes.
 	once the files can be read. If you or root have that version mounted there,
 	it counts one more use instead. It fails if that is another version, or if
 	root's mount does not admit you.
+	Without *--at*, it refuses a directory that another user has put there.
 
 *rofs umount* _NAME_[:_VERSION_]|_DIR_ [*--at* _DIR_] [*--force*]
 	Undoes one of your own mounts. The last of all unmounts, with or without a

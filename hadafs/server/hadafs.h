@@ -22,7 +22,7 @@ struct hadafs_settings {
 	unsigned lease;	   /* seconds, as in [cluster]... */
 	unsigned failover; /* ...and so is this */
 	unsigned threads;
-	const char *global; /* where files are staged to and from, or NULL */
+	const char *global;		  /* where files are staged to and from, or NULL */
 	atomic_bool global_squashes_root; /* a reload changes this and the next */
 	atomic_bool global_is_read_only;
 	bool pass_descriptors;

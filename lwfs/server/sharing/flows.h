@@ -17,8 +17,8 @@ struct limit {
 	uint64_t value;
 	struct bucket bucket;
 	struct bucket upkeep; /* requests that pass beside it */
-	double used;  /* since the last review */
-	double usual; /* a second, of late */
+	double used;	      /* since the last review */
+	double usual;	      /* a second, of late */
 	bool was_awaited;
 	uint64_t used_at;
 	bool is_in_force;
