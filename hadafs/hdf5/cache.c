@@ -96,21 +96,22 @@ static int block_at(struct cache *cache, uint64_t offset, struct block **found)
 {
 	struct block **slot = &cache->slots[offset / BLOCK_SIZE % CACHE_SLOTS];
 	uint64_t start = offset - offset % BLOCK_SIZE;
+	struct block *block = *slot;
 
-	*found = *slot;
-	if (*slot && (*slot)->start == start)
+	*found = block;
+	if (block && block->start == start)
 		return 0;
 
-	int error = write_out(cache, *slot);
+	int error = write_out(cache, block);
 
 	if (error)
 		return error;
-	*found = *slot = *slot ?: malloc(sizeof(**slot));
-	if (!*slot)
+	*found = *slot = block = block ?: malloc(sizeof(*block));
+	if (!block)
 		return -ENOMEM;
-	error = get(cache, (*slot)->bytes, BLOCK_SIZE, start);
-	(*slot)->start = error ? NOWHERE : start;
-	(*slot)->first = (*slot)->end = 0;
+	error = get(cache, block->bytes, BLOCK_SIZE, start);
+	block->start = error ? NOWHERE : start;
+	block->first = block->end = 0;
 	return error;
 }
 
