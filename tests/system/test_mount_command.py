@@ -142,7 +142,7 @@ def test_group_that_the_config_or_the_server_lacks_is_named(cluster, mount_group
 def test_node_prefers_the_server_on_its_own_host(cluster, mount_group, point, workdir_on):
     """The first is the same server, under a spelling that is none of this host's addresses."""
     own = cluster.server_status(0, "hadafs")["address"]
-    cluster.configure("hadafs", servers=f"{own.replace('127.0.0.1', '127.1')}, {own}")
+    cluster.configure("hadafs", servers=f"{own.replace('127.0.0.1', '0.0.0.0')}, {own}")
     assert mount_group("default").returncode == 0
     assert status_of(workdir_on(cluster).process(), point)["server"] == own
 

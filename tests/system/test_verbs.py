@@ -41,7 +41,7 @@ def test_whole_stack_runs_on_soft_roce(product, program, scratch, full):
     for name in "every_size", "fork_among_threads", "vfork", "exec_chain", "sweep":
         (scratch / name).symlink_to(program(f"{name}.c"))
     steps = ["unit_in_full", *STEPS] if full else STEPS
-    result = in_guest(product, "env", f"LARGEST={(64 if full else 4) * MIB}", "bash",
+    result = in_guest(product, "env", f"LARGEST={64 * MIB}", "bash",
                       HERE / "programs/over_verbs.sh", *steps,
                       path=[scratch, product.build / "tests/unit"], timeout=1500)
     assert re.findall(r"^PASSED: (\w+)", result.stdout, re.MULTILINE) == steps
