@@ -265,8 +265,6 @@ def test_meta_runs_on_a_mount(workdir, command_line):
 @pytest.fixture
 def compare(product, scratch):
     """compare("--only meta") starts bench/compare on the build, with its files under `scratch`."""
-    if product.sanitized:
-        pytest.skip("bench/compare measures ordinary builds")
     need(product.bench.exists(), "a build with MPI")
     need_root()
     need_programs("mpirun", "ip")
@@ -276,6 +274,7 @@ def compare(product, scratch):
                                            scratch, "--output", scratch / "out", *words.split()])
 
 
+@pytest.mark.unsanitized
 def test_compare_judges_the_targets_it_has_measured_by_their_medians(compare, scratch):
     with compare("--only data-1m-1 --systems limit,libio --rounds 3 --json") as command:
         result = command.wait(120)
@@ -290,6 +289,7 @@ def test_compare_judges_the_targets_it_has_measured_by_their_medians(compare, sc
         "out", "results.json", "results.md", "results.png"]
 
 
+@pytest.mark.unsanitized
 def test_a_table_that_fails_is_left_out_and_the_next_is_measured(product, compare, scratch):
     build = scratch / "build"  # which lacks the program that makes round trips
     (build / "bench").mkdir(parents=True)
@@ -301,6 +301,7 @@ def test_a_table_that_fails_is_left_out_and_the_next_is_measured(product, compar
     assert [cell["system"] for cell in json.loads(result.stdout)["cells"]] == ["local"]
 
 
+@pytest.mark.unsanitized
 def test_an_interrupted_compare_leaves_no_process_and_no_file(compare, scratch):
     with compare("--only data --systems fuse --rounds 1000") as command:
         wait_until(lambda: list(scratch.glob("*/cluster-*/global/trial-*")), "the first write")

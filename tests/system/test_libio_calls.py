@@ -115,8 +115,7 @@ def test_open_descriptor_is_no_staler_than_a_later_open(shared_workdir):
     assert here.os.read(early, 4) == b"NNNN"
 
 
-def test_first_calls_fit_on_a_small_signal_stack(product, workdir, program, report):
-    if product.sanitized:
-        pytest.skip("instrumented code needs more stack")
+@pytest.mark.unsanitized  # instrumented code needs more stack
+def test_first_calls_fit_on_a_small_signal_stack(workdir, program, report):
     workdir.run(program("small_stack.c", "-Wl,-z,now"), "f", "f", env=report.env)
     assert (report.total("write_bytes"), report.total("metadata_ops")) == (1, 1)

@@ -297,7 +297,10 @@ def test_ups_at_once_start_one_cluster(product, unstarted):
     cluster = unstarted()
     ups = [product.start(product.spillway, "up", cluster.directory) for _ in range(4)]
     assert [(r.returncode, r.stderr) for r in [up.wait() for up in ups]] == [(0, "")] * 4
-    assert len(cluster.processes()) == 5 and mounts_under(cluster.directory) == cluster.mounts()
+    names = [Path(f"/proc/{pid}/comm").read_text().strip() for pid in cluster.processes()]
+    assert sorted(name for name in names if name != "spillway-guard") == [
+        "hadafsd", "lwfsd", "mount.hadafs", "mount.lwfs", "rofsd"]
+    assert mounts_under(cluster.directory) == cluster.mounts()
 
 
 def test_failed_up_says_why_and_leaves_nothing_it_started(start_cluster, spillway):

@@ -136,9 +136,8 @@ def test_empty_mount_point_gets_no_file(start_cluster, scratch):
     assert not os.listdir(cluster.mount())
 
 
-def test_local_path_through_a_link_needs_little_stack(product, unmounted, program):
-    if product.sanitized:
-        pytest.skip("instrumented code needs more stack")
+@pytest.mark.unsanitized  # instrumented code needs more stack
+def test_local_path_through_a_link_needs_little_stack(unmounted, program):
     unmounted.run(program("small_stack.c", "-Wl,-z,now"), "/dev/null", "/proc/self/maps")
 
 
