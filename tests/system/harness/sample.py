@@ -9,6 +9,9 @@ from .places import LAYOUTS, OFTEN_UNMOUNTED, UNMOUNTED, is_among, parameter
 
 PASSES = ("plain", "sanitized")
 
+# Each start of MPI takes seconds under ASan, and these make many.
+PLAIN_ONLY = ("test_bench",)
+
 
 def by_test(items):
     """The variants of each test, in an order of its own."""
@@ -54,7 +57,8 @@ def one_of_each(items):
 def dealt_to(wanted, items):
     """The share of one of PASSES. Every third variant that can be is sanitized."""
     sanitized = set()
-    for variants in by_test(item for item in items if not item.get_closest_marker("unsanitized")):
+    for variants in by_test(item for item in items if not is_among(item, PLAIN_ONLY)
+                            and not item.get_closest_marker("unsanitized")):
         first = zlib.crc32(variants[0].originalname.encode()) % 3
         sanitized.update(variants[first::3] or (variants[:1] if len(variants) > 1 else ()))
     return sanitized if wanted == "sanitized" else set(items) - sanitized
