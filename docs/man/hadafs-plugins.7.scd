@@ -98,9 +98,9 @@ closed. That holds for a diskless file too, which is written at its close.
 
 A build serves one HDF5 library, and one series of NetCDF such as 4.9. With any
 other, *H5Pset_fapl_hadafs*() fails, and so does HDF5's start under
-*HDF5_DRIVER*, which HDF5's own tools may not survive. What is preloaded says why on standard error, once, and leaves the
-files to LIBIO. It never sees the calls of a program that links HDF5 or NetCDF
-statically.
+*HDF5_DRIVER*, which HDF5's own tools may not survive. What is preloaded says why
+on standard error, once, and leaves the files to LIBIO. It never sees the calls of
+a program that links HDF5 or NetCDF statically.
 
 Parallel HDF5 and PnetCDF use MPI-IO, and so need only *spillway run*.
 

@@ -75,8 +75,8 @@ calling thread one line that names the cause and the way out.
 
 A connection acts as the effective user and groups that made it; connect again
 after changing them. Their ticket comes from a *hadafsd*(8) on this node, else
-from the cluster key, if the user may read it. With neither, the error is
-*ENOKEY*.
+from the cluster key, if the user may read it, else from MUNGE, if the config has
+*munge*. With none of these, the error is *ENOKEY*.
 
 A connection starts with the process's umask. From then on only
 *hadafs_umask*() changes it.
@@ -158,8 +158,9 @@ If one of those fails, as on a full disk, a later write gives the error, and so
 does every fsync and close of that _file_.
 
 Bytes that a write accepted survive the death of the process, or a restart of
-the bridge. Only both at once can lose the last 2 MiB that each thread wrote, or its
-death while the bridge is several seconds behind. A killed process's last writes may reach the file a moment after it has gone.
+the bridge. The last 2 MiB that each thread wrote can be lost only if both come
+at once, or if the process dies while the bridge is several seconds behind. A
+killed process's last writes may reach the file a moment after it has gone.
 
 # THREADS AND PROCESSES
 

@@ -124,9 +124,8 @@ Actions
 	made. A file with its source's size and time is not copied again. Of two
 	sources with one name, the first counts.
 
-	A file gets its name only when it is whole, checked and synced. Each failure
-	names its path, and the rest is copied. A terminal shows the progress, the
-	rate and the time left. An interrupt cancels the task.
+	A terminal shows the progress, the rate and the time left. An interrupt cancels
+	the task. _staging.md_ in the manual has the promises and the limits.
 
 *drain* [*--exclude* _PATTERN_]... [*--bwlimit* _RATE_] _DIR_ _DEST_
 	Copy each file under _DIR_ to its place under _DEST_ once it is closed, now
@@ -233,6 +232,10 @@ as for *-type*), _size_, _blocks_, _mode_, _links_, _uid_, _gid_, _inode_ (a str
 _atime_, _mtime_ and _ctime_ (seconds, each with an _\_ns_ field), _layout_, _servers_,
 _home_, _lost_, and for a link _target_. *du* gives _path_ and _bytes_, *layout* _path_
 and _layout_, and *fsck* _path_, _text_, _lost_, _repaired_ and _harmless_.
+
+*df* gives _group_ and its _servers_, each with _name_ and _state_; they and the whole have
+_size_, _used_ and _available_. *group list* gives _groups_, each with _name_, _epoch_,
+_state_, _users_ and _servers_, and the _free_ servers.
 
 A task has _id_, _kind_, _state_ (running, waiting, done, failed or
 cancelled), _server_, _uid_, _detached_, _source_, _source\_count_, _destination_,

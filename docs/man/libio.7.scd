@@ -39,14 +39,9 @@ further files wait for the server at each call.
 # WITH NOTHING MOUNTED
 
 If the config has *fuse = no*, or after *spillway up --no-mount*, LIBIO makes every
-call on the config's mount paths itself. These can't work then:
-
-- a shared *mmap* of a descriptor that can write: ENODEV;
-- running a binary that is stored there: EOPNOTSUPP; or loading a library: ENOENT;
-- static programs and raw system calls: ENOENT for a path, and EBADF or EPERM for an
-  inherited descriptor.
-
-_unmounted.md_ in the manual has the rarer ones, and what else differs.
+call on the config's mount paths itself. Static programs, writable shared mappings, and
+binaries or libraries that are stored there can't work then. _unmounted.md_ in the manual
+has the whole list, and what else differs.
 
 # ENVIRONMENT
 
@@ -127,4 +122,4 @@ from _libio.h_. It returns -1 for an unknown name.
 
 # SEE ALSO
 
-*spillway*(1), *mount.lwfs*(8), *lwfsd*(8)
+*spillway*(1), *hadafs*(3), *hadafs-plugins*(7), *mount.hadafs*(8), *mount.lwfs*(8)

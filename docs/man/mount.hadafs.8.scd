@@ -57,9 +57,7 @@ and *libio*(7) works on it.
 # MOUNT OPTIONS
 
 *consistency*=close|strict|async, *key*=_FILE_
-	In place of the config's. close and strict are as in *mount.lwfs*(8). async allows
-	the other bridges to see a file up to a second late; this version treats it as
-	close.
+	In place of the config's.
 
 *hard*, *soft*, *soft*=_SECONDS_, *failover*=_SECONDS_
 	As in *mount.lwfs*(8). They concern the bridge. For the servers behind it, see
@@ -74,33 +72,10 @@ and *libio*(7) works on it.
 The options for the kernel, *mount*(8) and systemd are those of *mount.lwfs*(8). Among
 them, a plain *async* is the kernel's option, and sets no consistency.
 
-# LAYOUTS
+# NOTES
 
-The extended attribute *system.hadafs.layout* of a directory says where the data of new
-files in it goes. New directories inherit it. Reading it from a file gives that file's
-layout.
-
-*local*
-	The default. A file lies whole on the bridge that created it.
-
-*striped*, *striped* _SIZE_
-	A file is spread over the group, in stripes of _SIZE_.
-
-```
-setfattr -n system.hadafs.layout -v 'striped 64k' /hadafs/checkpoints
-```
-
-# LIMITS
-
-Those of *mount.lwfs*(8) that are not about the export, and:
-
-- ACLs give EOPNOTSUPP.
-- Reading a file does not change its access time.
-- A file has at most 1,000 links.
-
-# SIGNALS
-
-As for *mount.lwfs*(8).
+Consistency, the status attribute and signals are as in *mount.lwfs*(8). _hadafs.md_ in
+the manual has HADAFS's own limits, and the layouts, which *hadash*(1) sets.
 
 # EXIT STATUS
 
@@ -116,4 +91,4 @@ default  /hadafs  hadafs  _netdev  0 0
 
 # SEE ALSO
 
-*spillway*(1), *spillway.conf*(5), *libio*(7), *hadafsd*(8), *mount.lwfs*(8)
+*spillway*(1), *hadash*(1), *spillway.conf*(5), *libio*(7), *hadafsd*(8), *mount.lwfs*(8)

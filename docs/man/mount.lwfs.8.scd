@@ -15,8 +15,8 @@ usable. With no operands, it takes *servers*, *export* and *mount* from [lwfs] i
 config. _SERVERS_ is a host list, as in *spillway.conf*(5).
 
 A mount has a home server, which it picks by *node* in [cluster], or else by the number
-in this host's name. While that one is away or draining, it uses another. It can have
-up to 1,024.
+in this host's name. While that one is away or draining, it uses another. _SERVERS_ may
+list up to 1,024.
 
 Root's mount serves every user, each with their own rights. Another user's mount serves
 only that user. End it with *umount*(8), or *fusermount3 -u*.
@@ -98,41 +98,15 @@ Access times follow the server's own mount of the export.
 	A call that has returned is seen by every later call, on any node. Shared mappings
 	are refused with ENODEV.
 
-With *close*, a write may return before the server has it. Its error then comes back
-from a later write, fsync or close, and is logged.
+A small write may return before the server has it, so check *close*(2) for errors.
+_semantics.md_ in the manual has the rest, with a table against POSIX, and _failover.md_
+tells what a server's failure or restart costs a program.
 
-# WHEN A SERVER IS AWAY
+# STATUS
 
-Calls wait, and carry on at another server after about *failover* seconds, or when it
-returns. After a second, SIGHUP, SIGINT, SIGQUIT, SIGTERM or any fatal signal
-ends the wait.
-
-A failover or a restart has these effects; *spillway drain* has none:
-
-- A create, rename, append or the like whose reply was lost gives EIO.
-- Locks are lost. I/O on a descriptor that held one gives EIO until it is unlocked or
-  closed.
-- An open file that was deleted, or renamed by another node, gives ESTALE.
-- If the server is back from a reboot, and had writes that were not synced, the next
-  fsync or close of that open gives EIO.
-
-# LIMITS
-
-- *sendfile*(2), *splice*(2) and private mappings read through the page cache, also with
-  *strict*. They see another node's writes after the next open, fsync or lock.
-- An append is atomic up to 1,020 KiB, if the export's own file system makes it so;
-  GlusterFS stops at 124 KiB. If O_APPEND is set by *fcntl*(2) on a descriptor that is
-  open for reading and writing, an append may be split at a page boundary.
-- Before Linux 6.6, a file opened with O_APPEND or O_DIRECT can't be mapped shared.
-- Waiters for a lock poll, at least every 50 ms, and are served in no order. Deadlocks
-  are not detected. F_GETLK gives process id 0 for a holder on another node.
-- O_TMPFILE, file capabilities, and *fallocate*(2) modes that move data give EOPNOTSUPP.
-  *inotify*(7) tells nothing of other nodes.
-- If the mount's process is killed with SIGKILL, writes that the server has not
-  confirmed are lost: up to 2 MiB of each open file. A second process, _spillway-guard_,
-  then fails the calls that wait. For a user's mount that needs fusectl on
-  _/sys/fs/fuse/connections_. Without the guard, the process may linger until *umount -f*.
-- Traffic is not encrypted, and root on a node that has the key can act as any user.
+The extended attribute *system.lwfs.status* of any file on the mount is a JSON object. It
+has _server_, _transport_, _why\_not\_verbs_ if that applies, _consistency_, _requests_,
+_read\_bytes_ and _write\_bytes_, as in *spillway status --json*. No server is asked.
 
 # SIGNALS
 
@@ -142,6 +116,12 @@ A failover or a restart has these effects; *spillway drain* has none:
 *SIGTERM*, *SIGINT*
 	Send the accepted writes, unmount, and exit. If the server is away for 2 seconds,
 	those writes are lost, and the log says so.
+
+*SIGKILL*
+	Writes that the server has not confirmed are lost: up to 2 MiB of each open file. A
+	second process, _spillway-guard_, then fails the calls that wait. For a user's mount
+	that needs fusectl on _/sys/fs/fuse/connections_. Without the guard, the process may
+	linger until *umount -f*.
 
 # EXIT STATUS
 

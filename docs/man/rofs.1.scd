@@ -32,10 +32,11 @@ newest that you may read. A version never changes.
 
 *rofs publish* _IMAGE_ _NAME_[:_VERSION_] [*--share* _WHO_] [*--raw*]
 	Copies a ready image to every server. Only root and the user who runs the
-	servers may. A squashfs image must unpack without error, and an EROFS image
-	must have its full length. Neither format has checksums of all its data, so
-	compare the digest with *b2sum -l 256* of the original if in doubt. With *--raw*, any file is served as a disk,
-	unchecked, for *rofs url* alone. It is padded to a multiple of 512 bytes.
+	servers may. A squashfs image must unpack without error. An EROFS image must
+	have its full length, and only root can mount it. Neither format has checksums
+	of all its data, so compare the digest with *b2sum -l 256* of the original if in
+	doubt. With *--raw*, any file is served as a disk, unchecked, for *rofs url*
+	alone. It is padded to a multiple of 512 bytes.
 
 *rofs list* [*--all*]
 	Shows the versions that you may read, oldest first. *--all* adds those of yours
@@ -77,8 +78,9 @@ newest that you may read. A version never changes.
 	command fails. *--output* is the same as *-o*.
 
 *rofs url* _NAME_[:_VERSION_]
-	Prints an iscsi:// URL for this node's server. It holds the CHAP secret, if
-	there is one, so keep it as private as the image.
+	Prints an iscsi:// URL for this node's server. Keep it private if it holds a CHAP
+	secret. The owner's always does, even for an image that is for everyone, and no
+	*rofs share* ends that secret.
 
 # OPTIONS
 
@@ -91,7 +93,10 @@ newest that you may read. A version never changes.
 	_version_, _state_, _type_, _size_, _prefetch_bytes_, _owner_, _uid_,
 	_shared_with_, _created_, _digest_, _id_ and _target_. A mount has _image_,
 	_path_, _user_, and either _error_, or _count_, _pid_, _type_, _initiator_,
-	_server_, _requests_ and _read_bytes_.
+	_server_, _requests_ and _read_bytes_. *list* and *status* have these in the lists
+	_images_ and _mounts_. *verify* gives _image_, _digest_, and _servers_ with _name_
+	and _good_. *url* gives _url_, _portal_, _target_, _lun_, _chap_user_ and
+	_chap_secret_.
 
 *--help*, *--version*
 	Print the options, or the version.

@@ -30,8 +30,8 @@ connection takes a thread and up to two descriptors.
 	_/etc/spillway.conf_.
 
 *--index* _N_
-	Which of [rofs] *servers* this is, from 0. The default is the one with this
-	host's name.
+	Which of [rofs] *servers* this is, from 0. The default is the only server, or
+	else the one with this host's name.
 
 *--pid-file* _FILE_
 	In place of _rofsd-N.pid_ in *run_dir*.

@@ -234,7 +234,7 @@ The JSON object has *settings*, which describes the run, and *results*, a list
 with an entry for each phase of each repetition:
 
 *phase*
-	_write_, _read_, _create_, _stat_, _remove_, _save_ or _restart_.
+	_write_, _read_, _create_, _stat_, _remove_, _save_, _restart_ or _load_.
 
 *operations*, *bytes*, *seconds*
 	What all processes did together, and how long it took.

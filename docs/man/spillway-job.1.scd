@@ -45,9 +45,10 @@ stands for what is in it, and a destination that several copies have is a
 directory. Directories that lead to the destination are made, for the user alone.
 A job has up to 64 copies and 16 images.
 
-No shell reads a directive, so it has no variables, wildcards or "~". Quote a
-path that has spaces, with either kind of quote. A word that starts with "#"
-begins a comment. A backslash at the end joins the next *#BB_LUA* line.
+No shell reads a directive, so it has no wildcards or "~", and no variable but
+*$HADAFS_JOB_DIR* at the start of a _PATH_. Quote a path that has spaces, with
+either kind of quote. A word that starts with "#" begins a comment. A backslash
+at the end joins the next *#BB_LUA* line.
 
 *%j* stands for the job's id, *%u* for the user's name, *%d* for the working
 directory, and *%%* for a percent sign. Slurm also has *%x* for the job's name,
@@ -127,11 +128,11 @@ A _TIME_ is a number of seconds, or has a unit: 90s, 10m, 12h, 14d.
 	_/etc/spillway.conf_.
 
 *--json*
-	Prints JSON. A job has _id_, _user_, _uid_, _state_, _directory_, _capacity_,
-	_used_, _nodes_, _copies_, _images_, _failure_, and of the present copy _bytes_
-	and _bytes_done_. Its state is *set-up*, *staging-in*, *failed*, *ready*,
-	*running*, *staging-out*, *staged-out*, *kept*, *ending*, or after a setup that
-	was cut short *incomplete*.
+	Prints JSON. *pool* gives _pool_ and _size_, and *list* the list _jobs_. A job has
+	_id_, _user_, _uid_, _state_, _directory_, _capacity_, _used_, _nodes_, _copies_,
+	_images_, _failure_, and of the present copy _bytes_ and _bytes_done_. Its state is
+	*set-up*, *staging-in*, *failed*, *ready*, *running*, *staging-out*, *staged-out*,
+	*kept*, *ending*, or after a setup that was cut short *incomplete*.
 
 *-h*, *--help*, *-V*, *--version*
 	Print the options, or the version.

@@ -57,7 +57,7 @@ running. It keeps all data, and your changes to the configs.
 	server _K_ mod the number of servers. The default is 1.
 
 *--consistency* close|strict|async
-	When one node sees another's writes: see *spillway.conf*(5). The default is
+	When one node sees another's writes: see *mount.lwfs*(8). The default is
 	close. async is for HADAFS, and gives LWFS close.
 
 *--export* _PATH_
@@ -258,9 +258,8 @@ Moves all clients off forwarding servers, and returns when those can be stopped.
 see no error. _SERVERS_ is a host list of names, as lwfsd-[0-3], or of hosts. Only the
 user who runs the servers may do this.
 
-A file stays while it is locked, or if it was deleted or renamed where its client can't
-find it. A process with no mount moves each file at its next call on it. *drain* waits for
-all of these.
+It waits for the open files that can't move yet, such as locked ones. _failover.md_ in the
+manual lists them.
 
 *--timeout* _SECONDS_
 	Stop waiting then, and exit 1. The drain goes on.

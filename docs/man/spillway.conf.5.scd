@@ -7,8 +7,12 @@ spillway.conf - the config of a Spillway cluster
 # DESCRIPTION
 
 Every daemon and command reads the file given with *-c*, else *$SPILLWAY_CONF*,
-else _/etc/spillway.conf_. One file can serve a whole cluster. *spillway up* writes
-a commented one to start from, and each server's *--check* tests one.
+else _/etc/spillway.conf_. One file can serve a whole cluster, and each server's
+*--check* tests one.
+
+*spillway up* writes a commented one, which trusts its one machine. To make a real
+cluster's from it, remove *node*, *transport*, *sources*, *pass_descriptors* and
+each *root_squash*, so that they have their defaults.
 
 Nothing is skipped: an unknown section or key, a bad value, or a key that is set
 twice is an error, and is named by file and line.
@@ -48,9 +52,9 @@ yes|no
 # [cluster]
 
 *key* = _PATH_
-	The cluster key, the same on every node: any 32 to 4,096 bytes, in a file that
-	only its owner can read or write. Root on a node that has the key can act as any
-	user. The default is _/etc/spillway/key_.
+	The cluster key, the same on every server and, without *munge*, every node: any
+	32 to 4,096 bytes, in a file that only its owner can read or write. Root on a node
+	that has the key can act as any user. The default is _/etc/spillway/key_.
 
 *munge* = yes|no
 	Whether MUNGE vouches for users. Mounts, LIBIO, libhadafs and the commands then
@@ -142,17 +146,17 @@ yes|no
 	Where this node mounts it.
 
 *consistency* = close|strict
-	With close, the default, another node sees a write after the writer's close,
-	fsync or unlock and its own later open, fsync or lock. With strict, every later
-	call on any node sees it; nothing is cached, and shared mmap is refused.
+	When another node sees a write: after close, fsync or unlock, or with strict at
+	once. See *mount.lwfs*(8). The default is close.
 
 *root_squash* = yes|no
 	Whether root on a node acts as nobody. The default is yes.
 
 *allow* = _HOSTS_
 	Who may log in: hosts, as cn[0001-4096], and up to 64 addresses or networks, as
-	10.1.0.0/16 or fd00::7. A server looks the names up when it starts or reloads.
-	Programs on its own node may always use its Unix socket. The default is all.
+	10.1.0.0/16 or fd00::7. A server looks the names up when it starts or reloads, and
+	logs any that it can't find. Programs on its own node may always use its Unix
+	socket. The default is all.
 
 *read_only* = yes|no
 	With yes, every change to the export gives EROFS, and so does staging out. The
@@ -269,8 +273,8 @@ What differs for server _N_, counted from 0 in *servers*.
 	As in [lwfs], for the *rofs* command.
 
 *builds* = _NUMBER_
-	How many builds a server runs at once, each with about 512 MiB of memory. A user
-	may have two of them. Others are refused. The default is 8.
+	How many builds a server runs at once, each with about 512 MiB of memory: 1 to
+	1,024. A user may have two of them. Others are refused. The default is 8.
 
 *images_per_user* = _NUMBER_
 	How many versions a user may keep. With 0, only administrators build. The
