@@ -314,6 +314,19 @@ def test_tasks_are_listed_though_they_fill_several_replies(stage):
     assert len({task["id"] for task in listed}) == len(listed) == 150
 
 
+def test_copy_follows_a_file_that_leaves_its_server(stage):
+    """By the second copy the file has settled, and the mover reads its piece directly."""
+    stage.process.call(put, "large", FILES["large"])
+    words = ["stage-out", "--bwlimit", "5M", f"{stage.near}/"]
+    stage.hadash(*words, stage.far / "first")
+    with stage.start(*words, stage.far / "second") as command:
+        wait_for_bytes(stage, command, 1)
+        stage.hadash("group", "remove", "default", "hadafsd-0")
+        ended = command.wait()
+    assert (ended.returncode, ended.stderr) == (0, "")
+    assert differences(stage.near, stage.far / "second") == []
+
+
 def test_tasks_go_on_while_the_group_changes(stage):
     stage.process.call(make_files, "ckpt", FILES)
     stage.process.os.mkdir("ckpt/wide")

@@ -36,7 +36,7 @@ int source_open(struct side *side, const struct subject *source, const char *pat
 		*file = (struct opened){.side = side};
 		return 0;
 	}
-	if (is_at_hand && side_open_piece(side, source->attr.id.ino, file) == 0)
+	if (is_at_hand && side_open_piece(side, source->attr.id, file) == 0)
 		return 0;
 	return side_open(side, (struct file_ref){source->attr.id, path}, OPEN_READ, file);
 }

@@ -85,14 +85,24 @@ static int call(struct opened *file, const struct request *request, struct reply
 
 int opened_call(struct opened *file, struct request request, struct reply *reply)
 {
+	struct file_ref whole = {.id = file->piece_of};
 	struct reply unwanted;
+	int error = call(file, &request, reply ?: &unwanted);
 
-	return call(file, &request, reply ?: &unwanted);
+	if (!whole.id.ino || (error != -EBUSY && error != -EMOVED))
+		return error;
+
+	/* The piece is leaving this member, and the bridge knows how to follow it. */
+	opened_close(file);
+	*file = (struct opened){.side = file->side, .backend = file->side->backend};
+	return call(file, &(struct request){OP_OPEN, OPEN_READ, .file = whole}, &unwanted)
+		       ?: call(file, &request, reply ?: &unwanted);
 }
 
 int side_call(struct side *side, struct request request, struct reply *reply)
 {
-	return opened_call(&(struct opened){side, side->backend, NULL}, request, reply);
+	return opened_call(&(struct opened){.side = side, .backend = side->backend}, request,
+			   reply);
 }
 
 static int ask_for_attr(struct side *side, struct request request, struct attr *attr)
@@ -135,7 +145,7 @@ int side_remove(struct side *side, struct file_ref directory, const char *name, 
 
 int side_open(struct side *side, struct file_ref ref, uint32_t flags, struct opened *file)
 {
-	*file = (struct opened){side, side->backend, NULL};
+	*file = (struct opened){.side = side, .backend = side->backend};
 	return opened_call(file, (struct request){OP_OPEN, flags, .file = ref}, NULL);
 }
 
@@ -146,7 +156,7 @@ int side_create(struct side *side, struct file_ref directory, const char *name, 
 				  .file = directory, .name = name, .attr.mode = S_IFREG | 0600};
 	struct reply reply;
 
-	*file = (struct opened){side, side->backend, NULL};
+	*file = (struct opened){.side = side, .backend = side->backend};
 
 	int error = opened_call(file, request, &reply);
 
@@ -154,13 +164,13 @@ int side_create(struct side *side, struct file_ref directory, const char *name, 
 	return error;
 }
 
-int side_open_piece(struct side *side, uint64_t ino, struct opened *file)
+int side_open_piece(struct side *side, struct file_id id, struct opened *file)
 {
-	*file = (struct opened){side, &side->mover->group->answers, NULL};
-	return opened_call(file,
-			   (struct request){OP_OPEN, OPEN_READ,
-					    .file.id = piece_handle((struct piece_id){ino, 0})},
-			   NULL);
+	struct request request = {OP_OPEN, OPEN_READ,
+				  .file.id = piece_handle((struct piece_id){id.ino, 0})};
+
+	*file = (struct opened){side, &side->mover->group->answers, .piece_of = id};
+	return call(file, &request, &(struct reply){0});
 }
 
 void opened_close(struct opened *file)

@@ -51,6 +51,7 @@ struct opened {
 	struct side *side;
 	struct backend *backend;
 	void *open;
+	struct file_id piece_of; /* if it was opened by side_open_piece() */
 };
 
 void opened_close(struct opened *file);
@@ -63,7 +64,7 @@ int side_create(struct side *side, struct file_ref directory, const char *name, 
 		struct attr *attr);
 
 /* Opens this member's piece of a file, with no hold. The caller has checked the user's rights. */
-int side_open_piece(struct side *side, uint64_t ino, struct opened *file);
+int side_open_piece(struct side *side, struct file_id id, struct opened *file);
 
 int opened_call(struct opened *file, struct request request, struct reply *reply);
 
