@@ -66,10 +66,7 @@ static int try_opening(struct site *site, const struct attr *found, int mode)
 	int error = site_ask_file(site, found, &request, &reply);
 
 	if (!error)
-		visit_tell(
-			site->visit, site->base.volume,
-			&(struct request){.op = OP_CLOSE, .token = reply.token, .site = reply.site},
-			false);
+		visit_close(site->visit, site->base.volume, reply.token, reply.site, false);
 	return error;
 }
 

@@ -3,18 +3,11 @@
 
 #include "libio/report.h"
 #include "libio/unmounted/attrs.h"
+#include "libio/unmounted/loans.h"
 #include "libio/unmounted/moves.h"
+#include "libio/unmounted/usage.h"
 
 #define LISTING_BATCH (64 * KIB)
-
-static int describe(struct shadow *shadow, struct attr *attr)
-{
-	struct reply reply = {0};
-	int error = shadow_ask(shadow, &(struct request){.op = OP_FSTAT}, &reply);
-
-	*attr = reply.attr;
-	return error;
-}
 
 static __attribute__((noinline)) int describe_by_path(struct shadow *shadow, struct attr *attr)
 {
@@ -33,8 +26,8 @@ static __attribute__((noinline)) int describe_by_path(struct shadow *shadow, str
 static ssize_t stat_shadow(struct shadow *shadow, void *status)
 {
 	struct attr attr;
-	int error =
-		shadow->record->token ? describe(shadow, &attr) : describe_by_path(shadow, &attr);
+	int error = shadow->record->token ? shadow_describe(shadow, &attr)
+					  : describe_by_path(shadow, &attr);
 
 	if (error || !status)
 		return error ?: -EFAULT;
@@ -85,7 +78,7 @@ static ssize_t seek(struct shadow *shadow, void *context)
 	if (seeking->whence < SEEK_SET || seeking->whence > SEEK_END)
 		return -EINVAL;
 
-	int error = seeking->whence == SEEK_END ? describe(shadow, &attr) : 0;
+	int error = seeking->whence == SEEK_END ? shadow_describe(shadow, &attr) : 0;
 
 	if (error)
 		return error;
@@ -105,7 +98,8 @@ off_t unmounted_seek(int fd, off_t offset, int whence)
 
 static ssize_t sync_open(struct shadow *shadow, void *data_only)
 {
-	shadow_report_use(shadow);
+	shadow_post_usage(shadow);
+	shadow_report_loan(shadow);
 	return shadow_sync(shadow, *(bool *)data_only ? FSYNC_DATA_ONLY : 0);
 }
 

@@ -25,8 +25,8 @@ static __attribute__((noinline)) bool is_local(void)
 	if (KERNEL(getcwd, path, sizeof(path)) < 0)
 		return false;
 	FOR_EACH_VOLUME(volume)
-	if (path_is_within(path, volume->path))
-		return false;
+		if (path_is_within(path, volume->path))
+			return false;
 	return true;
 }
 
@@ -55,14 +55,19 @@ bool cwd_decode(struct spot *spot)
 	return true;
 }
 
+int spot_read_link(const char *path, struct spot *spot)
+{
+	long length = KERNEL(readlinkat, AT_FDCWD, path, spot->path, PATH_MAX - 1);
+
+	spot->volume = NULL;
+	spot->path[max(length, 0L)] = '\0';
+	return (int)min(length, 0L);
+}
+
 int cwd_find(struct spot *spot)
 {
-	long length =
-		KERNEL(readlinkat, AT_FDCWD, "/proc/thread-self/cwd", spot->path, PATH_MAX - 1);
-
-	if (length < 0)
+	if (spot_read_link("/proc/thread-self/cwd", spot))
 		return TO_KERNEL;
-	spot->path[length] = '\0';
 	cwd_decode(spot);
 	return 0;
 }

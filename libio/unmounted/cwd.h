@@ -14,6 +14,9 @@ struct spot {
 	char path[PATH_MAX];
 };
 
+/* Makes `spot` a local one, with the target of the local link `path`. */
+int spot_read_link(const char *path, struct spot *spot);
+
 /* False if the working directory is surely on no volume. It is cheap. */
 bool cwd_may_be_on_volume(const struct visit *visit);
 

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "libio/unmounted/tokens.h"
+#include "libio/unmounted/usage.h"
 
 static ssize_t inherit(struct shadow *shadow, UNUSED void *context)
 {
@@ -95,7 +96,7 @@ void unmounted_reconnect(void)
 	VISIT(visit);
 
 	/* A session for this call alone would keep nothing. */
-	if (visit.is_at_home && visit.call.admitted)
+	if (visit_is_ordinary(&visit))
 		shadows_visit(&visit, 0, UINT_MAX, keep_if_locked, &(bool){true});
 }
 

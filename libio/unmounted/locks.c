@@ -10,7 +10,7 @@ struct locking {
 	int command; /* of fcntl; 0 for flock */
 	struct flock *range;
 	bool may_wait;
-	int (*attempt)(void *locking);
+	int (*attempt)(struct locking *locking);
 	struct request request;
 	struct reply reply;
 };
@@ -26,9 +26,8 @@ static void span_apply(struct span *span, const struct lock *lock)
 }
 
 /* For the locks that belong to the open. */
-static int ask_for_open(void *context)
+static int ask_for_open(struct locking *locking)
 {
-	struct locking *locking = context;
 	struct request *request = &locking->request;
 	struct record *record = locking->shadow->record;
 	bool unlocks = request->lock.type == LOCK_TYPE_NONE;
@@ -61,8 +60,7 @@ static ssize_t find_claim(struct shadow *other, void *context)
 {
 	struct gathering *gathering = context;
 
-	if (other->volume == gathering->shadow->volume && other->view->claimed.span.end &&
-	    file_id_equal(other->record->id, gathering->shadow->record->id))
+	if (other->view->claimed.span.end && shadows_have_one_file(other, gathering->shadow))
 		gathering->site = other->view->claimed.site;
 	return 0;
 }
@@ -85,17 +83,13 @@ static int open_for_locks(struct shadow *shadow)
 	if (token_replace(&claimed->token, &claimed->site, 0, &opened))
 		shadow_keep(shadow, true);
 	else
-		visit_tell(shadow->visit, shadow->volume,
-			   &(struct request){
-				   .op = OP_CLOSE, .token = opened.token, .site = opened.site},
-			   false);
+		visit_close(shadow->visit, shadow->volume, opened.token, opened.site, false);
 	return 0;
 }
 
 /* For the locks that belong to the process. */
-static int ask_for_process(void *context)
+static int ask_for_process(struct locking *locking)
 {
-	struct locking *locking = context;
 	struct request *request = &locking->request;
 	struct shadow *shadow = locking->shadow;
 	struct claimed *claimed = &shadow->view->claimed;
@@ -136,12 +130,11 @@ static int try_in_place(void *context)
 	return error;
 }
 
-static int change(struct locking *locking, int (*attempt)(void *context))
+static int change(struct locking *locking)
 {
 	/* Whoever gets the lock next must see what was written under it. */
 	int late_error = shadow_publish(locking->shadow);
 
-	locking->attempt = attempt;
 	return lock_insist(locking->request.op, locking->may_wait, try_in_place, locking)
 		       ?: late_error;
 }
@@ -151,7 +144,8 @@ static ssize_t lock_whole(struct shadow *shadow, void *context)
 	struct locking *locking = context;
 
 	locking->shadow = shadow;
-	return change(locking, ask_for_open);
+	locking->attempt = ask_for_open;
+	return change(locking);
 }
 
 int unmounted_flock(int fd, int operation)
@@ -165,21 +159,21 @@ int unmounted_flock(int fd, int operation)
 
 static int read_range(struct shadow *shadow, const struct flock *range, struct lock *lock)
 {
-	struct reply reply = {0};
+	struct attr attr = {0};
 	int error = 0;
 	off_t start;
 
 	if (!range)
 		return -EFAULT;
 	if (range->l_whence == SEEK_END)
-		error = shadow_ask(shadow, &(struct request){.op = OP_FSTAT}, &reply);
+		error = shadow_describe(shadow, &attr);
 	else if (range->l_whence == SEEK_CUR)
-		reply.attr.size = shadow->record->offset;
+		attr.size = shadow->record->offset;
 	else if (range->l_whence != SEEK_SET)
 		error = -EINVAL;
 	if (error)
 		return error;
-	if (__builtin_add_overflow((off_t)reply.attr.size, range->l_start, &start))
+	if (__builtin_add_overflow((off_t)attr.size, range->l_start, &start))
 		return -EOVERFLOW;
 	return start < 0 ? -EINVAL : lock_from_range(range, start, lock);
 }
@@ -189,16 +183,16 @@ static ssize_t lock_range(struct shadow *shadow, void *context)
 	struct locking *locking = context;
 	int command = locking->command;
 	bool is_own = command == F_OFD_GETLK || command == F_OFD_SETLK || command == F_OFD_SETLKW;
-	int (*attempt)(void *) = is_own ? ask_for_open : ask_for_process;
 	int opened = shadow->record->flags & O_ACCMODE;
 	struct lock *lock = &locking->request.lock;
 	int error = read_range(shadow, locking->range, lock);
 
 	locking->shadow = shadow;
+	locking->attempt = is_own ? ask_for_open : ask_for_process;
 	if (error)
 		return error;
 	if (locking->request.op == OP_TEST_LOCK) {
-		error = lock->type == LOCK_TYPE_NONE ? -EINVAL : attempt(locking);
+		error = lock->type == LOCK_TYPE_NONE ? -EINVAL : locking->attempt(locking);
 		if (!error)
 			lock_to_range(&locking->reply.lock, locking->range);
 		return error;
@@ -206,7 +200,7 @@ static ssize_t lock_range(struct shadow *shadow, void *context)
 	if ((lock->type == LOCK_TYPE_SHARED && opened == O_WRONLY) ||
 	    (lock->type == LOCK_TYPE_EXCLUSIVE && opened == O_RDONLY))
 		return -EBADF;
-	return change(locking, attempt);
+	return change(locking);
 }
 
 int unmounted_lock(int fd, int command, struct flock *range)

@@ -36,7 +36,7 @@ void shadow_follow(struct shadow *shadow)
 	const struct claimed *claimed = &shadow->view->claimed;
 	struct bridge *bridge = shadow->volume->bridge;
 
-	if (!bridge || !shadow->visit->is_at_home || !shadow->visit->call.admitted)
+	if (!bridge || !visit_is_ordinary(shadow->visit))
 		return;
 
 	unsigned server = record->token ? bridge_destination(bridge, record->site) : NO_SERVER;

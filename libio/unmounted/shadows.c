@@ -89,10 +89,7 @@ static void change_view(struct visit *visit, struct view *view, uint64_t inode,
 	struct volume *volume = token ? volume_marked(view->record->volume) : NULL;
 
 	if (volume) /* its descriptor was closed where no wrapper saw it */
-		visit_tell(visit, volume,
-			   &(struct request){
-				   .op = OP_CLOSE, .token = token, .site = view->claimed.site},
-			   true);
+		visit_close(visit, volume, token, view->claimed.site, true);
 	loan_end(&view->loan, NULL, NULL);
 	pages_free(view->record, sizeof(*view->record));
 	view->usage = (struct call_tally){0};
@@ -263,12 +260,7 @@ int shadow_create(struct visit *visit, struct volume *volume, const char *path, 
 
 	if (error) {
 		pages_free(record, sizeof(*record));
-		if (opened->token)
-			visit_tell(visit, volume,
-				   &(struct request){.op = OP_CLOSE,
-						     .token = opened->token,
-						     .site = opened->site},
-				   false);
+		visit_close(visit, volume, opened->token, opened->site, false);
 		return error;
 	}
 	record->magic = RECORD_MAGIC;

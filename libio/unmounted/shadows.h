@@ -95,6 +95,11 @@ static inline bool may_be_shadow(int fd)
 	return !descriptor_is_foreign(fd) && !descriptor_was_ours(fd);
 }
 
+static inline bool shadows_have_one_file(const struct shadow *a, const struct shadow *b)
+{
+	return a->volume == b->volume && file_id_equal(a->record->id, b->record->id);
+}
+
 /* Gives 0, TO_KERNEL or an error. In any case shadow_put() follows. */
 int shadow_find(struct visit *visit, int fd, struct shadow *shadow);
 void shadow_put(struct shadow *shadow);

@@ -44,21 +44,25 @@ int shadow_open_again(struct shadow *shadow, uint64_t site, struct reply *opened
 	return error == -EACCES || error == -ENOENT ? -ESTALE : error;
 }
 
-static void tell(struct shadow *shadow, enum op op, uint32_t flags, uint64_t token,
-		 const _Atomic uint64_t *site, bool surely)
-{
-	struct request request = {.op = op, .flags = flags, .token = token, .site = *site};
-
-	if (token)
-		visit_tell(shadow->visit, shadow->volume, &request, surely);
-}
-
 void shadow_drop_claim(struct shadow *shadow)
 {
 	struct claimed *claimed = &shadow->view->claimed;
 
 	claimed->span.end = 0;
-	tell(shadow, OP_CLOSE, 0, atomic_exchange(&claimed->token, 0), &claimed->site, true);
+
+	uint64_t token = atomic_exchange(&claimed->token, 0);
+
+	visit_close(shadow->visit, shadow->volume, token, claimed->site, true);
+}
+
+/* `site` is read only now, since it must be read after the token. */
+static void send_keep(struct shadow *shadow, uint32_t flags, uint64_t token,
+		      const _Atomic uint64_t *site)
+{
+	struct request request = {.op = OP_KEEP, .flags = flags, .token = token, .site = *site};
+
+	if (token)
+		visit_tell(shadow->visit, shadow->volume, &request, !(flags & KEEP_NO_LONGER));
 }
 
 void shadow_keep(struct shadow *shadow, bool briefly)
@@ -70,18 +74,26 @@ void shadow_keep(struct shadow *shadow, bool briefly)
 		return;
 	view->kept = record->token;
 	view->keeper = process_id();
-	tell(shadow, OP_KEEP, briefly && record->was_locked ? KEEP_BRIEFLY : 0, view->kept,
-	     &record->site, true);
-	tell(shadow, OP_KEEP, briefly ? KEEP_BRIEFLY : 0, view->claimed.token, &view->claimed.site,
-	     true);
+	send_keep(shadow, briefly && record->was_locked ? KEEP_BRIEFLY : 0, view->kept,
+		  &record->site);
+	send_keep(shadow, briefly ? KEEP_BRIEFLY : 0, view->claimed.token, &view->claimed.site);
 }
 
-static bool is_kept(const struct shadow *shadow)
+bool shadow_is_kept(const struct shadow *shadow)
 {
 	const struct view *view = shadow->view;
 
 	return shadow->record->opener == process_id() ||
 	       (view->kept == shadow->record->token && view->keeper == process_id());
+}
+
+void shadow_keep_no_longer(struct shadow *shadow)
+{
+	struct record *record = shadow->record;
+
+	if (shadow_is_kept(shadow))
+		send_keep(shadow, KEEP_NO_LONGER | (record->was_locked ? KEEP_BRIEFLY : 0),
+			  record->token, &record->site);
 }
 
 bool token_replace(_Atomic uint64_t *token, _Atomic uint64_t *site, uint64_t former,
@@ -98,9 +110,7 @@ void shadow_take_token(struct shadow *shadow, uint64_t former, const struct repl
 	struct record *record = shadow->record;
 
 	if (!token_replace(&record->token, &record->site, former, opened)) {
-		_Atomic uint64_t site = opened->site;
-
-		tell(shadow, OP_CLOSE, 0, opened->token, &site, false);
+		visit_close(shadow->visit, shadow->volume, opened->token, opened->site, false);
 		return;
 	}
 	record->was_locked = false;
@@ -134,21 +144,11 @@ static int ask_on_token(struct shadow *shadow, const struct request *request, st
 		      : -EIO;
 }
 
-static int late_error(struct shadow *shadow)
-{
-	struct record *record = shadow->record;
-	const struct bridge *bridge = shadow->volume->bridge;
-
-	return record->late_error
-		       ?: unsynced_check(&record->unsynced,
-					 bridge ? bridge->settings.servers : NULL);
-}
-
 int shadow_ask_shared(struct shadow *shadow, struct request *request, struct reply *reply)
 {
 	shadow_follow(shadow);
 	for (;;) {
-		if (!is_kept(shadow))
+		if (!shadow_is_kept(shadow))
 			shadow_keep(shadow, true);
 		request->token = shadow->record->token;
 		request->site = shadow->record->site;
@@ -179,6 +179,15 @@ int shadow_ask(struct shadow *shadow, struct request *request, struct reply *rep
 	return request_relies_on_locks(request) ? -EIO : shadow_ask_shared(shadow, request, reply);
 }
 
+int shadow_describe(struct shadow *shadow, struct attr *attr)
+{
+	struct reply reply = {0};
+	int error = shadow_ask(shadow, &(struct request){.op = OP_FSTAT}, &reply);
+
+	*attr = reply.attr;
+	return error;
+}
+
 int shadow_sync(struct shadow *shadow, uint32_t flags)
 {
 	struct request request = {.op = OP_FSYNC, .flags = flags};
@@ -196,119 +205,6 @@ int shadow_sync(struct shadow *shadow, uint32_t flags)
 		       ?: shadow->record->late_error;
 }
 
-/* NULL if this call can't borrow. Else the caller unlocks `borrowing`. */
-static struct bridge *take_lender(struct shadow *shadow)
-{
-	struct bridge *bridge = shadow->volume->bridge;
-
-	if (!shadow->visit->is_at_home || !shadow->visit->call.admitted || !bridge ||
-	    !bridge->may_borrow || shadow->view == &shadow->passing)
-		return NULL;
-	return pthread_mutex_trylock(&shadow->view->borrowing) ? NULL : bridge;
-}
-
-ssize_t shadow_move_by_loan(struct shadow *shadow, void *bytes, size_t length, uint64_t offset,
-			    bool writes)
-{
-	struct bridge *bridge =
-		shadow->record->lost_lock || !is_kept(shadow) ? NULL : take_lender(shadow);
-
-	if (!bridge)
-		return -EAGAIN;
-
-	struct bridge_waiter wait = bridge_waiter(bridge, false);
-	struct loan_use use = {
-		&shadow->view->loan, &bridge->client, shadow_token(shadow), writes, -1, 0};
-	bool is_lent = loan_is_worthwhile(use.loan, use.token, length) &&
-		       loan_enter(&use, length, &wait.waiter);
-
-	pthread_mutex_unlock(&shadow->view->borrowing);
-	if (!is_lent)
-		return -EAGAIN;
-
-	ssize_t moved = loan_transfer(&use, bytes, length, offset);
-
-	return loan_leave(&use, &wait.waiter) && moved >= 0 ? moved : -EAGAIN;
-}
-
-static void return_loan(struct shadow *shadow)
-{
-	struct bridge *bridge = take_lender(shadow);
-
-	if (!bridge)
-		return;
-
-	struct bridge_waiter wait = bridge_waiter(bridge, false);
-
-	loan_end(&shadow->view->loan, &bridge->client, &wait.waiter);
-	pthread_mutex_unlock(&shadow->view->borrowing);
-}
-
-/* NULL if the process has no session. It is not worth one. */
-static struct client *post_tally(struct shadow *shadow, struct call_tally *tally, enum way way)
-{
-	struct bridge *bridge = shadow->visit->passing[shadow->volume->number];
-
-	if (!bridge && (shadow->visit->call.admitted || call_is_under_way()))
-		bridge = shadow->volume->bridge;
-	if (bridge)
-		outbox_post_own(&bridge->client, tally, way, shadow->record->token,
-				shadow->record->site);
-	return bridge ? &bridge->client : NULL;
-}
-
-static struct client *post_usage(struct shadow *shadow)
-{
-	return post_tally(shadow, &shadow->view->usage, WAY_UNMOUNTED);
-}
-
-void shadow_count_copy(struct shadow *from, struct shadow *to, size_t moved)
-{
-	struct call_tally tally = {0};
-
-	usage_count(&tally, READING, USAGE_IN_ORDER, moved);
-	post_tally(from, &tally, WAY_COPY);
-	usage_count(&tally, WRITING, USAGE_IN_ORDER, moved);
-
-	struct client *client = post_tally(to, &tally, WAY_COPY);
-
-	if (client)
-		outbox_send(client);
-}
-
-void shadow_report_use(struct shadow *shadow)
-{
-	post_usage(shadow);
-
-	struct bridge *bridge = take_lender(shadow);
-
-	if (!bridge)
-		return;
-
-	struct bridge_waiter wait = bridge_waiter(bridge, false);
-
-	loan_report(&shadow->view->loan, &bridge->client, &wait.waiter);
-	pthread_mutex_unlock(&shadow->view->borrowing);
-}
-
-void shadow_send_usage(struct shadow *shadow)
-{
-	struct client *client = post_usage(shadow);
-
-	if (client)
-		outbox_send(client);
-}
-
-void shadow_count(struct shadow *shadow, enum direction direction, uint64_t offset, size_t moved)
-{
-	bool is_due = usage_count(&shadow->view->usage, direction, offset, moved);
-
-	if (shadow->view == &shadow->passing)
-		shadow_send_usage(shadow);
-	else if (is_due)
-		post_usage(shadow);
-}
-
 int shadow_publish(struct shadow *shadow)
 {
 	struct record *record = shadow->record;
@@ -320,85 +216,4 @@ int shadow_publish(struct shadow *shadow)
 
 	/* Programs repeat a call after EINTR, and close can't be repeated. */
 	return error == -EINTR ? -EIO : error;
-}
-
-/* Only a server that answers can tell whether it has lost power. */
-static int await_server(struct shadow *shadow)
-{
-	const struct unsynced *unsynced = &shadow->record->unsynced;
-	struct bridge *bridge = shadow->volume->bridge;
-	uint64_t site = shadow_site(shadow);
-
-	if (!bridge || !shadow->visit->call.admitted || !unsynced_has(unsynced, site) ||
-	    (!unsynced_is_old(unsynced, site) &&
-	     client_is_in_touch(&bridge->client, site, &shadow->visit->call.waiter)))
-		return 0;
-
-	int error = shadow_ask(shadow, &(struct request){.op = OP_FLUSH}, NULL);
-
-	return error == -EINTR ? -EIO : error == -ESTALE ? 0 : error;
-}
-
-struct leaving {
-	const struct shadow *shadow;
-	bool has_twin; /* another descriptor of this process has the same open */
-};
-
-/* Any close of a file ends all of the process's locks on it. */
-static ssize_t part_from(struct shadow *other, void *context)
-{
-	struct leaving *leaving = context;
-	struct claimed *claimed = &other->view->claimed;
-
-	if (other->volume != leaving->shadow->volume ||
-	    !file_id_equal(other->record->id, leaving->shadow->record->id))
-		return 0;
-	leaving->has_twin |= other->fd != leaving->shadow->fd &&
-			     other->record->lock_owner == leaving->shadow->record->lock_owner;
-	if (claimed->span.end)
-		shadow_publish(other);
-	shadow_drop_claim(other);
-	return 0;
-}
-
-ssize_t shadow_leave(struct shadow *shadow, UNUSED void *unused)
-{
-	struct record *record = shadow->record;
-	struct leaving leaving = {.shadow = shadow};
-
-	if (!shadow->visit->is_at_home)
-		return 0;
-	post_usage(shadow);
-	return_loan(shadow);
-
-	int error = shadow_publish(shadow) ?: await_server(shadow) ?: late_error(shadow);
-	bool is_last = record->token && shadow_was_last(shadow);
-
-	/* Looking at every other descriptor is worth it only if there may be something to find. */
-	if (record->token && (process_lock_owner || !is_last))
-		shadows_visit_file(shadow->visit, record->id.ino, part_from, &leaving);
-	if (is_last)
-		tell(shadow, OP_CLOSE, 0, record->token, &record->site, record_has_locks(record));
-	else if (!leaving.has_twin && is_kept(shadow))
-		tell(shadow, OP_KEEP, KEEP_NO_LONGER | (record->was_locked ? KEEP_BRIEFLY : 0),
-		     record->token, &record->site, false);
-	shadow_send_usage(shadow);
-	shadow_retire(shadow);
-	return error;
-}
-
-int unmounted_leave(int fd)
-{
-	ssize_t error = UNMOUNTED(shadow_act(fd, true, shadow_leave, NULL));
-
-	return error == TO_KERNEL || error == -ESTALE ? 0 : (int)error;
-}
-
-void unmounted_leave_range(unsigned first, unsigned last)
-{
-	if (!has_volumes)
-		return;
-
-	VISIT(visit);
-	shadows_visit(&visit, first, last, shadow_leave, NULL);
 }

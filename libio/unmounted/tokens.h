@@ -33,33 +33,20 @@ int shadow_open_again(struct shadow *shadow, uint64_t site, struct reply *opened
 /* Closes the open that was for this process's locks, if there is one. */
 void shadow_drop_claim(struct shadow *shadow);
 
+int shadow_describe(struct shadow *shadow, struct attr *attr);
+
 /* `flags` are those of FSYNC. */
 int shadow_sync(struct shadow *shadow, uint32_t flags);
 
 /* Sends KEEP for its tokens, so that they last as long as this process's session does. */
 void shadow_keep(struct shadow *shadow, bool briefly);
+void shadow_keep_no_longer(struct shadow *shadow);
 
-/* Moves the bytes by a borrowed descriptor. Gives -EAGAIN if they must go to the server. */
-ssize_t shadow_move_by_loan(struct shadow *shadow, void *bytes, size_t length, uint64_t offset,
-			    bool writes);
-
-/* Counts a call of the program's, for the monitor. `offset` may be USAGE_IN_ORDER. */
-void shadow_count(struct shadow *shadow, enum direction direction, uint64_t offset, size_t moved);
-
-/* The same for a copy that the server made. */
-void shadow_count_copy(struct shadow *from, struct shadow *to, size_t moved);
-
-/* Comes before an fsync. */
-void shadow_report_use(struct shadow *shadow);
-
-/* Sends what has been counted, since no request may follow. */
-void shadow_send_usage(struct shadow *shadow);
+/* Whether this process has opened the shared token, or has sent KEEP for it. */
+bool shadow_is_kept(const struct shadow *shadow);
 
 /* Lets other nodes see what was written. */
 int shadow_publish(struct shadow *shadow);
-
-/* Does what closing the descriptor should. */
-ssize_t shadow_leave(struct shadow *shadow, void *unused);
 
 static inline bool record_has_locks(const struct record *record)
 {

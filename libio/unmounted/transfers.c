@@ -4,7 +4,9 @@
  * killed, or a signal handler, holds nobody up.
  */
 #include "libio/report.h"
+#include "libio/unmounted/loans.h"
 #include "libio/unmounted/tokens.h"
+#include "libio/unmounted/usage.h"
 
 /* Parts that are this small in all go in one request, as an append's always must. */
 #define GATHERED_MAX (8 * IO_MAX)
@@ -86,17 +88,17 @@ static ssize_t read_whole(struct shadow *shadow, char *place, size_t length, off
 /* Cuts `*length` as the kernel would for RLIMIT_FSIZE. */
 static int heed_size_limit(struct shadow *shadow, uint64_t offset, size_t *length)
 {
-	struct reply reply = {0};
 	struct rlimit limit;
 
 	if (getrlimit(RLIMIT_FSIZE, &limit) < 0 || limit.rlim_cur == RLIM_INFINITY)
 		return offset != NOWHERE && offset > INT64_MAX - *length ? -EFBIG : 0;
 	if (offset == NOWHERE) {
-		int error = shadow_ask(shadow, &(struct request){.op = OP_FSTAT}, &reply);
+		struct attr attr;
+		int error = shadow_describe(shadow, &attr);
 
 		if (error)
 			return error;
-		offset = reply.attr.size;
+		offset = attr.size;
 	}
 	if (offset >= limit.rlim_cur) {
 		raise(SIGXFSZ);

@@ -58,7 +58,7 @@ bool looks_like_shadow(const struct statx *status);
 /* Follows a call that has made `fd` as a copy of `original`. Returns `fd`. */
 int unmounted_copied(int original, int fd);
 
-/* tokens.c; this comes before a call that closes it, and gives the error that close should. */
+/* close.c; this comes before a call that closes it, and gives the error that close should. */
 int unmounted_leave(int fd);
 void unmounted_leave_range(unsigned first, unsigned last);
 

@@ -92,8 +92,7 @@ static void bridge_free(struct bridge *bridge)
 
 void volumes_forget(void)
 {
-	FOR_EACH_VOLUME(volume)
-	{
+	FOR_EACH_VOLUME(volume) {
 		volume->opening = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
 		bridge_free(atomic_exchange(&volume->bridge, NULL));
 	}
@@ -102,8 +101,8 @@ void volumes_forget(void)
 struct volume *volume_marked(uint64_t mark)
 {
 	FOR_EACH_VOLUME(volume)
-	if (volume->mark == mark)
-		return volume;
+		if (volume->mark == mark)
+			return volume;
 	return NULL;
 }
 
@@ -159,7 +158,7 @@ struct bridge *visit_bridge(struct visit *visit, struct volume *volume)
 	/* Under a signal handler, the interrupted call keeps the bridge from being closed. */
 	if (visit->is_at_home && call_is_under_way() && volume->bridge)
 		return volume->bridge;
-	if (!visit->is_at_home || !visit->call.admitted)
+	if (!visit_is_ordinary(visit))
 		return *passing = *passing ?: bridge_new(volume);
 
 	LOCKED(&volume->opening);
@@ -198,4 +197,13 @@ void visit_tell(struct visit *visit, struct volume *volume, const struct request
 
 	if (bridge && (surely || client_tell(&bridge->client, request, &waiter)))
 		client_call(&bridge->client, request, &(struct reply){0}, &waiter);
+}
+
+void visit_close(struct visit *visit, struct volume *volume, uint64_t token, uint64_t site,
+		 bool surely)
+{
+	struct request request = {.op = OP_CLOSE, .token = token, .site = site};
+
+	if (token)
+		visit_tell(visit, volume, &request, surely);
 }

@@ -50,6 +50,12 @@ struct visit {
 void visit_begin(struct visit *visit);
 void visit_end(struct visit *visit);
 
+/* Whether it may connect, borrow and move opens for the whole process. */
+static inline bool visit_is_ordinary(const struct visit *visit)
+{
+	return visit->is_at_home && visit->call.admitted;
+}
+
 /* Connects if need be. NULL if no server answers, which stderr is told once. */
 struct bridge *visit_bridge(struct visit *visit, struct volume *volume);
 
@@ -60,3 +66,7 @@ int visit_ask(struct visit *visit, struct volume *volume, const struct request *
 /* For a request that time would also make good. It waits only briefly, and only if `surely`. */
 void visit_tell(struct visit *visit, struct volume *volume, const struct request *request,
 		bool surely);
+
+/* The same for a CLOSE. It does nothing if `token` is 0. */
+void visit_close(struct visit *visit, struct volume *volume, uint64_t token, uint64_t site,
+		 bool surely);

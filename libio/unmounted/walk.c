@@ -27,68 +27,6 @@ static const char *skip_slashes(const char *path)
 	return path + strspn(path, "/");
 }
 
-const char *site_name(const struct site *site)
-{
-	return skip_slashes(site->path + strlen(site->base.path));
-}
-
-int site_ask(struct site *site, struct request *request, struct reply *reply)
-{
-	request->file = site_base(site);
-	request->name = site_name(site);
-	return visit_ask(site->visit, site->base.volume, request, reply);
-}
-
-int site_ask_file(struct site *site, const struct attr *found, struct request *request,
-		  struct reply *reply)
-{
-	request->file = (struct file_ref){found->id, site->path};
-
-	int error = visit_ask(site->visit, site->base.volume, request, reply);
-
-	return error == -ESTALE && *site_name(site) ? RACED : error;
-}
-
-static int describe(struct site *site, uint32_t flags, struct attr *attr)
-{
-	struct request request = {.op = OP_GETATTR};
-	struct reply reply = {0};
-
-	if (*site_name(site))
-		request = (struct request){.op = OP_LOOKUP, .flags = flags};
-
-	int error = site_ask(site, &request, &reply);
-
-	*attr = reply.attr;
-	return error;
-}
-
-int site_look_up(struct site *site, uint32_t flags, struct attr *attr)
-{
-	int error = describe(site, flags, attr);
-
-	if (error)
-		return error;
-	if (S_ISLNK(attr->mode) && site->follows && *site_name(site))
-		return site->is_careful ? RACED : -ELOOP;
-	return site->wants_directory && !S_ISDIR(attr->mode) ? -ENOTDIR : 0;
-}
-
-int site_check_base(struct site *site)
-{
-	struct reply reply = {0};
-	struct request request = {.op = OP_LOOKUP, .file.path = "", .name = site->base.path};
-
-	if (!*site->base.path)
-		return 0;
-
-	int error = visit_ask(site->visit, site->base.volume, &request, &reply);
-
-	if (error && error != -ENOENT && error != -ENOTDIR && error != -ELOOP)
-		return error;
-	return error || !file_id_equal(reply.attr.id, site->base.id) ? -ESTALE : 0;
-}
-
 /* Makes the root of `volume` the base, or with none the local root. */
 static void start_at_root(struct walk *walk, struct volume *volume)
 {
@@ -108,8 +46,7 @@ static void start_at(struct walk *walk, const struct spot *spot)
 	const char *path = spot->path;
 	struct volume *within = spot->volume;
 
-	FOR_EACH_VOLUME(volume)
-	{
+	FOR_EACH_VOLUME(volume) {
 		if (!within && path_is_within(path, volume->path)) {
 			within = volume;
 			path = skip_slashes(path + volume->length);
@@ -136,22 +73,13 @@ static int spot_of_shadow(struct visit *visit, int fd, struct spot *spot)
 	return 0;
 }
 
-static int read_local_link(const char *path, struct spot *spot)
-{
-	long length = KERNEL(readlinkat, AT_FDCWD, path, spot->path, PATH_MAX - 1);
-
-	spot->volume = NULL;
-	spot->path[max(length, 0L)] = '\0';
-	return (int)min(length, 0L);
-}
-
 static int find_start(struct walk *walk, int start)
 {
 	struct spot *spot = &walk->link;
 	int error =
 		start == AT_FDCWD ? cwd_find(spot) : spot_of_shadow(walk->site->visit, start, spot);
 
-	if (error == TO_KERNEL && start >= 0 && read_local_link(fd_link(start).text, spot) == 0 &&
+	if (error == TO_KERNEL && start >= 0 && spot_read_link(fd_link(start).text, spot) == 0 &&
 	    spot->path[0] == '/')
 		error = 0;
 	if (!error)
@@ -250,15 +178,14 @@ static int examine_local(struct walk *walk, bool follows)
 {
 	struct site *site = walk->site;
 
-	FOR_EACH_VOLUME(volume)
-	{
+	FOR_EACH_VOLUME(volume) {
 		if (strcmp(site->path, volume->path) == 0)
 			start_at_root(walk, volume);
 		if (site->base.volume || path_is_within(volume->path, site->path))
 			return 0;
 	}
 
-	int error = follows ? read_local_link(site->path, &walk->link) : -EINVAL;
+	int error = follows ? spot_read_link(site->path, &walk->link) : -EINVAL;
 
 	if (error)
 		return error == -EINVAL && may_go_on(walk) ? 0 : REST_IS_LOCAL;
@@ -271,7 +198,7 @@ static int examine_remote(struct walk *walk, bool is_last)
 	struct request request = {.op = OP_READLINK, .length = PATH_MAX - 1};
 	struct reply reply = {.data = walk->link.path};
 	struct attr attr;
-	int error = describe(walk->site, 0, &attr);
+	int error = site_describe(walk->site, 0, &attr);
 
 	if (error)
 		return is_last && error == -ENOENT ? 0 : error == -ELOOP ? RACED : error;
@@ -381,8 +308,7 @@ static bool links_lead_in(struct visit *visit, const struct route *route, int fl
 
 static bool names_a_volume(const char *path)
 {
-	FOR_EACH_VOLUME(volume)
-	{
+	FOR_EACH_VOLUME(volume) {
 		const char *name = strrchr(volume->path, '/') + 1;
 		size_t length = strlen(name);
 

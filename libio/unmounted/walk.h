@@ -6,20 +6,7 @@
  */
 #pragma once
 
-#include "libio/unmounted/cwd.h"
-
-/* What an action gives if the file changed between two of its requests. */
-#define RACED (TO_KERNEL - 1)
-
-struct site {
-	struct visit *visit;
-	struct spot base;    /* which the server knows by its id, wherever it has been moved */
-	char path[PATH_MAX]; /* from the volume's root; it starts with the base's */
-	bool follows;	     /* a link at the end */
-	bool is_careful;     /* the path has no link in it */
-	bool is_entry;	     /* it ends in a name: not in ".", ".." or the base */
-	bool wants_directory;
-};
+#include "libio/unmounted/site.h"
 
 /* It gives -ELOOP to have the path walked with care. */
 typedef ssize_t site_action(struct site *site, void *context);
@@ -35,24 +22,3 @@ int site_walk(struct visit *visit, struct route *route, int flags, struct site *
 
 /* False if the route surely stays off the volumes. */
 bool route_may_lead_in(struct visit *visit, const struct route *route, int flags);
-
-/* From the base; empty for the base itself. */
-const char *site_name(const struct site *site);
-
-static inline struct file_ref site_base(const struct site *site)
-{
-	return (struct file_ref){site->base.id, site->base.path};
-}
-
-/* Makes `request` on the entry, which it names. */
-int site_ask(struct site *site, struct request *request, struct reply *reply);
-
-/* Finds the file there. `flags` are LOOKUP's. */
-int site_look_up(struct site *site, uint32_t flags, struct attr *attr);
-
-/* Makes `request` on the file that was found there, which it names. */
-int site_ask_file(struct site *site, const struct attr *found, struct request *request,
-		  struct reply *reply);
-
-/* Gives -ESTALE unless the base still has the path that it is known by. */
-int site_check_base(struct site *site);

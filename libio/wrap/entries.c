@@ -57,7 +57,7 @@ static __attribute__((noinline)) ssize_t read_link(struct route *route, char *bu
 {
 	ssize_t length = unmounted_read_link(route, buffer, size);
 	const char *path = route->path;
-	struct route onward __attribute__((cleanup(route_end))) = {AT_FDCWD, path, NULL};
+	ROUTE(onward, AT_FDCWD, path);
 	char resolved[PATH_MAX];
 
 	if (length != TO_KERNEL || !path || !size ||

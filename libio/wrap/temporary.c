@@ -9,11 +9,16 @@
 /* In place of the flags of open. */
 #define A_DIRECTORY (-1)
 
+static int creating(int flags)
+{
+	return (flags & ~O_ACCMODE) | O_RDWR | O_CREAT | O_EXCL;
+}
+
 static int make_one(struct route *route, int flags)
 {
 	if (flags == A_DIRECTORY)
 		return unmounted_make(route, S_IFDIR | S_IRWXU, 0, NULL);
-	return unmounted_open(route, (flags & ~O_ACCMODE) | O_RDWR | O_CREAT | O_EXCL, 0600);
+	return unmounted_open(route, creating(flags), 0600);
 }
 
 /* For a path that has led out of a volume again, libc could not find the way. */
@@ -21,9 +26,7 @@ static int make_by_detour(const char *path, int flags)
 {
 	if (flags == A_DIRECTORY)
 		return (int)KERNEL(mkdirat, AT_FDCWD, path, S_IRWXU);
-	return descriptor_opened((int)KERNEL(openat, AT_FDCWD, path,
-					     (flags & ~O_ACCMODE) | O_RDWR | O_CREAT | O_EXCL,
-					     0600),
+	return descriptor_opened((int)KERNEL(openat, AT_FDCWD, path, creating(flags), 0600),
 				 O_RDWR);
 }
 
