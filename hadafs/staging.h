@@ -74,7 +74,7 @@ struct staging {
 	struct texts sources, excludes;
 };
 
-/* Reading fails for an staging that can't be carried out, and needs staging_free() in any case. */
+/* Reading fails for a staging that can't be carried out, and needs staging_free() in any case. */
 void code_staging(struct codec codec, struct staging *staging);
 void staging_free(struct staging *staging);
 
@@ -112,8 +112,6 @@ struct tally {
 	uint32_t source_count;
 	const char *source, *destination;
 };
-
-#define TALLY_SIZE_MIN 128
 
 void code_tally(struct codec codec, struct tally *tally);
 

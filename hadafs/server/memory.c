@@ -28,6 +28,11 @@ void *must_copy(const void *bytes, size_t size)
 	return size ? memcpy(copy, bytes, size) : copy;
 }
 
+char *must_strdup(const char *text)
+{
+	return must_copy(text, strlen(text) + 1);
+}
+
 char *path_join(const char *directory, const char *name)
 {
 	char *path = must_realloc(NULL, strlen(directory) + strlen(name) + 2);

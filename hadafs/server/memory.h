@@ -10,6 +10,7 @@ _Noreturn void give_up(const char *why);
 void *must_realloc(void *memory, size_t size);
 void *must_calloc(size_t size);
 void *must_copy(const void *bytes, size_t size);
+char *must_strdup(const char *text);
 
 /* "directory/name", with no slash if either is empty. */
 char *path_join(const char *directory, const char *name);

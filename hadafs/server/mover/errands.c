@@ -196,6 +196,5 @@ struct result commission_result(struct commission *commission)
 	code_result((struct codec){&commission->results, true}, &result);
 	if (!commission->results.failed)
 		return result;
-	return (struct result){VERDICT_DESTINATION_FAILED, (uint32_t) - (commission->error ?: -EIO),
-			       0};
+	return (struct result){VERDICT_DESTINATION_FAILED, -commission->error ?: EIO, 0};
 }

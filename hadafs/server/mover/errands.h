@@ -29,7 +29,7 @@ int errand_advance(struct errand *errand, uint64_t bytes);
 int errands_answer(struct mover *mover, const struct request *request, struct wire *answer);
 void errands_free(struct mover *mover);
 
-/* copy.c: fills the results. */
+/* work.c: fills the results. */
 void errand_work(struct errand *errand);
 
 /* An errand, as its giver knows it. */

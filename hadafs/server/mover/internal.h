@@ -89,6 +89,3 @@ struct roll roll_call(struct mover *mover, uint64_t key, uint64_t began);
 
 /* Asks all members, and gives the first error. */
 int mover_ask_all(struct mover *mover, struct request request);
-
-/* Lists all who may have names or content, and returns how many. */
-size_t mover_members(struct mover *mover, uint16_t members[GROUP_MEMBERS_MAX]);

@@ -8,8 +8,8 @@
 #include <utlist.h>
 #include <xxhash.h>
 
+#include "core/setup/files.h"
 #include "core/setup/log.h"
-#include "core/setup/path.h"
 #include "hadafs/server/mover/batch.h"
 #include "hadafs/server/mover/stages.h"
 
@@ -41,14 +41,10 @@ static void code_journal(struct codec codec, struct journal *journal)
 	codec.wire->failed |= stored != sum || journal->format != JOURNAL_FORMAT;
 }
 
-static struct path name_of(const struct stage *stage, const char *suffix)
+static struct path path_of(const struct stage *stage)
 {
-	return path_format("%0*" PRIx64 "%s", TASK_ID_DIGITS, stage->tally.id, suffix);
-}
-
-static int open_journal(const struct mover *mover)
-{
-	return openat(mover->group->store.directory, JOURNAL, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	return path_format("%s/" JOURNAL "/%0*" PRIx64, stage->mover->settings->store,
+			   TASK_ID_DIGITS, stage->tally.id);
 }
 
 int journal_write(struct stage *stage, struct tally *tally)
@@ -61,7 +57,6 @@ int journal_write(struct stage *stage, struct tally *tally)
 				  buffer_wire(&stage->encoded),
 				  buffer_wire(&stage->notes)};
 	int store = stage->mover->group->store.directory;
-	struct path draft = name_of(stage, ".new");
 	AUTO_BUFFER(bytes);
 
 	if (!stage_has(stage, STAGING_DETACH))
@@ -69,26 +64,13 @@ int journal_write(struct stage *stage, struct tally *tally)
 	if (mkdirat(store, JOURNAL, 0700) == 0 && fsync(store) < 0)
 		return -errno;
 	BUFFER_CODE(&bytes, JOURNAL_SIZE_MAX, code_journal, &journal);
-
-	AUTO_CLOSE int directory = open_journal(stage->mover);
-	AUTO_CLOSE int fd =
-		openat(directory, draft.text, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
-
-	errno = fd < 0 ? errno : ENOSPC; /* of a short write */
-	if (fd < 0 || write(fd, bytes.data, bytes.size) != (ssize_t)bytes.size || fsync(fd) < 0 ||
-	    renameat(directory, draft.text, directory, name_of(stage, "").text) < 0 ||
-	    fsync(directory) < 0)
-		return -errno;
-	return 0;
+	return replace_file_durably(path_of(stage).text, bytes.data, bytes.size, NULL);
 }
 
 void journal_remove(const struct stage *stage)
 {
-	AUTO_CLOSE int directory =
-		stage_has(stage, STAGING_DETACH) ? open_journal(stage->mover) : -1;
-
-	if (directory >= 0)
-		unlinkat(directory, name_of(stage, "").text, 0);
+	if (stage_has(stage, STAGING_DETACH))
+		unlink(path_of(stage).text);
 }
 
 static int newest_first(const struct stage *a, const struct stage *b)
@@ -124,19 +106,14 @@ static bool load(struct mover *mover, int directory, const char *name)
 
 int journal_load(struct mover *mover)
 {
-	int fd = open_journal(mover);
-	DIR *listing = fd < 0 ? NULL : fdopendir(fd);
+	DIR *listing = opendir(path_format("%s/" JOURNAL, mover->settings->store).text);
 
-	if (!listing) {
-		int error = errno == ENOENT ? 0 : -errno;
-
-		close_at_exit(&fd);
-		return error;
-	}
+	if (!listing)
+		return errno == ENOENT ? 0 : -errno;
 	for (struct dirent *entry; (entry = readdir(listing));) {
 		if (strlen(entry->d_name) != TASK_ID_DIGITS)
-			unlinkat(fd, entry->d_name, 0); /* a draft */
-		else if (!load(mover, fd, entry->d_name))
+			unlinkat(dirfd(listing), entry->d_name, 0); /* a draft */
+		else if (!load(mover, dirfd(listing), entry->d_name))
 			log_error("%s/" JOURNAL "/%s is damaged, or of a later format; start that "
 				  "task again, and remove the file",
 				  mover->settings->store, entry->d_name);

@@ -260,9 +260,9 @@ void lanes_open(struct run *run)
 	const struct stage *stage = run->stage;
 	const struct staging *staging = run->staging;
 	struct lanes *lanes = run->lanes = must_calloc(sizeof(*lanes));
-	uint16_t members[GROUP_MEMBERS_MAX];
+	unsigned members = group_map(stage->mover->group)->count;
 
-	lanes->wanted = min(max(2 * mover_members(stage->mover, members), LANES_MIN), LANES_MAX);
+	lanes->wanted = min(max(2 * members, LANES_MIN), LANES_MAX);
 	lanes->head = (struct batch_head){
 		.key = stage->key,
 		.run = run->id,

@@ -16,9 +16,8 @@ const char *cause_of(int error)
 	case ESOURCE_CHANGED:
 		return "it changed while it was copied; run this again";
 	case ESTALE:
-		return "it, or its directory, was moved or removed meanwhile, or is not the same "
-		       "on "
-		       "every server";
+		return "it, or its directory, was moved or removed meanwhile, or is not the "
+		       "same on every server";
 	case ECOPY_DIFFERS:
 		return "the copy's checksum is not the source's; have its storage checked";
 	case ESOURCE_OPEN:
@@ -121,23 +120,14 @@ int mover_ask(struct mover *mover, unsigned member, struct request request, stru
 	return error == -EIO || error == -EREMCHG ? -ESERVER_LOST : error;
 }
 
-size_t mover_members(struct mover *mover, uint16_t members[GROUP_MEMBERS_MAX])
-{
-	const struct map *map = group_map(mover->group);
-
-	memcpy(members, map->members, map->count * sizeof(*members));
-	return map->count;
-}
-
 int mover_ask_all(struct mover *mover, struct request request)
 {
-	uint16_t members[GROUP_MEMBERS_MAX];
-	size_t count = mover_members(mover, members);
+	const struct map *map = group_map(mover->group);
 	AUTO_BUFFER(answer);
 	int first = 0;
 
-	for (size_t i = 0; i < count; i++) {
-		int error = mover_ask(mover, members[i], request, &answer);
+	for (size_t i = 0; i < map->count; i++) {
+		int error = mover_ask(mover, map->members[i], request, &answer);
 
 		first = first ?: error;
 	}
@@ -148,14 +138,13 @@ struct roll roll_call(struct mover *mover, uint64_t key, uint64_t began)
 {
 	struct request request = {
 		.flags = MOVE_ROLL_CALL, .offset = key, .position = began, .length = ANSWER_SIZE};
-	uint16_t members[GROUP_MEMBERS_MAX];
-	size_t count = mover_members(mover, members);
+	const struct map *map = group_map(mover->group);
 	struct roll roll = {.all.first = UINT64_MAX};
 	AUTO_BUFFER(answer);
 
-	for (size_t i = 0; i < count; i++) {
-		if (mover_ask(mover, members[i], request, &answer) && !roll.absent++)
-			roll.first_absent = members[i];
+	for (size_t i = 0; i < map->count; i++) {
+		if (mover_ask(mover, map->members[i], request, &answer) && !roll.absent++)
+			roll.first_absent = map->members[i];
 
 		struct wire wire = buffer_wire(&answer);
 

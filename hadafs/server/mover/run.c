@@ -92,7 +92,7 @@ void transfers_add(struct transfers *transfers, struct folder *folder,
 	struct transfer *transfer = APPEND(transfers->each, transfers->count);
 
 	*transfer = (struct transfer){folder, *subject};
-	transfer->subject.name = path_join("", subject->name);
+	transfer->subject.name = must_strdup(subject->name);
 }
 
 static void transfers_free(struct transfers *transfers)

@@ -102,12 +102,22 @@ static inline const char *new_name_of(const struct run *run, const struct subjec
 	return run->new_name ?: subject->name;
 }
 
+/* operands.c: one that means a directory's content goes to `top`, and any other to `entries`. */
+void find_source(struct run *run, const char *path, struct folder *top, struct listing *entries);
+
+/* Comes after those. It makes the directory, if need be. */
+int find_destination(struct run *run, struct folder *top, const struct listing *entries);
+
 /* walk.c: says whether it found the destination and a source. */
 bool walk(struct run *run);
 
 /* Sends a file on its way, or notes it as a further name of one. */
 void walk_send(struct run *run, struct folder *folder, const struct subject *subject,
 	       uint32_t flags);
+
+/* In the destination. It may be there already. */
+int make_directory(struct run *run, struct file_ref parent, const char *name, uint32_t mode,
+		   struct attr *made);
 
 /* Lets the user change a directory of theirs. */
 void open_up(struct run *run, struct file_ref directory, const struct attr *attr);

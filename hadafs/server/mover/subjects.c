@@ -199,7 +199,7 @@ struct subject *listing_add(struct listing *listing, struct file_ref directory, 
 	struct subject *subject = APPEND(listing->each, listing->count);
 
 	subject->directory = directory;
-	subject->name = path_join("", name);
+	subject->name = must_strdup(name);
 	return subject;
 }
 

@@ -1,4 +1,4 @@
-/* From the operands to folders, and from each folder's two listings to what is to be done. */
+/* From each folder's two listings to what is to be done. */
 #include "hadafs/server/mover/excludes.h"
 #include "hadafs/server/mover/likeness.h"
 #include "hadafs/server/mover/run.h"
@@ -23,8 +23,8 @@ static struct folder *add_folder(struct run *run, struct file_ref to, char *rela
 }
 
 /* A move must not remove a file whose copy is in a directory that a crash could undo. */
-static int make_directory(struct run *run, struct file_ref parent, const char *name, uint32_t mode,
-			  struct attr *made)
+int make_directory(struct run *run, struct file_ref parent, const char *name, uint32_t mode,
+		   struct attr *made)
 {
 	struct side *to = &run->sides.to;
 	struct request request = {OP_MAKE, .file = parent, .name = name,
@@ -64,7 +64,7 @@ static struct folder *enter(struct run *run, struct folder *parent, const struct
 	if (is_new)
 		run_note(run, NOTE_COPY, path, "/");
 
-	struct folder *folder = add_folder(run, (struct file_ref){attr.id, path_join(path, "")},
+	struct folder *folder = add_folder(run, (struct file_ref){attr.id, must_strdup(path)},
 					   path_join(parent->relative, name));
 
 	/* A directory's own ctime tells that it was renamed. */
@@ -133,8 +133,9 @@ static int compare_subjects(const void *left, const void *right)
 {
 	const struct subject *a = *(struct subject *const *)left,
 			     *b = *(struct subject *const *)right;
+	int order = strcmp(a->name, b->name) ?: S_ISDIR(b->attr.mode) - S_ISDIR(a->attr.mode);
 
-	return strcmp(a->name, b->name) ?: S_ISDIR(b->attr.mode) - S_ISDIR(a->attr.mode) ?: (a > b) - (a < b);
+	return order ?: (a > b) - (a < b);
 }
 
 struct sorted {
@@ -304,84 +305,6 @@ static void walk_folder(struct run *run, struct folder *folder, struct listing *
 	pass_to(run, folder, &others, NULL);
 }
 
-static const char *root_of(const struct run *run, const struct side *side)
-{
-	return side->is_hadafs ? run->staging->hadafs_root : run->staging->global_root;
-}
-
-/* Adds a source to the top folder's directories, if it stands for what is in one, or its entries.
- */
-static void find_source(struct run *run, const char *path, struct folder *top,
-			struct listing *entries)
-{
-	struct side *from = &run->sides.from;
-	const char *root_name = basename(root_of(run, from));
-	struct spot spot;
-	struct attr attr;
-	int error = spot_find(from, root_of(run, from), path, false, &spot);
-
-	if (!error && !*path && *root_name) {
-		struct subject *root =
-			listing_add(entries, (struct file_ref){spot.directory_id, ""}, root_name);
-
-		root->attr = (struct attr){.id = spot.directory_id, .mode = S_IFDIR};
-		root->facts = FACT_ROOT;
-		return;
-	}
-	if (!error && !spot.name[0]) {
-		*APPEND(top->from, top->from_count) =
-			(struct file_ref){spot.directory_id, path_join(spot.directory, "")};
-		return;
-	}
-	error = error ?: side_look_up(from, spot_directory(&spot), spot.name, &attr);
-	if (!error && *path && path[strlen(path) - 1] == '/')
-		error = -ENOTDIR;
-	if (error == -ENOENT && run->stage->is_resumed && stage_has(run->stage, STAGING_MOVE))
-		return;
-	if (source_fails(run, path, "", error))
-		return;
-
-	char *parent = *APPEND(run->parents, run->parent_count) = path_join(spot.directory, "");
-
-	subjects_examine(
-		from, listing_add(entries, (struct file_ref){spot.directory_id, parent}, spot.name),
-		1);
-}
-
-static int find_destination(struct run *run, struct folder *top, const struct listing *entries)
-{
-	struct side *to = &run->sides.to;
-	struct spot *spot = &run->destination;
-	const char *path = run->staging->destination;
-	struct attr attr = {0};
-	int error = spot_find(to, root_of(run, to), path, true, spot);
-
-	if (error)
-		return error;
-	if (spot->name[0] && run->staging->sources.count == 1 &&
-	    !stage_has(run->stage, STAGING_LACKS_SOURCE) && entries->count &&
-	    !S_ISDIR(entries->each->attr.mode) && path[strlen(path) - 1] != '/')
-		run->new_name = spot->name;
-	top->is_new = spot->name[0] && !run->new_name;
-	top->to.path = path_join(spot->directory, top->is_new ? spot->name : "");
-	if (!top->is_new)
-		error = side_describe(to, spot_directory(spot), &attr);
-	else if (side_look_up(to, spot_directory(spot), spot->name, &attr) == 0 &&
-		 !S_ISDIR(attr.mode))
-		error = -ENOTDIR;
-	else
-		error = make_directory(
-			run, spot_directory(spot), spot->name,
-			top->from_count ? S_IRWXU : (ACCESSPERMS & ~run->staging->umask) | S_IRWXU,
-			&attr);
-	top->to.id = attr.id;
-	if (!error && top->is_new)
-		run_note(run, NOTE_COPY, top->to.path, "/");
-	else if (!error && top->from_count)
-		open_up(run, top->to, &attr);
-	return error;
-}
-
 static void set_phase(struct run *run, enum walk_phase phase)
 {
 	LOCKED(&run->stage->mover->mutex);
@@ -402,7 +325,7 @@ bool walk(struct run *run)
 			 !destination_fails(run, run->staging->destination, "",
 					    find_destination(run, &top, &entries));
 
-	top.relative = path_join("", "");
+	top.relative = must_strdup("");
 	top.is_fresh |= top.is_new || (top.from_count && top.from->id.ino != run->memory->top);
 	top.is_touched = can_begin;
 	run->next_memory.top = top.from_count ? top.from->id.ino : 0;
