@@ -182,6 +182,16 @@ def test_with_a_server_down_the_rest_is_copied_and_nothing_deleted(stage):
     assert (stage.far / "extra").exists()
 
 
+def test_copy_works_as_soon_as_the_servers_are_up(start_cluster):
+    cluster = start_cluster(options=("--no-mount",), **SHAPE)
+    make_files(cluster.export, {f"in/d{number % 12}/f{number}": b"x" for number in range(60)})
+    cluster.hadash("stage-in", cluster.export / "in", cluster.mount() / "new")
+    cluster.kill("hadafsd-2")
+    cluster.hadash("stage-in", cluster.export / "in", cluster.mount() / "away", check=False)
+    cluster.up()
+    cluster.hadash("stage-in", cluster.export / "in", cluster.mount() / "back")
+
+
 def test_detached_task_outlives_every_server(stage, direction):
     source, destination = stage.ends(direction)
     stage.process.call(make_files, source, FILES)

@@ -117,11 +117,20 @@ struct patience patience_of(struct group *group)
 	return patience_for(group, group->patience);
 }
 
-static __thread bool is_impatient;
+static __thread struct {
+	bool is_impatient;
+	bool doubts; /* that a member is still away */
+	uint64_t doubts_until;
+} mood;
 
 void patience_forgo(bool forgoes)
 {
-	is_impatient = forgoes;
+	mood.is_impatient = forgoes;
+}
+
+void patience_forgo_once_sure(void)
+{
+	mood.is_impatient = mood.doubts = true;
 }
 
 bool member_is_away(const struct member *member)
@@ -129,14 +138,26 @@ bool member_is_away(const struct member *member)
 	return member->away_until && member->away_until > clock_now();
 }
 
+static bool any_is_away(const struct group *group)
+{
+	const struct map *map = group_map(group);
+
+	for (unsigned i = 0; i < map->count; i++)
+		if (map->members[i] < group->count &&
+		    member_is_away(&group->members[map->members[i]]))
+			return true;
+	return false;
+}
+
 int patience_pause(struct patience *patience)
 {
-	const struct map *map = group_map(patience->group);
-
-	for (unsigned i = 0; is_impatient && i < map->count; i++)
-		if (map->members[i] < patience->group->count &&
-		    member_is_away(&patience->group->members[map->members[i]]))
+	if (mood.is_impatient && any_is_away(patience->group)) {
+		if (mood.doubts)
+			mood.doubts_until = clock_now() + 2 * AWAY_TIME;
+		mood.doubts = false;
+		if (clock_now() >= mood.doubts_until)
 			return -EIO;
+	}
 	patience->pause = min(max(2 * patience->pause, FIRST_PAUSE), LONGEST_PAUSE);
 
 	/* Two that keep barring each other must not wake together. */

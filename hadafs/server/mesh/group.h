@@ -112,6 +112,12 @@ struct patience patience_of(struct group *group);
 /* While this is set, the thread has no patience if any member is away. */
 void patience_forgo(bool forgoes);
 
+/*
+ * The same for the rest of the thread's life. But a member that has just started still counts as
+ * away for a moment, so the thread waits that long, once.
+ */
+void patience_forgo_once_sure(void);
+
 /* Sleeps a little longer each time. Gives -EIO when it has run out. */
 int patience_pause(struct patience *patience);
 

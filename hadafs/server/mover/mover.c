@@ -45,13 +45,13 @@ struct start {
 	void *argument;
 };
 
-/* A copy that lacks a server fails at once, or each of a million files would wait for it. */
+/* A copy that lacks a server fails soon, or each of a million files would wait for it. */
 static void *begin(void *argument)
 {
 	struct start start = *(struct start *)argument;
 
 	free(argument);
-	patience_forgo(true);
+	patience_forgo_once_sure();
 	return start.run(start.argument);
 }
 
