@@ -14,6 +14,16 @@ struct walk {
 	unsigned links;
 };
 
+/* The root that an absolute link is spelt from, or NULL if it leads out of the file system. */
+static const char *root_of(const struct bridge *bridge, const char *target)
+{
+	const char *mount = bridge->service->mount;
+
+	if (bridge->service == lwfs_service(bridge->config))
+		return global_root_of(bridge->config, target);
+	return mount && path_is_within(target, mount) ? mount : NULL;
+}
+
 static int follow_link(struct walk *walk, struct file_ref link)
 {
 	struct path target = {""};
@@ -21,8 +31,7 @@ static int follow_link(struct walk *walk, struct file_ref link)
 	int error = bridge_call(
 		walk->bridge, &(struct request){OP_READLINK, .file = link, .length = PATH_MAX - 1},
 		&reply);
-	const char *root =
-		*target.text == '/' ? global_root_of(walk->bridge->config, target.text) : "";
+	const char *root = *target.text == '/' ? root_of(walk->bridge, target.text) : "";
 
 	if (error || !root || ++walk->links > LINKS_FOLLOWED_MAX)
 		return error ?: -ELOOP;

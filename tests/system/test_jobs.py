@@ -189,6 +189,18 @@ def test_directories_that_lead_to_a_destination_are_made_past_links(jobs):
     assert set(contents(home / "real")) == {"deep/f", "deep/a/new/r", "b/new/r", "c/new/r"}
 
 
+def test_link_from_a_jobs_directory_to_lwfs_makes_nothing_in_hadafs(jobs):
+    home, lwfs = jobs.home()
+    make_tree(home, {"f": b""}, ALICE)
+    job = jobs.setup(f"stage_in source={lwfs}/f destination=out/new/")
+    jobs.shell(job, f"ln -s {lwfs} out")
+    assert "leads out" in jobs.refusal("stage-in", job)
+    assert home.name not in commands.run(["ls", jobs.cluster.mount(0, "hadafs")]).stdout
+    jobs.shell(job, f"mkdir real && ln -sfn {jobs.directory(job)}/real/absent out")
+    jobs.run("stage-in", job)
+    jobs.shell(job, "test -f real/absent/new/f")
+
+
 def test_job_that_ran_though_its_input_failed_loses_no_output(jobs):
     home, lwfs = jobs.home()
     make_tree(home, {"in": b"i"}, ALICE)
