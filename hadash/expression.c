@@ -48,7 +48,7 @@ static int refuse(struct parser *parser, const struct primary *primary, const ch
 		  const char *wanted)
 {
 	return problem_set(parser->problem, -EINVAL, "%s takes %s, not \"%s\"", primary->word,
-			   wanted, text_excerpt(value, strlen(value)).text);
+			   wanted, text_brief(value).text);
 }
 
 /* Only bytes beyond ASCII, ranges and classes can mean something else in another locale. */
@@ -279,7 +279,7 @@ static const struct primary primaries[] = {
 static int refuse_word(struct parser *parser, const char *word)
 {
 	static const char *const commands[] = {"-exec", "-execdir", "-ok", "-delete", "-ls"};
-	struct text_excerpt shown = text_excerpt(word, strlen(word));
+	struct text_excerpt shown = text_brief(word);
 	struct text_guess guess = {.typed = word};
 
 	if (*word != '-')

@@ -130,7 +130,7 @@ int format_check(const char *format, struct problem *problem)
 			return problem_set(problem, -EINVAL,
 					   "-printf does not know what starts \"%s\"; hadash(1) "
 					   "lists what it knows",
-					   text_excerpt(format, strlen(format)).text);
+					   text_brief(format).text);
 	return 0;
 }
 

@@ -255,8 +255,7 @@ int command_group(int argc, char **argv, struct options *options)
 
 		return status ?: site_close(&change.site, run(&change, verb, arguments.operands));
 	}
-	log_error("unknown command \"group %s\"; %s",
-		  text_excerpt(guess.typed, strlen(guess.typed)).text,
+	log_error("unknown command \"group %s\"; %s", text_brief(guess.typed).text,
 		  text_guess_advice(&guess).text);
 	return EXIT_USAGE;
 }

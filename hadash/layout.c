@@ -20,7 +20,7 @@ static int take_stripe_size(void *context, UNUSED int option, const char *value)
 	if (size_parse(value, size) == 0 && stripe_size_is_valid(*size))
 		return 0;
 	return command_bad_usage(COMMAND, "--stripe-size \"%s\" is not a multiple of 4k, up to 1G",
-				 text_excerpt(value, strlen(value)).text);
+				 text_brief(value).text);
 }
 
 static const struct syntax syntax = {
@@ -85,7 +85,7 @@ int command_layout(int argc, char **argv, struct options *options)
 
 	if (kind && layout == HADAFS_LOCAL && strcasecmp(kind, "local") != 0)
 		return command_bad_usage(COMMAND, "the layout \"%s\" is neither local nor striped",
-					 text_excerpt(kind, strlen(kind)).text);
+					 text_brief(kind).text);
 	if (stripe_size && layout != HADAFS_STRIPED)
 		return command_bad_usage(COMMAND, "--stripe-size goes only with striped");
 	if (site_open(&site, options))

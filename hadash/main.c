@@ -38,7 +38,7 @@ static int dispatch(int argc, char **argv, struct options *options)
 			return commands[i].run(argc, argv, options);
 		text_guess_offer(&guess, commands[i].name);
 	}
-	log_error("unknown command \"%s\"; %s", text_excerpt(argv[0], strlen(argv[0])).text,
+	log_error("unknown command \"%s\"; %s", text_brief(argv[0]).text,
 		  text_guess_advice(&guess).text);
 	return EXIT_USAGE;
 }

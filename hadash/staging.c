@@ -81,7 +81,7 @@ static int take_rate(struct wish *wish, const char *typed)
 			wish->command,
 			"--bwlimit takes bytes a second, from 16k up, as 200M; not "
 			"\"%s\"",
-			text_excerpt(typed, strlen(typed)).text);
+			text_brief(typed).text);
 	return 0;
 }
 

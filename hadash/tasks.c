@@ -132,7 +132,7 @@ static int follow_each(const struct syntax *syntax, int argc, char **argv, struc
 			return command_bad_usage(
 				syntax->command,
 				"\"%s\" is no task's id; 'hadash tasks' lists them",
-				text_excerpt(*typed, strlen(*typed)).text);
+				text_brief(*typed).text);
 	if (site_open(&site, options))
 		return EXIT_FAILURE;
 

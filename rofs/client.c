@@ -37,7 +37,7 @@ int client_explain(const struct client *client, int error, struct problem *probl
 int client_await(struct client *client, json_t **reply, struct problem *problem)
 {
 	for (;;) {
-		AUTO_JSON json_t *message = NULL;
+		json_auto_t *message = NULL;
 		int error = message_receive(&client->channel, &message);
 		json_int_t number = json_get_number(message, "errno");
 
@@ -69,7 +69,7 @@ static int greet(struct client *client, const struct address *address, uint64_t 
 		 uint8_t challenge[CHALLENGE_SIZE], struct problem *problem)
 {
 	struct waiter waiter = waiter_for(patience);
-	AUTO_JSON json_t *reply = NULL;
+	json_auto_t *reply = NULL;
 
 	client->channel = (struct channel){NULL, patience, CHANNEL_MESSAGE_MAX};
 
@@ -101,7 +101,7 @@ static int log_in(struct client *client, const struct identity *identity,
 {
 	const struct ticket *ticket = &identity->ticket;
 	uint8_t nonce[CHALLENGE_SIZE], proof[PROOF_SIZE], theirs[PROOF_SIZE];
-	AUTO_JSON json_t *reply = NULL;
+	json_auto_t *reply = NULL;
 
 	random_fill(nonce, sizeof(nonce));
 	ticket_prove(&ticket->secret, PROVER_CLIENT, challenge, nonce, sizeof(nonce), proof);
@@ -179,7 +179,7 @@ int rofs_status(const struct host *host, uint64_t timeout_ns, json_t **report,
 static bool fetch_ticket(const char *socket, struct ticket *ticket)
 {
 	AUTO_CLIENT struct client client = {0};
-	AUTO_JSON json_t *reply = NULL;
+	json_auto_t *reply = NULL;
 	uint8_t challenge[CHALLENGE_SIZE];
 	struct address address;
 

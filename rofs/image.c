@@ -36,7 +36,7 @@ int label_parse(const char *text, struct label *label, struct problem *problem)
 	return problem_set(problem, -EINVAL,
 			   "\"%s\" is not NAME or NAME:VERSION; start each with a letter or digit, "
 			   "and use up to %d of those, \".\", \"_\", \"+\" and \"-\"",
-			   text_excerpt(text, strlen(text)).text, IMAGE_NAME_MAX);
+			   text_brief(text).text, IMAGE_NAME_MAX);
 }
 
 struct label_text label_text(const struct label *label)

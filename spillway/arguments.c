@@ -77,7 +77,7 @@ int arguments_take_user(const char *command, const char *value, int64_t *uid)
 	if (!entry && number_parse(value, 0, UINT32_MAX - 1, &number))
 		return command_bad_usage(command,
 					 "there is no user \"%s\"; give a name or a number",
-					 text_excerpt(value, strlen(value)).text);
+					 text_brief(value).text);
 	*uid = (int64_t)number;
 	return 0;
 }

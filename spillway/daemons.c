@@ -90,9 +90,9 @@ int daemons_stop(const char *directory, size_t *stopped, struct problem *problem
 		error = list(directory, MOUNTS, &mounts, problem);
 	if (error)
 		return error;
+	/* A stopped server must go on, so that the mounts can hand over what they hold. */
 	for (size_t i = 0; i < servers.count; i++)
-		process_resume(
-			servers.paths[i]); /* so that the mounts can hand over what they hold */
+		process_resume(servers.paths[i]);
 	error = process_stop(mounts.paths, mounts.count, stopped, problem);
 	return process_stop(servers.paths, servers.count, stopped, problem) ?: error;
 }

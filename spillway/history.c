@@ -129,7 +129,7 @@ static bool lists(const json_t *answer, const struct job_record *record)
 /* A server that cut its list may have a part of a job that another one named. */
 static void ask_for_the_rest(struct history *history, struct respondent *respondent)
 {
-	AUTO_JSON json_t *first = json_incref(respondent->answer);
+	json_auto_t *first = json_incref(respondent->answer);
 	size_t count = json_is_true(json_object_get(first, "cut")) ? history->count : 0;
 
 	for (size_t i = 0; i < count && !respondent->error; i++) {
@@ -138,7 +138,7 @@ static void ask_for_the_rest(struct history *history, struct respondent *respond
 		if (lists(first, record))
 			continue;
 
-		AUTO_JSON json_t *query = watch_query("records", record->uid, NULL);
+		json_auto_t *query = watch_query("records", record->uid, NULL);
 
 		json_object_set_new(query, "job", json_string(record->job));
 
@@ -155,7 +155,7 @@ static void ask_for_the_rest(struct history *history, struct respondent *respond
 
 void history_fetch(struct panel *panel, int64_t uid, const char *job, struct history *history)
 {
-	AUTO_JSON json_t *query = watch_query("records", uid, job);
+	json_auto_t *query = watch_query("records", uid, job);
 
 	*history = (struct history){0};
 	panel_ask(panel, ask_watch, query);

@@ -50,7 +50,7 @@ static int dispatch(int argc, char **argv, const char *config)
 	}
 	if (!strcmp(argv[0], "help"))
 		return help();
-	log_error("unknown command \"%s\"; %s", text_excerpt(argv[0], strlen(argv[0])).text,
+	log_error("unknown command \"%s\"; %s", text_brief(argv[0]).text,
 		  text_guess_advice(&guess).text);
 	return EXIT_USAGE;
 }

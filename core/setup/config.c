@@ -127,7 +127,7 @@ static const struct section *find_home(const char *key, const struct section *ne
 static int refuse_key(const struct loader *loader, const struct inifile_entry *entry,
 		      struct problem *problem)
 {
-	struct text_excerpt key = text_excerpt(entry->key, strlen(entry->key));
+	struct text_excerpt key = text_brief(entry->key);
 	struct text_guess guess = {.typed = entry->key};
 	const struct section *home = find_home(entry->key, loader->section);
 

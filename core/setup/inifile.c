@@ -178,7 +178,7 @@ static char *feed(char *line, int size UNUSED, void *context)
 		return NULL;
 	const char *start = trim(line);
 
-	parser->excerpt = text_excerpt(start, strlen(start));
+	parser->excerpt = text_brief(start);
 	parser->header_fed = *start == '[';
 	parser->error = vet_line(parser, start);
 	return parser->error ? NULL : line;
@@ -224,7 +224,7 @@ static int report(struct parser *parser, char *section, const char *key, char *v
 	if (parser->reporting_header)
 		return parser->visit(parser->context, &entry, &parser->cause);
 	if (*value == '"' || *value == '\'') {
-		int error = unquote(text_excerpt(key, strlen(key)).text, value, &parser->cause);
+		int error = unquote(text_brief(key).text, value, &parser->cause);
 
 		if (error)
 			return error;

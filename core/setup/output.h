@@ -6,8 +6,6 @@
 
 #include "core/util.h"
 
-#define AUTO_JSON __attribute__((cleanup(json_decrefp)))
-
 /* Prints one line on stdout, with control characters escaped. */
 void print_line(const char *format, ...) PRINTF_LIKE(1, 2);
 

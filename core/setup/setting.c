@@ -15,7 +15,7 @@
 
 static struct text_excerpt shown(const struct setting_input *input)
 {
-	return text_excerpt(input->text, strlen(input->text));
+	return text_brief(input->text);
 }
 
 int setting_path(const struct setting *setting UNUSED, const struct setting_input *input,

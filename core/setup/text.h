@@ -1,7 +1,7 @@
 /* Showing and matching text that a user wrote. */
 #pragma once
 
-#include <stddef.h>
+#include <string.h>
 
 /* The most bytes that text_escape() makes of one. */
 #define TEXT_ESCAPE_GROWTH 4
@@ -19,6 +19,11 @@ struct text_excerpt {
 };
 
 struct text_excerpt text_excerpt(const char *text, size_t length);
+
+static inline struct text_excerpt text_brief(const char *text)
+{
+	return text_excerpt(text, strlen(text));
+}
 
 /* Finds the word that was meant by `typed`: set that field, then offer each known word in turn. */
 struct text_guess {

@@ -1,5 +1,4 @@
-/* What a server has done for someone. It is nothing but counts, so meters are summed word by word.
- */
+/* What a server has done for someone. It is all counts, so meters are summed word by word. */
 #pragma once
 
 #include "lwfs/usage.h"

@@ -78,8 +78,8 @@ void record_add_note(struct job_record *record, const struct usage_note *note, c
 	struct ranked entry = named(note->program, bytes);
 	struct ranked program = entry;
 
-	program.bytes[READING] +=
-		!ranked_bytes(&entry); /* each sighting counts, if only a little */
+	/* Each sighting counts, if only a little. */
+	program.bytes[READING] += !ranked_bytes(&entry);
 	if (note->program[0])
 		ranking_add(&record->programs, &program);
 	for (unsigned direction = 0; direction < DIRECTIONS; direction++) {

@@ -45,7 +45,7 @@ int run_build(struct call *call)
 	struct path directory = global_path(&call->config, call->operands[0]);
 	AUTO_FREE char *trace = malloc(ORDER_MAX_SIZE + 1);
 	AUTO_CLIENT struct client client = {0};
-	AUTO_JSON json_t *reply = NULL;
+	json_auto_t *reply = NULL;
 	json_int_t audience = AUDIENCE_NOBODY;
 	size_t size = 0;
 	int error = trace ? audience_parse(call->share, &audience, &call->problem)

@@ -31,7 +31,7 @@ static void print_table(const json_t *images)
 int run_list(struct call *call)
 {
 	AUTO_CLIENT struct client client = {0};
-	AUTO_JSON json_t *reply = NULL, *images = json_array();
+	json_auto_t *reply = NULL, *images = json_array();
 	const json_t *record;
 	struct image image;
 	size_t i;
@@ -57,7 +57,7 @@ int run_list(struct call *call)
 static int change(struct call *call, const char *operation, json_int_t audience, const char *verb)
 {
 	AUTO_CLIENT struct client client = {0};
-	AUTO_JSON json_t *reply = NULL;
+	json_auto_t *reply = NULL;
 	int error = call_connect_to_change(call, &client);
 
 	error = error
@@ -134,7 +134,7 @@ static json_t *verify_on(const struct call *call, size_t server, const struct id
 int run_verify(struct call *call)
 {
 	size_t count = call->config.rofs.service.servers.count, good = 0;
-	AUTO_JSON json_t *servers = json_array();
+	json_auto_t *servers = json_array();
 	struct identity identity;
 	struct host_label first;
 	struct access access;

@@ -57,7 +57,7 @@ int call_connect_to_change(struct call *call, struct client *client)
 int call_find(struct call *call, struct access *access, struct host_label *server)
 {
 	AUTO_CLIENT struct client client = {0};
-	AUTO_JSON json_t *reply = NULL;
+	json_auto_t *reply = NULL;
 	int error = call_connect(call, home_server(&call->config), &client);
 
 	error = error
@@ -92,7 +92,7 @@ int audience_parse(const char *text, json_int_t *audience, struct problem *probl
 	else
 		return problem_set(problem, -EINVAL,
 				   "there is no group \"%s\"; name one, or everyone, or nobody",
-				   text_excerpt(text, strlen(text)).text);
+				   text_brief(text).text);
 	return 0;
 }
 
@@ -143,7 +143,7 @@ int print_outcome(const struct call *call, const char *verb, const json_t *reply
 	}
 	if (call->json)
 		return print_json(describe_image(&image));
-	AUTO_JSON json_t *audience = describe_audience(image.audience);
+	json_auto_t *audience = describe_audience(image.audience);
 
 	if (image.state == IMAGE_REMOVED)
 		print_line("%s %s", verb, label_text(&image.label).text);

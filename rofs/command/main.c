@@ -189,7 +189,7 @@ int main(int argc, char **argv)
 			return run(&commands[i], argc - optind, call.operands, &call);
 		text_guess_offer(&guess, commands[i].name);
 	}
-	log_error("unknown command \"%s\"; %s", text_excerpt(guess.typed, strlen(guess.typed)).text,
+	log_error("unknown command \"%s\"; %s", text_brief(guess.typed).text,
 		  text_guess_advice(&guess).text);
 	return EXIT_USAGE;
 }

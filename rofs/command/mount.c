@@ -214,7 +214,7 @@ int run_status(struct call *call)
 {
 	size_t count, down = 0;
 	struct mount *mounts = mounts_list(call->config.cluster.run_dir, &count);
-	AUTO_JSON json_t *reports = json_array();
+	json_auto_t *reports = json_array();
 
 	if (!call->json)
 		print_line("%-24s  %5s  %-9s  %-21s  PATH", "IMAGE", "COUNT", "INITIATOR",

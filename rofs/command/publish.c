@@ -98,7 +98,7 @@ int run_publish(struct call *call)
 	const char *path = call->operands[0];
 	AUTO_CLOSE int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 	AUTO_CLIENT struct client client = {0};
-	AUTO_JSON json_t *reply = NULL;
+	json_auto_t *reply = NULL;
 	enum image_type type = IMAGE_RAW;
 	json_int_t audience;
 	struct stat status;

@@ -264,7 +264,7 @@ static json_t *answer(struct holder *self, uid_t user, const json_t *request)
 static void serve_caller(struct holder *self)
 {
 	struct channel channel = {NULL, CALLER_PATIENCE, KIB};
-	AUTO_JSON json_t *request = NULL;
+	json_auto_t *request = NULL;
 	struct credential caller;
 
 	if (!self->listener.accept(&self->listener, &channel.link) &&

@@ -113,12 +113,11 @@ int mount_lock(const char *run_dir, struct mount *mount, struct problem *problem
 
 int mount_write_note(const struct mount *mount, struct problem *problem)
 {
-	AUTO_JSON json_t *note =
-		json_pack("{s:i, s:s, s:o, s:b, s:s, s:s, s:s}", "format", NOTE_FORMAT, "label",
-			  label_text(&mount->label).text, "point",
-			  json_hex(mount->point.text, strlen(mount->point.text)), "made_point",
-			  mount->made_point, "type", mount->type, "target", mount->target.text,
-			  "portal", mount->portal);
+	json_auto_t *note = json_pack("{s:i, s:s, s:o, s:b, s:s, s:s, s:s}", "format", NOTE_FORMAT,
+				      "label", label_text(&mount->label).text, "point",
+				      json_hex(mount->point.text, strlen(mount->point.text)),
+				      "made_point", mount->made_point, "type", mount->type,
+				      "target", mount->target.text, "portal", mount->portal);
 	struct path draft = mount_file(mount, "draft"), path = mount_file(mount, "note");
 
 	if (json_dump_file(note, draft.text, 0) || chmod(draft.text, 0644) ||
@@ -134,7 +133,7 @@ static bool read_note(struct mount *mount)
 				   O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
 	char text[3 * PATH_MAX];
 	ssize_t length = file < 0 ? -1 : read(file, text, sizeof(text));
-	AUTO_JSON json_t *note = length > 0 ? json_loadb(text, (size_t)length, 0, NULL) : NULL;
+	json_auto_t *note = length > 0 ? json_loadb(text, (size_t)length, 0, NULL) : NULL;
 	const char *label, *type, *target, *portal;
 
 	if (json_get_number(note, "format") != NOTE_FORMAT ||
@@ -240,7 +239,7 @@ static int dial(const struct mount *mount, struct channel *channel, struct ucred
 static int converse(struct channel *channel, const json_t *request, uint64_t patience,
 		    json_t **answer)
 {
-	AUTO_JSON json_t *greeting = NULL;
+	json_auto_t *greeting = NULL;
 
 	channel->patience = patience;
 
@@ -256,7 +255,7 @@ static int converse(struct channel *channel, const json_t *request, uint64_t pat
 int mount_call(const struct mount *mount, json_t *request, json_t **reply, struct problem *problem)
 {
 	__attribute__((cleanup(channel_close))) struct channel channel;
-	AUTO_JSON json_t *sent = request, *answer = NULL;
+	json_auto_t *sent = request, *answer = NULL;
 	bool force = json_get_flag(sent, "force");
 	bool is_urgent = force || !strcmp(json_get_text(sent, "op"), "report");
 	struct ucred holder = {0};
@@ -351,7 +350,7 @@ json_t *mount_report(const struct mount *mount)
 	json_t *report =
 		json_pack("{s:s, s:o, s:I}", "image", label_text(&mount->label).text, "path",
 			  json_text(mount->point.text), "user", (json_int_t)mount->user);
-	AUTO_JSON json_t *reply = NULL;
+	json_auto_t *reply = NULL;
 	struct problem problem;
 
 	if (mount_call(mount, json_pack("{s:s}", "op", "report"), &reply, &problem))

@@ -196,7 +196,7 @@ int on_publish(struct visit *visit)
 {
 	int type = setting_find_word(image_type_names, json_get_text(visit->request, "type") ?: "");
 	AUTO_DRAFT struct draft draft = {.file = -1};
-	AUTO_JSON json_t *seal = NULL;
+	json_auto_t *seal = NULL;
 	struct image image;
 
 	if (!visit_is_administrator(visit))

@@ -129,7 +129,7 @@ unsigned peers_fence(struct server *server, const char *id, bool is_raised)
 	unsigned sessions = store_fence(server->store, id, is_raised ? FENCE_TIME : 0);
 
 	for_each_peer(server, peer) {
-		AUTO_JSON json_t *reply = NULL;
+		json_auto_t *reply = NULL;
 
 		ask_peer(server, peer,
 			 json_pack("{s:s, s:s, s:b}", "op", "fence", "id", id, "raised", is_raised),
@@ -155,7 +155,7 @@ static struct tally offer(struct server *server, const char *id)
 	store_get(server->store, id, &copy);
 	tally.whole = copy.is_whole;
 	for_each_peer(server, peer) {
-		AUTO_JSON json_t *reply = NULL;
+		json_auto_t *reply = NULL;
 		json_t *request = json_pack("{s:s, s:o}", "op", "offer", "record",
 					    image_to_json(&copy.image));
 		int error = ask_peer(server, peer, request, &reply, &problem)
@@ -270,7 +270,7 @@ static bool gather_records(struct server *server)
 	bool is_complete = true;
 
 	for_each_peer(server, peer) {
-		AUTO_JSON json_t *reply = NULL;
+		json_auto_t *reply = NULL;
 		struct problem problem;
 		int error =
 			ask_peer(server, peer, json_pack("{s:s}", "op", "records"), &reply, NULL);

@@ -85,7 +85,7 @@ static bool read_record(const char *directory, const char *id, struct image *ima
 {
 	struct path path = shelf_path(directory, id, "json");
 	struct path bytes = shelf_path(directory, id, "img");
-	AUTO_JSON json_t *record = json_load_file(path.text, 0, NULL);
+	json_auto_t *record = json_load_file(path.text, 0, NULL);
 	struct stat status;
 
 	if (json_get_number(record, "format") != SHELF_FORMAT || !image_from_json(record, image) ||
@@ -134,7 +134,7 @@ int shelf_save(const char *directory, const struct image *image, bool is_damaged
 	       struct problem *problem)
 {
 	AUTO_CLOSE int top = open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	AUTO_JSON json_t *record = image_to_json(image);
+	json_auto_t *record = image_to_json(image);
 
 	json_object_set_new(record, "format", json_integer(SHELF_FORMAT));
 	json_object_set_new(record, "damaged", json_boolean(is_damaged));

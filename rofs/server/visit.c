@@ -230,8 +230,8 @@ static int dispatch(struct visit *visit)
 /* Returns the handler's error, or the channel's. */
 static int answer(struct visit *visit, handler *handle, bool *is_broken)
 {
-	AUTO_JSON json_t *request = NULL;
-	AUTO_JSON json_t *reply = json_object();
+	json_auto_t *request = NULL;
+	json_auto_t *reply = json_object();
 
 	*is_broken = message_receive(&visit->channel, &request);
 	if (*is_broken)

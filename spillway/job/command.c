@@ -113,7 +113,7 @@ static int take_time(const struct parsing *parsing, const char *typed, uint64_t 
 			 SECONDS_MAX / sizes[unit - units], seconds))
 		return command_bad_usage(parsing->command.text,
 					 "\"%s\" is no time; give one as 90s, 10m, 12h or 14d",
-					 text_excerpt(typed, strlen(typed)).text);
+					 text_brief(typed).text);
 	*seconds *= sizes[unit - units];
 	return 0;
 }
@@ -124,7 +124,7 @@ static int check_name(const struct parsing *parsing, const char *what, const cha
 		return 0;
 	return command_bad_usage(parsing->command.text,
 				 "\"%s\" is no %s; use up to %d letters, digits and \"_.-+[]@\"",
-				 text_excerpt(typed, strlen(typed)).text, what, JOB_ID_MAX);
+				 text_brief(typed).text, what, JOB_ID_MAX);
 }
 
 static int take_capacity(struct parsing *parsing, const char *typed)
@@ -135,7 +135,7 @@ static int take_capacity(struct parsing *parsing, const char *typed)
 	    *capacity > PLAN_CAPACITY_MAX)
 		return command_bad_usage(parsing->command.text,
 					 "--capacity takes a size from 4KiB to 1024PiB; not \"%s\"",
-					 text_excerpt(typed, strlen(typed)).text);
+					 text_brief(typed).text);
 	return 0;
 }
 
@@ -253,7 +253,7 @@ int command_job(int argc, char **argv, const char *config)
 			return run(&verbs[i], argc, argv, config);
 		text_guess_offer(&guess, verbs[i].name);
 	}
-	log_error("unknown command \"job %s\"; %s", text_excerpt(argv[0], strlen(argv[0])).text,
+	log_error("unknown command \"job %s\"; %s", text_brief(argv[0]).text,
 		  text_guess_advice(&guess).text);
 	return EXIT_USAGE;
 }

@@ -23,7 +23,7 @@ int lines_refuse(const struct lines *lines, struct problem *problem, const char 
 	vsnprintf(cause, sizeof(cause), format, arguments);
 	va_end(arguments);
 	return problem_set(problem, -EINVAL, "line %u (%s): %s", lines->number,
-			   text_excerpt(lines->text, strlen(lines->text)).text, cause);
+			   text_brief(lines->text).text, cause);
 }
 
 static bool starts_with(struct span line, const char *start)

@@ -116,7 +116,7 @@ static bool find_mount(const struct config *config, const char *point, struct mo
 
 static bool is_held(const struct mount *mount)
 {
-	AUTO_JSON json_t *report = mount_report(mount);
+	json_auto_t *report = mount_report(mount);
 
 	return !json_get_text(report, "error");
 }

@@ -20,11 +20,6 @@ struct parser {
 
 #define refuse(parser, ...) lines_refuse(&(parser)->lines, (parser)->problem, __VA_ARGS__)
 
-static struct text_excerpt excerpt(const char *text)
-{
-	return text_excerpt(text, strlen(text));
-}
-
 const char *global_root_of(const struct config *config, const char *path)
 {
 	const char *mount = config->lwfs.service.mount, *export = config->lwfs.export;
@@ -63,13 +58,13 @@ static int take_buffer(struct parser *parser)
 		return refuse(parser, "Slurm would misread it; use no quotes, symbols or tabs");
 	if (strcmp(pool->value, group) != 0)
 		return refuse(parser, "there is no pool \"%s\"; use pool=%s",
-			      excerpt(pool->value).text, group);
+			      text_brief(pool->value).text, group);
 	if (parse_capacity(capacity->value, &plan->capacity) ||
 	    plan->capacity > PLAN_CAPACITY_MAX || plan->capacity < PLAN_CAPACITY_MIN)
 		return refuse(parser,
 			      "\"%s\" is no capacity; give a whole number and a unit, from 4KiB to "
 			      "1024PiB, as 500GiB",
-			      excerpt(capacity->value).text);
+			      text_brief(capacity->value).text);
 	stpcpy(plan->pool, pool->value);
 	return 0;
 }
@@ -110,10 +105,10 @@ static int check_plain(struct parser *parser, const struct word *word, bool has_
 	if (has_variable || word->value[0] == '~')
 		return refuse(parser,
 			      "no shell reads \"%s\"; spell the path out, or use %%d, %%u or %%j",
-			      excerpt(word->value).text);
+			      text_brief(word->value).text);
 	if (word->has_wildcard)
 		return refuse(parser, "no shell expands the wildcard in \"%s\"; name a directory",
-			      excerpt(word->value).text);
+			      text_brief(word->value).text);
 	return 0;
 }
 
@@ -133,7 +128,7 @@ static int take_global(struct parser *parser, const struct word *word, char **pa
 	if (!config || global_root_of(config, *path))
 		return 0;
 	return refuse(parser, "%s is not on the global file system; give a path under %s",
-		      excerpt(word->value).text,
+		      text_brief(word->value).text,
 		      config->lwfs.service.mount ?: config->lwfs.export ?: "[lwfs] export");
 }
 
@@ -236,7 +231,7 @@ static int find_form(struct parser *parser, const struct form **form)
 			return 0;
 		text_guess_offer(&guess, (*form)->verb);
 	}
-	return refuse(parser, "unknown directive \"%s\"; %s", excerpt(first->key).text,
+	return refuse(parser, "unknown directive \"%s\"; %s", text_brief(first->key).text,
 		      text_guess_advice(&guess).text);
 }
 
@@ -249,7 +244,7 @@ static int take_setting(struct parser *parser, const struct form *form, const st
 			parser,
 			"\"%s\" is not KEY=VALUE; put no space around \"=\", and quote a path "
 			"that has spaces",
-			excerpt(word->key).text);
+			text_brief(word->key).text);
 	for (size_t i = 0; i < ARRAY_SIZE(form->keys) && form->keys[i]; i++) {
 		text_guess_offer(&guess, form->keys[i]);
 		if (strcmp(word->key, form->keys[i]) != 0)
@@ -260,7 +255,7 @@ static int take_setting(struct parser *parser, const struct form *form, const st
 		parser->values[i] = word;
 		return 0;
 	}
-	return refuse(parser, "unknown key \"%s\"; %s", excerpt(word->key).text,
+	return refuse(parser, "unknown key \"%s\"; %s", text_brief(word->key).text,
 		      text_guess_advice(&guess).text);
 }
 

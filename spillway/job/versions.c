@@ -17,7 +17,7 @@ static int identity_of(const struct config *config, const struct credential *use
 
 static int pin_image(struct client *client, struct label *label, struct problem *problem)
 {
-	AUTO_JSON json_t *reply = NULL;
+	json_auto_t *reply = NULL;
 	struct image image;
 	int error = rofs_call(
 		client, json_pack("{s:s, s:s}", "op", "find", "label", label_text(label).text),

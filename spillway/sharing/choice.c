@@ -52,7 +52,7 @@ static double median(double *values, size_t count)
 static void learn_habit(struct panel *panel, const struct applicant *applicant, struct habit *habit)
 {
 	double bandwidth[RUNS_CONSIDERED], ops[RUNS_CONSIDERED], nodes[RUNS_CONSIDERED];
-	AUTO_JSON json_t *list = history_list(panel, applicant->uid);
+	json_auto_t *list = history_list(panel, applicant->uid);
 	const char *program = applicant->program;
 	char job[JOB_TEXT_SIZE];
 
@@ -122,7 +122,7 @@ static int by_load(const void *first, const void *second)
 static size_t list_free(struct decree *decree, const char *job, struct candidate *list)
 {
 	const struct config *config = decree->panel.config;
-	AUTO_JSON json_t *query = watch_query("load", EVERY_USER, NULL);
+	json_auto_t *query = watch_query("load", EVERY_USER, NULL);
 	struct server_set taken = {0};
 	size_t count = 0;
 

@@ -115,6 +115,6 @@ int job_name_check(const char *job, struct problem *problem)
 		return problem_set(problem, -EINVAL, "the job's name is empty");
 	if (strlen(job) >= JOB_NAME_SIZE)
 		return problem_set(problem, -EINVAL, "the job's name \"%s\" is over %d bytes",
-				   text_excerpt(job, strlen(job)).text, JOB_NAME_SIZE - 1);
+				   text_brief(job).text, JOB_NAME_SIZE - 1);
 	return 0;
 }

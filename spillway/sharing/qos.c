@@ -199,7 +199,7 @@ static int check_usage(const char *action, struct wishes *wishes)
 
 	if (!sets && !lists && strcmp(action, "clear") != 0)
 		return command_bad_usage(COMMAND, "say set, clear or list, not \"%s\"",
-					 text_excerpt(action, strlen(action)).text);
+					 text_brief(action).text);
 	if (wishes->subjects > 1 || (!wishes->subjects && !lists))
 		return command_bad_usage(COMMAND, "give one --job or one --user");
 	if (sets != (wishes->given != 0))

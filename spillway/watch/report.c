@@ -146,8 +146,8 @@ static int show_job(const struct options *options, const struct panel *panel,
 		    struct history *history)
 {
 	struct job_record *record = history->records[0];
-	AUTO_JSON json_t *users = json_array();
-	AUTO_JSON json_t *missing = missing_servers(panel);
+	json_auto_t *users = json_array();
+	json_auto_t *missing = missing_servers(panel);
 	struct report report = {.config = panel->config, .users = users, .missing = missing};
 
 	for (size_t i = 0; i < history->count; i++)
@@ -224,7 +224,7 @@ static int show(struct panel *panel, void *context)
 		return EXIT_FAILURE;
 	}
 
-	AUTO_JSON json_t *missing = missing_servers(panel);
+	json_auto_t *missing = missing_servers(panel);
 
 	if (json_array_size(missing) == panel->count)
 		status = EXIT_FAILURE;
@@ -234,13 +234,12 @@ static int show(struct panel *panel, void *context)
 		status = show_job(options, panel, &history);
 	else if (json_array_size(missing))
 		log_error("job \"%s\" has no record on the servers that answer; it may be on %s",
-			  text_excerpt(options->job, strlen(options->job)).text,
-			  report_names(missing).text);
+			  text_brief(options->job).text, report_names(missing).text);
 	else
 		log_error("job \"%s\" has no record that you may see; 'spillway report' lists the "
 			  "jobs "
 			  "that do",
-			  text_excerpt(options->job, strlen(options->job)).text);
+			  text_brief(options->job).text);
 	history_free(&history);
 	return panel_complain(panel) ?: status;
 }

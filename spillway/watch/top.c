@@ -39,7 +39,7 @@ static int choose(const char *option, const char *const *words, const char *valu
 	}
 	for (; *words; words++)
 		text_guess_offer(&guess, *words);
-	log_error("%s does not take \"%s\"; %s", option, text_excerpt(value, strlen(value)).text,
+	log_error("%s does not take \"%s\"; %s", option, text_brief(value).text,
 		  text_guess_advice(&guess).text);
 	return EXIT_USAGE;
 }

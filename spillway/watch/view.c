@@ -57,7 +57,7 @@ static void add_answer(struct view *view, json_t *places, const struct choice *c
 {
 	const json_t *server = json_object_get(respondent->answer, "server");
 	const json_t *rows = json_object_get(respondent->answer, "rows");
-	AUTO_JSON json_t *idle = json_object();
+	json_auto_t *idle = json_object();
 
 	if (respondent->error && !view->down++)
 		problem_set(&view->trouble, 0, "%s: %s", respondent->name,
@@ -83,8 +83,8 @@ static void add_answer(struct view *view, json_t *places, const struct choice *c
 
 void view_fetch(struct panel *panel, const struct choice *choice, struct view *view)
 {
-	AUTO_JSON json_t *query = watch_query("top", choice->uid, choice->job);
-	AUTO_JSON json_t *places = json_object();
+	json_auto_t *query = watch_query("top", choice->uid, choice->job);
+	json_auto_t *places = json_object();
 
 	*view = (struct view){.by = choice->by, .servers = panel->count};
 	json_object_set_new(query, "by", json_string(grouping_names[choice->by]));

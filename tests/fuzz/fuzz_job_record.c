@@ -6,7 +6,7 @@
 
 static void use(struct job_record *record)
 {
-	AUTO_JSON json_t *stored = record_to_json(record);
+	json_auto_t *stored = record_to_json(record);
 	AUTO_RECORD struct job_record *again = NULL;
 	struct findings findings;
 
@@ -19,7 +19,7 @@ static void use(struct job_record *record)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	AUTO_JSON json_t *object = json_loadb((const char *)data, size, 0, NULL);
+	json_auto_t *object = json_loadb((const char *)data, size, 0, NULL);
 	AUTO_RECORD struct job_record *record = NULL;
 	struct wire wire = wire_over(data, size);
 	struct usage_note note;

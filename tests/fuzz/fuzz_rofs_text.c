@@ -7,16 +7,16 @@
 
 static void try_record(const char *text)
 {
-	AUTO_JSON json_t *record = json_loads(text, 0, NULL);
+	json_auto_t *record = json_loads(text, 0, NULL);
 	struct image image, again;
 
 	if (!image_from_json(record, &image))
 		return;
-	AUTO_JSON json_t *first = image_to_json(&image);
+	json_auto_t *first = image_to_json(&image);
 
 	REQUIRE(image_from_json(first, &again));
 
-	AUTO_JSON json_t *second = image_to_json(&again);
+	json_auto_t *second = image_to_json(&again);
 
 	REQUIRE(json_equal(first, second) && !strchr(image.id, '/'));
 }

@@ -19,7 +19,6 @@ from harness.users import ALICE, ME, ORDINARY
 from harness.waiting import wait_until
 
 REPOSITORY = Path(__file__).resolve().parents[2]
-COMMANDS = ["up", "down", "status", "run", "env"]
 
 
 @pytest.fixture

@@ -101,11 +101,11 @@ static void records_keep_every_byte_through_storing_and_merging(UNUSED void **st
 		for (unsigned left = dice_throw(&dice, 200); left; left--)
 			add_any(&dice, record, &written);
 
-		AUTO_JSON json_t *stored = record_to_json(record);
+		json_auto_t *stored = record_to_json(record);
 
 		assert_int_equal(record_from_json(stored, &loaded), 0);
 
-		AUTO_JSON json_t *again = record_to_json(loaded);
+		json_auto_t *again = record_to_json(loaded);
 
 		assert_true(json_equal(stored, again));
 		assert_memory_equal(&loaded->served, &record->served, sizeof(record->served));
@@ -136,7 +136,7 @@ static void timeline_that_no_server_could_have_made_is_refused(UNUSED void **sta
 	for (size_t i = 0; i < ARRAY_SIZE(bad); i++) {
 		record->timeline = bad[i];
 
-		AUTO_JSON json_t *stored = record_to_json(record);
+		json_auto_t *stored = record_to_json(record);
 
 		assert_int_equal(record_from_json(stored, &loaded), -EBADMSG);
 	}
@@ -186,7 +186,7 @@ static void steady_file_enters_a_full_ranking_through_many_saves(UNUSED void **s
 		/* This one would displace it, had it lost its head start. */
 		ranking_add(&stored->files, &(struct ranked){.key = 100 + save, .bytes = {1}});
 
-		AUTO_JSON json_t *object = record_to_json(stored);
+		json_auto_t *object = record_to_json(stored);
 
 		job_record_free(stored);
 		assert_int_equal(record_from_json(object, &stored), 0);

@@ -34,6 +34,11 @@ static uint64_t hash_of(const char *job)
 	return hash_key(0, job, strlen(job));
 }
 
+static struct path directory_of(const struct archive *archive, uid_t uid)
+{
+	return path_format("%s/%u", archive->directory.text, uid);
+}
+
 static struct path path_of(const struct archive *archive, const struct stored *stored)
 {
 	return path_format("%s/%u/%016" PRIx64 ".json", archive->directory.text, stored->uid,
@@ -66,7 +71,7 @@ static int load(const struct archive *archive, const struct stored *stored,
 	if (!file)
 		return -errno;
 
-	AUTO_JSON json_t *object = json_loadf(file, 0, NULL);
+	json_auto_t *object = json_loadf(file, 0, NULL);
 	int error = ferror(file) ? -EIO : record_from_json(object, record);
 
 	fclose(file);
@@ -105,13 +110,13 @@ static int store(struct archive *archive, const struct stored *stored,
 		 const struct job_record *record, struct problem *problem)
 {
 	struct path path = path_of(archive, stored), own;
-	AUTO_JSON json_t *object = record_to_json(record);
+	json_auto_t *object = record_to_json(record);
 	int error = role_make_state_dir(archive->role, &own, problem);
 
 	if (error || !object)
 		return error ?: problem_set(problem, -ENOMEM, "out of memory");
 	mkdir(archive->directory.text, 0700);
-	mkdir(path_format("%s/%u", archive->directory.text, stored->uid).text, 0700);
+	mkdir(directory_of(archive, stored->uid).text, 0700);
 	error = put(path.text, object, problem);
 	if (error)
 		return problem_set(problem, -EIO, "can't write %s: %s; check state_dir", path.text,
@@ -173,7 +178,7 @@ static void shelve_user(const struct archive *archive, struct shelf *shelf, uid_
 		return;
 	}
 
-	DIR *listing = opendir(path_format("%s/%u", archive->directory.text, uid).text);
+	DIR *listing = opendir(directory_of(archive, uid).text);
 
 	for (const struct dirent *entry; listing && (entry = readdir(listing));) {
 		char *end;
@@ -220,7 +225,7 @@ static bool next_user(DIR *listing, uid_t *uid)
 /* Records that were put aside, and drafts that a crash left, expire as records do. */
 static void sweep_leavings(const struct archive *archive, uid_t uid)
 {
-	DIR *listing = opendir(path_format("%s/%u", archive->directory.text, uid).text);
+	DIR *listing = opendir(directory_of(archive, uid).text);
 	struct stat status;
 
 	for (const struct dirent *entry; listing && (entry = readdir(listing));)
@@ -250,7 +255,7 @@ void archive_tidy(struct archive *archive)
 			if (i >= RECORDS_PER_USER || has_expired(archive, &shelf.items[i]))
 				unlink(path_of(archive, &shelf.items[i]).text);
 		sweep_leavings(archive, uid);
-		rmdir(path_format("%s/%u", archive->directory.text, uid).text);
+		rmdir(directory_of(archive, uid).text);
 		free(shelf.items);
 	}
 }

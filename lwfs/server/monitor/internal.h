@@ -75,14 +75,20 @@ struct monitor {
 /* The session's tap, which its first use ties to `node`. NULL if memory ran out. */
 struct tap *monitor_tap(struct monitor *monitor, struct session *session, const char *node);
 
+/* Whether it is of that user, or ANY_USER, and that job, or NULL. */
+static inline bool ledger_matches(const struct ledger *ledger, uid_t uid, const char *job)
+{
+	return (uid == ANY_USER || uid == ledger->account->name.uid) &&
+	       (!job || strcmp(job, ledger->job) == 0);
+}
+
 /* The record to add to, or NULL. The caller holds the ledger's mutex. */
 struct job_record *ledger_record(struct ledger *ledger);
 
 /* Drains every tap. The caller holds the monitor's mutex. */
 void monitor_harvest(struct monitor *monitor);
 
-/* Saves the records of that user, or ANY_USER, and that job, or NULL. The caller holds `archiving`.
- */
+/* Saves the records of the ledgers that match. The caller holds `archiving`. */
 void monitor_save(struct monitor *monitor, uid_t uid, const char *job);
 
 /* One line of a live view: the sum of the taps that have these names. */

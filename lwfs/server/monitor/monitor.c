@@ -195,8 +195,7 @@ void monitor_save(struct monitor *monitor, uid_t uid, const char *job)
 		monitor_harvest(monitor);
 	}
 	for (struct ledger *ledger = NULL; (ledger = next_ledger(monitor, ledger));)
-		if ((uid == ANY_USER || uid == ledger->account->name.uid) &&
-		    (!job || strcmp(job, ledger->job) == 0))
+		if (ledger_matches(ledger, uid, job))
 			save(monitor, ledger);
 }
 

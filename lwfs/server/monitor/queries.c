@@ -97,11 +97,8 @@ static bool take_record(struct job_record *record, void *context)
 
 static void take_unsaved(struct query *query, struct ledger *ledger)
 {
-	uid_t owner = ledger->account->name.uid;
-
 	LOCKED(&ledger->mutex);
-	if (ledger->unsaved && (query->uid == ANY_USER || query->uid == owner) &&
-	    (!query->job || strcmp(query->job, ledger->job) == 0))
+	if (ledger->unsaved && ledger_matches(ledger, query->uid, query->job))
 		append(query, record_to_json(ledger->unsaved), RECORDS_MAX);
 }
 
@@ -126,9 +123,9 @@ static json_t *answer_records(struct query *query)
 int monitor_answer(struct monitor *monitor, const struct session *session, struct call *call)
 {
 	const struct request *request = call->request;
-	AUTO_JSON json_t *given = json_loadb(request->data, request->data_length, 0, NULL);
-	AUTO_JSON json_t *list = json_array();
-	AUTO_JSON json_t *answer = NULL;
+	json_auto_t *given = json_loadb(request->data, request->data_length, 0, NULL);
+	json_auto_t *list = json_array();
+	json_auto_t *answer = NULL;
 	struct query query = {monitor, .list = list, .room = request->length - ANSWER_MARGIN};
 	json_int_t uid = call->is_administrator ? ANY_USER : session->credential.uid;
 	const char *ask = "", *by = "";

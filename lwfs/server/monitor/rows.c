@@ -47,14 +47,12 @@ struct row *monitor_rows(struct monitor *monitor, unsigned by, uid_t uid, const 
 	if (!rows)
 		return NULL;
 	for (struct ledger *ledger = monitor->ledgers; ledger; ledger = ledger->next) {
-		uid_t owner = ledger->account->name.uid;
-
-		if ((uid != ANY_USER && uid != owner) || (job && strcmp(job, ledger->job) != 0))
+		if (!ledger_matches(ledger, uid, job))
 			continue;
 		for (struct tap *tap = ledger->taps; tap; tap = tap->hh.next)
 			if (flow_weight(&tap->traffic.total))
 				rows[(*count)++] = (struct row){
-					.uid = by & BY_USER ? owner : 0,
+					.uid = by & BY_USER ? ledger->account->name.uid : 0,
 					.job = by & BY_JOB ? ledger->job : "",
 					.node = by & BY_NODE ? tap->node : "",
 					.rate = tap->traffic.rate,
