@@ -20,13 +20,17 @@
 /* Small enough that the file is written while the rest arrives, large enough to be efficient. */
 #define PIECE_SIZE (256 * KIB)
 
+/* The writer of a long frame is waiting, and the file can start on this while it sends the rest. */
+#define FIRST_PIECE_SIZE (64 * KIB)
+
 /* How long a reply waits for a slow reader before it is put aside. */
 #define REPLY_PATIENCE (20 * NS_PER_MS)
 
 struct stream {
 	struct link link;
 	uint64_t cookie;
-	size_t bulk_left;   /* of the current frame, in `input` or still to come */
+	size_t bulk_length; /* of the current frame */
+	size_t bulk_left;   /* of that, in `input` or still to come */
 	bool expects_large; /* the last frame was large */
 	bool is_swollen;    /* more than the start of its buffers may be resident */
 
@@ -302,7 +306,7 @@ static int stream_receive(struct link *link, struct frame *frame, struct waiter 
 	frame->body = stream->input + stream->start + STREAM_HEADER_SIZE;
 	frame->bulk = NULL;
 	stream->start += STREAM_HEADER_SIZE + frame->body_length;
-	stream->bulk_left = frame->bulk_length;
+	stream->bulk_length = stream->bulk_left = frame->bulk_length;
 	stream->expects_large = frame->bulk_length >= PAYLOAD_SPLICE_MIN;
 	return 0;
 }
@@ -337,6 +341,15 @@ static int receive_into_pipe(struct stream *stream, struct payload *payload, siz
 	return 0;
 }
 
+static size_t next_piece_size(const struct stream *stream)
+{
+	size_t taken = stream->bulk_length - stream->bulk_left;
+
+	if (!taken && stream->bulk_length > 2 * PIECE_SIZE)
+		return FIRST_PIECE_SIZE;
+	return taken == FIRST_PIECE_SIZE ? PIECE_SIZE - taken : PIECE_SIZE;
+}
+
 static int stream_receive_piece(struct link *link, struct payload *payload, struct waiter *waiter)
 {
 	struct stream *stream = stream_of(link);
@@ -348,7 +361,7 @@ static int stream_receive_piece(struct link *link, struct payload *payload, stru
 		payload->length = length;
 		return stream_receive_bulk(link, NULL, length, waiter);
 	}
-	length = min(length, PIECE_SIZE);
+	length = min(length, next_piece_size(stream));
 	if (!buffered(stream) && length >= PAYLOAD_SPLICE_MIN && payload->pipe[1] >= 0)
 		return receive_into_pipe(stream, payload, length, waiter);
 	payload_filled(payload, length);

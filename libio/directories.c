@@ -6,7 +6,7 @@
 
 #define MEMORY_TIME NS_PER_SECOND
 #define DIRECTORIES 256
-#define ELSEWHERE_SLOTS 256
+#define LEADS 256
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct directory known[DIRECTORIES];
@@ -16,8 +16,11 @@ static struct {
 	bool has_inner_mounts;
 } last_scan;
 
-/* Hashes of paths that lead to no mount, each with its second. A wrong one only costs speed. */
-static _Atomic uint64_t elsewhere[ELSEWHERE_SLOTS];
+/* Where paths have led, by their hash with its second. A wrong one only costs speed. */
+static struct lead {
+	_Atomic uint64_t hash;
+	_Atomic uint64_t ino; /* of a directory whose server was asked; 0 if it is on no mount */
+} leads[LEADS];
 static atomic_uint chdirs;
 
 void directories_note_chdir(void)
@@ -42,15 +45,20 @@ void directory_remember(const struct directory *directory)
 	pthread_mutex_unlock(&mutex);
 }
 
-static bool recall(const struct statx *status, uint64_t now, struct directory *directory)
+static bool recall(uint64_t ino, uint64_t now, struct directory *directory)
 {
 	if (pthread_mutex_trylock(&mutex))
 		return false;
-	*directory = known[board_bucket(status->stx_ino, DIRECTORIES)];
+	*directory = known[board_bucket(ino, DIRECTORIES)];
 	pthread_mutex_unlock(&mutex);
-	return directory->mount && directory->id.ino == status->stx_ino &&
+	return directory->mount && directory->id.ino == ino && now < directory->until;
+}
+
+static bool is_same(const struct directory *directory, const struct statx *status)
+{
+	return directory->id.ino == status->stx_ino &&
 	       directory->mount->welcome.device == device_of(status) &&
-	       directory->kernel_mount == status->stx_mnt_id && now < directory->until;
+	       directory->kernel_mount == status->stx_mnt_id;
 }
 
 /* The second field of each line of mountinfo is the id of the mount that it lies in. */
@@ -159,47 +167,98 @@ static bool is_plain_name(const char *name)
 	       strlen(name) <= NAME_MAX;
 }
 
-static uint64_t hash_of(const char *text, size_t length, uint64_t now)
-{
-	uint64_t hash = now / MEMORY_TIME + ((uint64_t)chdirs << 32);
-
-	for (size_t i = 0; i < length; i++)
-		hash = 33 * hash + (unsigned char)text[i];
-	return hash;
-}
-
-int place_find(struct call *call, struct place *place, bool to_change)
+/* Finds the last component, and hashes the rest if it starts from the working directory or root. */
+static bool split(struct call *call, struct place *place, uint64_t now)
 {
 	const char *path = place->path;
 
 	if (!call->admitted || !path || strnlen(path, PATH_MAX) == PATH_MAX)
-		return TO_KERNEL;
+		return false;
 
 	const char *slash = strrchr(path, '/');
-	size_t length = slash ? (size_t)(slash + 1 - path) : 0;
-	uint64_t now = clock_now();
-	bool is_hashed = place->start == AT_FDCWD || *path == '/';
-	uint64_t hash = hash_of(path, length, now);
-	_Atomic uint64_t *seen = &elsewhere[board_bucket(hash, ELSEWHERE_SLOTS)];
 
-	place->name = path + length;
-	if (!is_plain_name(place->name) || (is_hashed && *seen == hash))
+	place->name = slash ? slash + 1 : path;
+	place->hash = 0;
+	if (place->start == AT_FDCWD || *path == '/') {
+		place->hash = now / MEMORY_TIME + ((uint64_t)chdirs << 32);
+		for (const char *at = path; at < place->name; at++)
+			place->hash = 33 * place->hash + (unsigned char)*at;
+	}
+	return is_plain_name(place->name);
+}
+
+static struct lead *lead_of(const struct place *place)
+{
+	return &leads[board_bucket(place->hash, LEADS)];
+}
+
+static bool has_lead(const struct place *place)
+{
+	return place->hash && lead_of(place)->hash == place->hash;
+}
+
+static void note_lead(const struct place *place, uint64_t ino)
+{
+	if (!place->hash)
+		return;
+	lead_of(place)->ino = ino;
+	lead_of(place)->hash = place->hash;
+}
+
+/* Leaves the path up to the name in `parent`. */
+static bool glance_at_parent(const struct place *place, char *parent, struct statx *status)
+{
+	*(char *)mempcpy(parent, place->path, (size_t)(place->name - place->path)) = '\0';
+	return kernel_glance(place->start, parent, status) == 0 && S_ISDIR(status->stx_mode);
+}
+
+int place_find(struct call *call, struct place *place, bool to_change)
+{
+	struct directory *directory = &place->directory;
+	uint64_t now = clock_now();
+
+	if (!split(call, place, now) || (has_lead(place) && !lead_of(place)->ino))
 		return TO_KERNEL;
 
-	char parent[length + 1];
+	char parent[place->name - place->path + 1];
 	struct statx status;
 
-	*(char *)mempcpy(parent, path, length) = '\0';
-	if (kernel_glance(place->start, parent, &status) || !S_ISDIR(status.stx_mode))
+	if (!glance_at_parent(place, parent, &status))
 		return TO_KERNEL;
 	if (!mount_may_hold(&status)) {
-		if (is_hashed)
-			*seen = hash;
+		note_lead(place, 0);
 		return TO_KERNEL;
 	}
-	if (!call_is_in_own_process() ||
-	    (!recall(&status, now, &place->directory) &&
-	     learn(call, place->start, parent, now, &place->directory)))
+	if (!call_is_in_own_process())
 		return TO_KERNEL;
-	return check_directory(place, parent, to_change);
+
+	bool is_known = recall(status.stx_ino, now, directory) && is_same(directory, &status);
+	int error = is_known ? 0 : learn(call, place->start, parent, now, directory);
+
+	error = error ?: check_directory(place, parent, to_change);
+	if (!error)
+		note_lead(place, status.stx_ino);
+	return error;
+}
+
+bool place_guess(struct call *call, struct place *place)
+{
+	uint64_t now = clock_now();
+
+	return split(call, place, now) && has_lead(place) && lead_of(place)->ino &&
+	       call_is_in_own_process() && recall(lead_of(place)->ino, now, &place->directory) &&
+	       !place->directory.is_left_alone && mount_reaches_server(place->directory.mount);
+}
+
+bool place_confirm(const struct place *guessed)
+{
+	char parent[guessed->name - guessed->path + 1];
+	struct statx status;
+	bool is_right = glance_at_parent(guessed, parent, &status) &&
+			is_same(&guessed->directory, &status) &&
+			acts_as(&guessed->directory.mount->credential) && !kernel_has_name(guessed);
+
+	if (!is_right)
+		lead_of(guessed)->hash = 0;
+	return is_right;
 }

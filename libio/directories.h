@@ -21,11 +21,19 @@ struct place {
 	int start; /* as given to an *at call */
 	const char *path;
 	const char *name; /* its last component */
+	uint64_t hash;	  /* of the rest; 0 if it depends on `start` */
 	struct directory directory;
 };
 
 /* Fills in `place` from its `start` and `path`, or gives TO_KERNEL. */
 int place_find(struct call *call, struct place *place, bool to_change);
+
+/*
+ * The same from where that path led a moment ago, so that the server can be asked at once. Its
+ * answer counts only if the guess is confirmed, which is best done while it is on its way.
+ */
+bool place_guess(struct call *call, struct place *place);
+bool place_confirm(const struct place *guessed);
 
 /* Keeps what the caller has changed in `directory`. */
 void directory_remember(const struct directory *directory);

@@ -20,6 +20,48 @@ static int ask(struct call *call, struct place *place, struct request *request, 
 	return after_failure(error);
 }
 
+/* Gives -EAGAIN if the guess was wrong, or the answer is one for ask() to deal with. */
+static int ask_ahead(struct call *call, struct place *place, struct request *request,
+		     struct reply *reply)
+{
+	struct channel *channel;
+	int status = 0;
+	int error = channel_take(&place->directory.mount->client, &channel, &call->waiter);
+
+	if (error)
+		return error == -EINTR ? error : -EAGAIN;
+	request->file.id = place->directory.id;
+	request->name = place->name;
+	error = channel_send(channel, request, 1, true, &call->waiter);
+
+	bool is_right = !error && place_confirm(place);
+
+	error = error ?: channel_receive(channel, request->op, reply, &status, &call->waiter);
+	channel_give(channel);
+	if (error == -EINTR)
+		return error;
+	return !error && is_right && (!status || status == -ENOENT) ? status : -EAGAIN;
+}
+
+/* `*tick` is the board's from before the request. */
+static int glance(struct call *call, struct place *place, struct reply *reply, uint64_t *tick)
+{
+	struct request request = {.op = OP_LOOKUP, .flags = LOOKUP_GLANCE};
+
+	if (place_guess(call, place)) {
+		*tick = place->directory.mount->board->tick;
+
+		int error = ask_ahead(call, place, &request, reply);
+
+		if (error != -EAGAIN)
+			return error;
+	}
+	if (place_find(call, place, false))
+		return TO_KERNEL;
+	*tick = place->directory.mount->board->tick;
+	return ask(call, place, &request, reply);
+}
+
 static int counted(int result)
 {
 	tally(TALLY_METADATA_OPS, result != TO_KERNEL);
@@ -31,18 +73,15 @@ int path_stat(int start, const char *path, bool follows, struct stat *status,
 {
 	CALL(call);
 	struct place place = {.start = start, .path = path};
-
-	if (!status || place_find(&call, &place, false))
-		return TO_KERNEL;
-
-	struct mount *mount = place.directory.mount;
-	struct request request = {.op = OP_LOOKUP, .flags = LOOKUP_GLANCE};
 	struct reply reply = {0};
-	uint64_t tick = mount->board->tick;
-	int error = ask(&call, &place, &request, &reply);
+	uint64_t tick = 0;
+	int error = status ? glance(&call, &place, &reply, &tick) : TO_KERNEL;
 
 	if (error)
 		return counted(error);
+
+	struct mount *mount = place.directory.mount;
+
 	if (S_ISLNK(reply.attr.mode) && follows)
 		return fall_back(FALLBACK_PATH);
 	if (S_ISREG(reply.attr.mode) && board_staged_since(mount->board, reply.attr.id.ino, tick)) {

@@ -104,6 +104,16 @@ int stage_flush(struct call *call, struct file *file)
 	return file->stage ? stager_flush(&file->stage->stager, &call->waiter) : 0;
 }
 
+int stage_pass(struct call *call, struct file *file)
+{
+	if (!file->stage)
+		return 0;
+
+	/* The mount ends the epoch and then reads this, so one of us sees what the other did. */
+	file->stage->ring->was_passed = true;
+	return file_is_granted(file) ? stage_flush(call, file) : -ECANCELED;
+}
+
 void stage_release(struct file *file)
 {
 	struct stage *stage = file->stage;

@@ -30,6 +30,8 @@ void stage_give(struct stage *stage, bool is_known);
 /* For these, the caller holds the file's mutex. The last leaves what is staged to the mount. */
 void stage_assign(struct stage *stage, struct file *file, uint64_t base);
 int stage_flush(struct call *call, struct file *file);
+int stage_pass(struct call *call,
+	       struct file *file); /* flushes, before a write that is not staged */
 void stage_release(struct file *file);
 
 /* Spares the mount the work, before something that would make it drain them. */

@@ -147,7 +147,7 @@ static ssize_t write_and_wait(struct call *call, struct file *file, struct sink 
 	bool appends = file->appends;
 	struct loan_use use;
 	const _Atomic uint64_t *standing = &file->mount->board->epochs[file->slot];
-	int error = stage_flush(call, file);
+	int error = stage_pass(call, file);
 	off_t offset = error || appends ? 0 : transfer_reserve(transfer, size);
 
 	if (error || offset < 0) {

@@ -17,6 +17,7 @@ void ring_reset(struct ring *ring)
 	ring->tail = 0;
 	ring->extent_count = 0;
 	ring->head = 0;
+	ring->was_passed = false;
 	ring->attached = true;
 }
 

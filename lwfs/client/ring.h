@@ -21,7 +21,8 @@ struct ring {
 	_Atomic uint64_t head; /* the bytes written, and the seal */
 	_Atomic uint64_t tail; /* the bytes confirmed */
 	_Atomic uint64_t extent_count;
-	atomic_bool attached; /* the mount clears it when it is done with the content */
+	atomic_bool attached;	/* the mount clears it when it is done with the content */
+	atomic_bool was_passed; /* its writer has also written without it, so a fence is due */
 	struct ring_extent {
 		_Atomic uint64_t position;
 		_Atomic uint64_t offset;

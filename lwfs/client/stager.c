@@ -90,7 +90,7 @@ int stager_make_room(struct stager *stager, size_t length, struct waiter *waiter
 	return stager->error;
 }
 
-static bool run_is_ready(const struct stager *stager)
+bool stager_has_run(const struct stager *stager)
 {
 	const struct ring_cursor *unsent = &stager->unsent;
 
@@ -99,8 +99,8 @@ static bool run_is_ready(const struct stager *stager)
 	       unsent->extent_count - unsent->extent >= FRAME_BATCH_MAX - 1;
 }
 
-int stager_write(struct stager *stager, const void *data, size_t length, uint64_t offset,
-		 struct waiter *waiter)
+int stager_keep(struct stager *stager, const void *data, size_t length, uint64_t offset,
+		struct waiter *waiter)
 {
 	int error = stager_make_room(stager, length, waiter);
 
@@ -108,10 +108,24 @@ int stager_write(struct stager *stager, const void *data, size_t length, uint64_
 		return error;
 	if (!ring_append(stager->ring, &stager->unsent, data, length, offset))
 		return fail(stager, -ECANCELED);
-	if (run_is_ready(stager) && send_run(stager, waiter) == 0)
+	return 0;
+}
+
+void stager_send(struct stager *stager, struct waiter *waiter)
+{
+	if (!stager->error && stager_has_run(stager) && send_run(stager, waiter) == 0)
 		while (stager->awaited > 1 && take_confirmation(stager, NULL) == 0)
 			;
-	return 0;
+}
+
+int stager_write(struct stager *stager, const void *data, size_t length, uint64_t offset,
+		 struct waiter *waiter)
+{
+	int error = stager_keep(stager, data, length, offset, waiter);
+
+	if (!error)
+		stager_send(stager, waiter);
+	return error;
 }
 
 int stager_flush(struct stager *stager, struct waiter *waiter)

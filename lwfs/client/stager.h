@@ -36,6 +36,12 @@ int stager_make_room(struct stager *stager, size_t length, struct waiter *waiter
 int stager_write(struct stager *stager, const void *data, size_t length, uint64_t offset,
 		 struct waiter *waiter);
 
+/* The two halves of that. The second does nothing unless enough has gathered for a run. */
+int stager_keep(struct stager *stager, const void *data, size_t length, uint64_t offset,
+		struct waiter *waiter);
+void stager_send(struct stager *stager, struct waiter *waiter);
+bool stager_has_run(const struct stager *stager);
+
 /* Waits until all is confirmed. */
 int stager_flush(struct stager *stager, struct waiter *waiter);
 

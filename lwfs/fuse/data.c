@@ -133,6 +133,25 @@ static int write_for_program(struct caller *caller, struct open *open, struct re
 	return 0;
 }
 
+/*
+ * Answers first, so that the program fills its next pages while these are sent. Pages are misplaced
+ * if O_APPEND was set after the open and another node appended; they stay locked until the answer.
+ */
+static void answer_and_finish(fuse_req_t fuse, struct node *node, size_t count, bool must_purge)
+{
+	struct caller caller = caller_after_reply(fuse_req_userdata(fuse));
+
+	node_get(caller.mount, node);
+	fuse_reply_write(fuse, count);
+	loop_hand_over(caller.mount);
+	pthread_mutex_lock(&node->mutex);
+	stage_send(&caller, node);
+	if (must_purge)
+		cache_purge(caller.mount, node);
+	node_unlock(node);
+	node_put(caller.mount, node, 1);
+}
+
 void on_write(fuse_req_t fuse, UNUSED fuse_ino_t number, const char *data, size_t size,
 	      off_t offset, struct fuse_file_info *info)
 {
@@ -157,6 +176,7 @@ void on_write(fuse_req_t fuse, UNUSED fuse_ino_t number, const char *data, size_
 				: write_for_program(&caller, open, &request, is_cached, &reply);
 
 	bool is_misplaced = !error && reply.offset != (uint64_t)offset + reply.count;
+	bool must_purge = is_cached && is_misplaced, must_send = stage_is_ripe(node);
 
 	if (open->is_set_id || is_misplaced)
 		node_expire_attr(caller.mount, node);
@@ -171,22 +191,10 @@ void on_write(fuse_req_t fuse, UNUSED fuse_ino_t number, const char *data, size_
 		(struct piece){WRITING, info->writepage ? WAY_PAGE_CACHE : WAY_FUSE,
 			       request.op == OP_APPEND ? USAGE_IN_ORDER : (uint64_t)offset,
 			       reply.count, is_cached});
-	if (!is_cached || !is_misplaced) {
+	if (must_purge || must_send)
+		answer_and_finish(fuse, node, reply.count, must_purge);
+	else
 		fuse_reply_write(fuse, reply.count);
-		return;
-	}
-
-	/*
-	 * O_APPEND was set after the open, and another node appended. The misplaced pages stay
-	 * locked until the reply.
-	 */
-	node_get(caller.mount, node);
-	fuse_reply_write(fuse, reply.count);
-	loop_hand_over(caller.mount);
-	pthread_mutex_lock(&node->mutex);
-	cache_purge(caller.mount, node);
-	node_unlock(node);
-	node_put(caller.mount, node, 1);
 }
 
 /* An fsync answers for all the opens of its file, but for those that know of their loss. */

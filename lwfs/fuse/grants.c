@@ -25,7 +25,6 @@ static void set_rights(struct mount *mount, struct open *open, uint32_t rights)
 	open->grant.rights = rights;
 	open->node->grants += (unsigned)((rights != 0) - (old != 0));
 	open->is_dirty |= rights & MAY_WRITE;
-	open->grant.needs_fence |= rights & MAY_WRITE;
 	if (rights & MAY_WRITE)
 		unsynced_note(&open->unsynced, open->site);
 	if ((rights ^ old) & MAY_WRITE)
@@ -327,6 +326,9 @@ static int grant_claim(struct caller *caller, struct open *open, struct claim *c
 	claim->slot = open->slot;
 	claim->attached = false;
 	attach_ring(mount, open, claim);
+
+	/* A staged write that comes late does no harm, and the ring will tell of any other. */
+	grant->needs_fence |= (rights & MAY_WRITE) && !claim->attached;
 	return 0;
 }
 

@@ -14,7 +14,7 @@ struct grant {
 	bool is_contested;
 	bool is_foreign; /* the kernel may be serving it from the page cache, or mapping it */
 	bool is_mapped;
-	bool needs_fence;      /* LIBIO may have written since the last */
+	bool needs_fence;      /* since the last, LIBIO may have written without a ring */
 	uint64_t claimers[2];  /* the last two processes, since the last close */
 	uint64_t shared_until; /* processes have been taking turns with it */
 	unsigned purges;

@@ -185,8 +185,10 @@ void stage_seal(struct open *open)
 {
 	struct stage *stage = open->node->stage;
 
-	if (stage && stage->open == open && !stage->stager)
-		ring_seal(stage->ring);
+	if (!stage || stage->open != open || stage->stager)
+		return;
+	ring_seal(stage->ring);
+	open->grant.needs_fence |= stage->ring->was_passed;
 }
 
 int stage_write(struct caller *caller, struct open *open, const void *data, size_t length,
@@ -196,7 +198,7 @@ int stage_write(struct caller *caller, struct open *open, const void *data, size
 	struct stage *stage = node->stage;
 
 	if (stage && stage->stager && stage->open == open && !open->lost_lock &&
-	    stager_write(stage->stager, data, length, offset, &caller->waiter) == 0)
+	    stager_keep(stage->stager, data, length, offset, &caller->waiter) == 0)
 		return 0;
 
 	int error = stage_settle(caller, node);
@@ -205,7 +207,18 @@ int stage_write(struct caller *caller, struct open *open, const void *data, size
 		return error;
 	if (!open_may_stage(open) || open->lost_lock || !attach_own(caller->mount, open))
 		return -EAGAIN;
-	return stager_write(node->stage->stager, data, length, offset, &caller->waiter);
+	return stager_keep(node->stage->stager, data, length, offset, &caller->waiter);
+}
+
+bool stage_is_ripe(const struct node *node)
+{
+	return node->stage && node->stage->stager && stager_has_run(node->stage->stager);
+}
+
+void stage_send(struct caller *caller, struct node *node)
+{
+	if (stage_is_ripe(node))
+		stager_send(node->stage->stager, &caller->waiter);
 }
 
 /* A write of no bytes: it tells the server where the floor is, and asks how far it has got. */

@@ -19,12 +19,16 @@ void stages_retire(struct mount *mount, uint64_t id);
 /* The node has no stage. Gives -ENOENT for an unknown ring, and -EBUSY for one in use. */
 int stage_attach(struct mount *mount, struct open *open, uint64_t id);
 
-/* Stops LIBIO from adding to the open's ring, if it has one. */
+/* Stops LIBIO from adding to the open's ring, if it has one. Its epoch has ended. */
 void stage_seal(struct open *open);
 
 /* Accepts a write of the kernel's. Gives -EAGAIN if it should be made at once instead. */
 int stage_write(struct caller *caller, struct open *open, const void *data, size_t length,
 		uint64_t offset);
+
+/* Whether enough of those have gathered to be sent. stage_send() does nothing otherwise. */
+bool stage_is_ripe(const struct node *node);
+void stage_send(struct caller *caller, struct node *node);
 
 /*
  * Gets the staged writes to the server, and ends the stage. It fails only by the waiter's decision;

@@ -34,6 +34,8 @@ struct connection {
 	bool flushing;			 /* the link holds the remainder of a reply */
 	_Atomic uint64_t login_deadline; /* 0 after login */
 	uint64_t queued_at; /* since when its next request has waited; 0 if it has not */
+	uint64_t served_at; /* when its last request was done */
+	unsigned pauses;    /* in a row, each longer than a spin */
 	uint8_t challenge[CHALLENGE_SIZE];
 	bool is_peer; /* another server, which has not logged in but proved the key */
 	struct passage passage;

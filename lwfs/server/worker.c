@@ -15,6 +15,9 @@
 /* When no worker is idle, a connection goes to the back of the queue after this many requests. */
 #define TURN_LENGTH 64
 
+/* After so many pauses in a row, a spin would only take the core from those who have work. */
+#define PAUSES_MAX 3
+
 /* Whether a parked request is dropped once its client has hung up. Accepted writes never are. */
 static bool frame_dies_with_client(const struct frame *frame)
 {
@@ -66,6 +69,8 @@ static int serve_turn(struct worker *worker, struct connection *connection)
 	bool was_parked = connection->passage.is_admitted; /* so there is no hurry for its next */
 	struct spin spin = {0};
 
+	if (clock_now() - connection->served_at < spin_limit())
+		connection->pauses = 0;
 	if (connection->flushing) {
 		int error = connection->link->ops->flush(connection->link);
 
@@ -78,10 +83,15 @@ static int serve_turn(struct worker *worker, struct connection *connection)
 		bool others_may_wait = server->idle_workers == 0;
 
 		connection->flushing = error == -EINPROGRESS;
-		if (error == -EAGAIN && !others_may_wait && !was_parked && spin_again(&spin))
+		if (error == -EAGAIN && !others_may_wait && !was_parked &&
+		    connection->pauses < PAUSES_MAX && spin_again(&spin))
 			continue;
+		if (error == -EAGAIN && served)
+			connection->pauses += connection->pauses < PAUSES_MAX;
 		if (error)
 			return error;
+		connection->served_at = clock_now();
+		connection->pauses = served ? 0 : connection->pauses;
 		if (++served >= TURN_LENGTH && others_may_wait)
 			break;
 		spin = (struct spin){0};

@@ -8,8 +8,7 @@
 
 /*
  * Most gets are for names that do not exist yet, hence the filters. New records follow each other,
- * hence the hints. Preallocating would take the
- * room that is reserved for the log itself.
+ * hence the hints. Preallocating would take the room that is reserved for the log itself.
  */
 #define OPTIONS                                                                                    \
 	"create_if_missing=%d;write_buffer_size=%zu;target_file_size_base=%zu;"                    \
@@ -73,6 +72,16 @@ void db_close(struct db *db)
 	free(db);
 }
 
+/* RocksDB counts each comparison of keys, for each thread that has not told it to stop. */
+static void stop_counting(void)
+{
+	static __thread bool has_stopped;
+
+	if (!has_stopped)
+		rocksdb_set_perf_level(rocksdb_disable);
+	has_stopped = true;
+}
+
 static int read_failure(char *complaint)
 {
 	log_error("can't read the store: %s", complaint);
@@ -98,6 +107,7 @@ int db_get(struct db *db, struct db_key key, struct db_value *value)
 		value->wire = wire_over(value->copy, (size_t)size);
 	if (size != -EAGAIN)
 		return (int)min(size, (ssize_t)0);
+	stop_counting();
 	value->pinned =
 		rocksdb_get_pinned(db->rocks, db->reading, (char *)key.bytes, key.size, &complaint);
 	if (complaint)
@@ -117,6 +127,7 @@ int db_scan(struct db *db, struct db_key first, struct db_key end, db_visitor *v
 	rocksdb_readoptions_t *options = rocksdb_readoptions_create();
 	char *complaint = NULL;
 
+	stop_counting();
 	rocksdb_readoptions_set_iterate_upper_bound(options, (char *)end.bytes, end.size);
 
 	rocksdb_iterator_t *cursor = rocksdb_create_iterator(db->rocks, options);
@@ -195,6 +206,7 @@ void db_write(struct db *db)
 	/* Before, so that whoever has seen the change and syncs does not take it for done. */
 	db->written++;
 	rocksdb_writebatch_iterate(db->batch, db, forget_put, forget_deleted);
+	stop_counting();
 	rocksdb_write(db->rocks, db->writing, db->batch, &complaint);
 	if (complaint)
 		give_up(complaint);

@@ -6,7 +6,7 @@
 
 int posix_getattr(struct task *task)
 {
-	return files_describe(task->files, task->file->fd, "", &task->reply->attr);
+	return file_describe(task->file, task->file->fd, &task->reply->attr);
 }
 
 static struct timespec time_to_set(uint32_t flags, uint32_t given, uint32_t now,
@@ -22,7 +22,8 @@ int posix_setattr(struct task *task)
 {
 	const struct attr *attr = &task->request->attr;
 	uint32_t flags = task->request->flags;
-	struct fd_path path = fd_path(task->file->fd);
+	int descriptors = task->files->descriptors;
+	struct fd_path name = fd_name(task->file->fd);
 	const struct timespec times[] = {
 		time_to_set(flags, SET_ATIME, SET_ATIME_NOW, attr->atime),
 		time_to_set(flags, SET_MTIME, SET_MTIME_NOW, attr->mtime),
@@ -36,12 +37,12 @@ int posix_setattr(struct task *task)
 		return -errno;
 	if ((flags & SET_MODE) && task->file->type == S_IFLNK)
 		return -EOPNOTSUPP;
-	if ((flags & SET_MODE) && chmod(path.text, attr->mode & 07777) < 0)
+	if ((flags & SET_MODE) && fchmodat(descriptors, name.text, attr->mode & 07777, 0) < 0)
 		return -errno;
-	if ((flags & SET_SIZE) && truncate(path.text, (off_t)attr->size) < 0)
+	if ((flags & SET_SIZE) && truncate(fd_path(task->file->fd).text, (off_t)attr->size) < 0)
 		return -errno;
 	if ((flags & (SET_ATIME | SET_MTIME | SET_ATIME_NOW | SET_MTIME_NOW)) &&
-	    utimensat(AT_FDCWD, path.text, times, 0) < 0)
+	    utimensat(descriptors, name.text, times, 0) < 0)
 		return -errno;
 	return posix_getattr(task);
 }

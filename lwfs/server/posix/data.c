@@ -59,16 +59,15 @@ static int open_despite_mode(const char *path, int flags)
 static int open_known(struct task *task, const struct file *file)
 {
 	int flags = (open_flags_to_posix(task->request->flags) & ~O_EXCL) | O_CLOEXEC;
-	struct fd_path path = fd_path(file->fd);
 
 	/* Devices and FIFOs are the client's own. */
 	if (file->type != S_IFREG && file->type != S_IFDIR)
 		return -ENXIO;
 
-	int fd = open(path.text, flags);
+	int fd = files_reopen(task->files, file->fd, flags);
 
 	if (fd < 0 && errno == EACCES && (task->request->flags & OPEN_AGAIN) && !task->is_read_only)
-		return open_despite_mode(path.text, flags);
+		return open_despite_mode(fd_path(file->fd).text, flags);
 	if (fd < 0)
 		return errno == ENOENT ? -ESTALE : -errno;
 	return fd;
@@ -78,7 +77,7 @@ int posix_open(struct task *task)
 {
 	AUTO_PUT struct file *file = files_hold(task->files, task->file->id);
 	AUTO_CLOSE int fd = open_known(task, task->file);
-	int error = fd < 0 ? fd : files_describe(task->files, fd, "", &task->reply->attr);
+	int error = fd < 0 ? fd : file_describe(task->file, fd, &task->reply->attr);
 
 	return error ? error : finish_open(task, take_fd(&fd), &file);
 }
@@ -86,11 +85,11 @@ int posix_open(struct task *task)
 /* The file exists by now, so the request as a whole can't be tried again for want of this. */
 static int open_handle(struct files *files, int fd)
 {
-	int handle = open(fd_path(fd).text, O_PATH | O_CLOEXEC);
+	int handle = files_reopen(files, fd, O_PATH);
 
 	if (handle < 0 && errno == EMFILE) {
 		files_purge(files, SHELF_DIRECTORIES);
-		handle = open(fd_path(fd).text, O_PATH | O_CLOEXEC);
+		handle = files_reopen(files, fd, O_PATH);
 	}
 	if (handle < 0)
 		return errno == EMFILE ? -ENFILE : -errno;
@@ -126,7 +125,7 @@ static int open_existing(struct task *task, const struct place *place, struct fi
 
 	AUTO_CLOSE int fd = open_known(task, *file);
 
-	error = fd < 0 ? fd : files_describe(task->files, fd, "", &task->reply->attr);
+	error = fd < 0 ? fd : file_describe(*file, fd, &task->reply->attr);
 	return error ? error : take_fd(&fd);
 }
 
@@ -148,7 +147,7 @@ int posix_create(struct task *task)
 	}
 	if (fd < 0)
 		return fd;
-	files_describe(task->files, place.directory, "", &task->reply->directory);
+	report_directory(task, &place);
 	return finish_open(task, fd, &file);
 }
 
@@ -266,10 +265,7 @@ int posix_fsync(struct task *task)
 
 int posix_fstat(struct task *task)
 {
-	int error = files_describe(task->files, task->open->fd, "", &task->reply->attr);
-
-	task->reply->attr.id = task->file->id;
-	return error;
+	return file_describe(task->file, task->open->fd, &task->reply->attr);
 }
 
 int posix_truncate(struct task *task)

@@ -36,6 +36,19 @@ struct fd_path fd_path(int fd)
 	return path;
 }
 
+struct fd_path fd_name(int fd)
+{
+	struct fd_path name;
+
+	snprintf(name.text, sizeof(name.text), "%d", fd);
+	return name;
+}
+
+int files_reopen(const struct files *files, int fd, int flags)
+{
+	return openat(files->descriptors, fd_name(fd).text, flags | O_CLOEXEC);
+}
+
 int open_beneath(int fd, const char *path, int flags)
 {
 	struct open_how how = {
@@ -116,6 +129,15 @@ int files_describe(const struct files *files, int fd, const char *name, struct a
 int files_glance(const struct files *files, int directory, const char *name, struct attr *attr)
 {
 	return describe(files, directory, name, false, attr);
+}
+
+int file_describe(const struct file *file, int fd, struct attr *attr)
+{
+	int error = describe(file->files, fd, "", false, attr);
+
+	if (!error)
+		attr->id = file->id;
+	return error;
 }
 
 /* The caller holds the mutex. */
@@ -251,9 +273,9 @@ struct file *files_hold(struct files *files, struct file_id id)
 }
 
 /* Where the kernel now has `fd`; "" if that is too long to tell. */
-static void locate(int fd, char path[PATH_MAX])
+static void locate(const struct files *files, int fd, char path[PATH_MAX])
 {
-	ssize_t length = readlink(fd_path(fd).text, path, PATH_MAX - 1);
+	ssize_t length = readlinkat(files->descriptors, fd_name(fd).text, path, PATH_MAX - 1);
 
 	path[max(length, 0)] = '\0';
 }
@@ -272,10 +294,10 @@ static bool has_left_the_export(const struct files *files, const struct file *fi
 
 	if (file->type != S_IFDIR || file == files->root)
 		return false;
-	locate(file->fd, path);
+	locate(files, file->fd, path);
 	if (!path[0] || lies_below(path, files->root_path))
 		return false;
-	locate(files->root->fd, root); /* it may have been moved along */
+	locate(files, files->root->fd, root); /* it may have been moved along */
 	return !lies_below(path, root);
 }
 
@@ -319,7 +341,13 @@ int files_open(struct files *files, const char *path, const struct key *cluster_
 
 	if (fd < 0 || fstatfs(fd, &system) < 0 || fstat(fd, &status) < 0)
 		return -errno;
+
+	AUTO_CLOSE int descriptors = open("/proc/self/fd", O_PATH | O_DIRECTORY | O_CLOEXEC);
+
+	if (descriptors < 0)
+		return -errno;
 	*files = (struct files){
+		.descriptors = descriptors,
 		.device = status.st_dev,
 		.is_fuse = system.f_type == FUSE_SUPER_MAGIC,
 		.is_local = is_local_type(system.f_type),
@@ -327,16 +355,20 @@ int files_open(struct files *files, const char *path, const struct key *cluster_
 		.sweeping = PTHREAD_MUTEX_INITIALIZER,
 		.capacity = capacity,
 	};
-	locate(fd, files->root_path);
+	locate(files, fd, files->root_path);
 	key_derive(cluster_key, "file stamps", &files->stamp_key);
 
 	int error = files_describe(files, fd, "", &attr);
 
-	return error ? error : files_remember(files, take_fd(&fd), &attr, &files->root);
+	error = error ?: files_remember(files, take_fd(&fd), &attr, &files->root);
+	if (!error)
+		take_fd(&descriptors);
+	return error;
 }
 
 void files_close(struct files *files)
 {
 	file_put(files->root);
 	files_purge(files, SHELF_DIRECTORIES);
+	close(files->descriptors);
 }

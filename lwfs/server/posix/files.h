@@ -39,6 +39,7 @@ struct file {
 struct files {
 	struct file *root;
 	char root_path[PATH_MAX]; /* where it was at the start */
+	int descriptors;	  /* /proc/self/fd, which is dear to walk to */
 	dev_t device;
 	bool is_fuse;
 	bool is_local; /* the kernel here has the last word on it, and nothing is held back */
@@ -60,6 +61,12 @@ int files_describe(const struct files *files, int fd, const char *name, struct a
 
 /* The same in one system call, with 0 for the id's stamp. */
 int files_glance(const struct files *files, int directory, const char *name, struct attr *attr);
+
+/* Describes a file whose id is known, in one system call. `fd` is any descriptor of it. */
+int file_describe(const struct file *file, int fd, struct attr *attr);
+
+/* Opens the file behind `fd` anew. Returns as open(2) does. */
+int files_reopen(const struct files *files, int fd, int flags);
 
 /* Returns NULL if that file has no descriptor here. */
 struct file *files_hold(struct files *files, struct file_id id);
@@ -98,3 +105,6 @@ struct fd_path {
 };
 
 struct fd_path fd_path(int fd);
+
+/* The same from `files->descriptors`, for the calls that can start there. */
+struct fd_path fd_name(int fd);

@@ -47,6 +47,9 @@ static inline void place_leave(struct place *place)
 
 #define AUTO_PLACE(name) __attribute__((cleanup(place_leave))) struct place name = {.owned = -1}
 
+/* Puts the attributes of the directory that was changed at `place` into the reply. */
+void report_directory(struct task *task, const struct place *place);
+
 /* Finds and describes `name` below `directory`, and holds the file. */
 int look_up(struct files *files, int directory, const char *name, struct attr *attr,
 	    struct file **file);

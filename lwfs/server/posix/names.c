@@ -19,6 +19,14 @@ int place_find(const struct file *start, const char *name, struct place *place)
 	return min(place->owned, 0);
 }
 
+void report_directory(struct task *task, const struct place *place)
+{
+	if (place->directory == task->file->fd)
+		file_describe(task->file, place->directory, &task->reply->directory);
+	else
+		files_describe(task->files, place->directory, "", &task->reply->directory);
+}
+
 int look_up(struct files *files, int directory, const char *name, struct attr *attr,
 	    struct file **file)
 {
@@ -48,7 +56,7 @@ static int report_entry(struct task *task, const struct place *place)
 
 	if (look_up(task->files, place->directory, place->name, &task->reply->attr, &file))
 		task->reply->attr.mode = 0;
-	files_describe(task->files, place->directory, "", &task->reply->directory);
+	report_directory(task, place);
 	return 0;
 }
 
@@ -89,8 +97,8 @@ int posix_link(struct task *task)
 				       place.name, AT_SYMLINK_FOLLOW));
 	if (error)
 		return error;
-	files_describe(task->files, task->file->fd, "", &task->reply->attr);
-	files_describe(task->files, place.directory, "", &task->reply->directory);
+	file_describe(task->file, task->file->fd, &task->reply->attr);
+	report_directory(task, &place);
 	return 0;
 }
 
@@ -113,7 +121,7 @@ int posix_remove(struct task *task)
 	note_victim(task->files, &place, &task->reply->attr);
 	if (unlinkat(place.directory, place.name, flags) < 0)
 		return -errno;
-	files_describe(task->files, place.directory, "", &task->reply->directory);
+	report_directory(task, &place);
 	return 0;
 }
 
@@ -137,7 +145,7 @@ int posix_rename(struct task *task)
 		note_victim(task->files, &to, &reply->displaced);
 	if (renameat2(from.directory, from.name, to.directory, to.name, flags) < 0)
 		return -errno;
-	files_describe(task->files, from.directory, "", &reply->directory);
+	report_directory(task, &from);
 	return 0;
 }
 
