@@ -11,7 +11,7 @@
 #define READER_DEPTH 16
 
 /* From this size up, a system call costs less than a second copy. */
-#define UNBUFFERED_MIN (16 * KIB)
+#define UNBUFFERED_MIN (32 * KIB)
 
 struct reader {
 	struct client *client;
@@ -34,7 +34,7 @@ struct reader {
 	unsigned sent, received;
 	uint32_t sizes[READER_DEPTH];
 	size_t buffered;
-	char buffer[64 * KIB];
+	char buffer[128 * KIB];
 };
 
 void reader_start(struct reader *reader, struct client *client, uint64_t token, uint64_t offset,
