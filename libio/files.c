@@ -210,7 +210,25 @@ static int claim_from(struct call *call, struct mount *mount, int fd, uint32_t f
 	return error;
 }
 
-static int claim_descriptor(struct call *call, int fd, uint32_t flags, bool for_stage)
+static bool is_main_thread(void)
+{
+	static __thread enum {
+		UNKNOWN,
+		MAIN,
+		OTHER
+	} kind;
+
+	kind = kind ?: gettid() == getpid() ? MAIN : OTHER;
+	return kind == MAIN;
+}
+
+enum purpose {
+	FOR_RIGHTS,
+	FOR_STAGE,
+	FOR_INTRODUCTION,
+};
+
+static int claim_descriptor(struct call *call, int fd, uint32_t flags, enum purpose purpose)
 {
 	struct statx status;
 	uint64_t marker = (uintptr_t)&status;
@@ -224,12 +242,14 @@ static int claim_descriptor(struct call *call, int fd, uint32_t flags, bool for_
 	descriptors[fd] = marker;
 
 	int error = kernel_glance(fd, "", &status);
-	struct mount *mount =
-		!error && S_ISREG(status.stx_mode) ? mount_of(call, fd, &status) : NULL;
+	bool is_plain = !error && S_ISREG(status.stx_mode);
+	bool is_needless = is_plain && purpose == FOR_INTRODUCTION && mount_knows_us(&status) &&
+			   is_main_thread();
+	struct mount *mount = is_plain && !is_needless ? mount_of(call, fd, &status) : NULL;
 
-	if (error == -EBADF || (!error && has_volumes && looks_like_shadow(&status)))
+	if (error == -EBADF || is_needless || (!error && has_volumes && looks_like_shadow(&status)))
 		entry = 0;
-	error = mount ? claim_from(call, mount, fd, flags, for_stage, &entry) : -ENOTTY;
+	error = mount ? claim_from(call, mount, fd, flags, purpose == FOR_STAGE, &entry) : -ENOTTY;
 
 	/* If the number was closed or replaced meanwhile, the marker is gone. */
 	atomic_compare_exchange_strong(&descriptors[fd], &marker, entry);
@@ -238,7 +258,12 @@ static int claim_descriptor(struct call *call, int fd, uint32_t flags, bool for_
 
 int file_claim(struct call *call, int fd, uint32_t flags)
 {
-	return claim_descriptor(call, fd, flags, false);
+	return claim_descriptor(call, fd, flags, FOR_RIGHTS);
+}
+
+void file_introduce(struct call *call, int fd)
+{
+	claim_descriptor(call, fd, 0, FOR_INTRODUCTION);
 }
 
 static bool could_get_more(struct file *file, uint32_t wanted)
@@ -303,7 +328,8 @@ int file_take(struct call *call, int fd, uint32_t wanted, struct file **file)
 		error = check_prospects(fd);
 		if (error)
 			return error;
-		error = claim_descriptor(call, fd, flags, wanted & MAY_STAGE);
+		error = claim_descriptor(call, fd, flags,
+					 wanted & MAY_STAGE ? FOR_STAGE : FOR_RIGHTS);
 		if (error)
 			return error == -EINTR ? error : TO_KERNEL;
 	}

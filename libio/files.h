@@ -84,6 +84,12 @@ struct file *file_recall(int fd);
 int file_claim(struct call *call, int fd, uint32_t flags);
 
 /*
+ * Follows an open that can read. Such a one keeps every other process from going around the kernel,
+ * until the mount knows that it is LIBIO's.
+ */
+void file_introduce(struct call *call, int fd);
+
+/*
  * Locks the file behind `fd` with the rights wanted; for MAY_STAGE it only tries to get it a
  * stage. Else it returns what the call should: TO_KERNEL, or -EINTR.
  */

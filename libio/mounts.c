@@ -309,6 +309,13 @@ bool mount_may_hold(const struct statx *status)
 	       strangers[status->stx_dev_minor % STRANGERS] != device_of(status);
 }
 
+bool mount_knows_us(const struct statx *status)
+{
+	const struct mount *mount = find_known(device_of(status));
+
+	return mount && mount->welcome.knows_process;
+}
+
 struct mount *mount_of(struct call *call, int fd, const struct statx *status)
 {
 	struct mount *mount = find_known(device_of(status));

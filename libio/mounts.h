@@ -53,6 +53,9 @@ struct mount *mount_numbered(unsigned number);
 /* False if the file that `status` describes is surely on no mount of ours. It asks nobody. */
 bool mount_may_hold(const struct statx *status);
 
+/* Whether it is on a mount that was met before, and that can tell this process's requests. */
+bool mount_knows_us(const struct statx *status);
+
 /* Returns the mount that `fd`, which may be O_PATH, is on, or NULL. */
 struct mount *mount_of(struct call *call, int fd, const struct statx *status);
 

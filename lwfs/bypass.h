@@ -126,7 +126,8 @@ struct welcome {
 	uint64_t spin_ns;
 	uint64_t user_namespace;
 	uint32_t home;
-	struct address lender; /* empty unless the server lends descriptors */
+	uint32_t knows_process; /* so that what its main thread opens need not be claimed at once */
+	struct address lender;	/* empty unless the server lends descriptors */
 	char node[NODE_NAME_SIZE];
 	char export[PATH_MAX];
 };

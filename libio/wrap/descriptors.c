@@ -82,7 +82,6 @@ int descriptor_leave(int fd)
 	return late_error;
 }
 
-/* Until it is claimed, an open that can read keeps every other process from going around. */
 int descriptor_opened(int fd, int flags)
 {
 	if (forget(fd) < 0 || (flags & O_ACCMODE) == O_WRONLY || (flags & (O_PATH | O_DIRECTORY)))
@@ -91,7 +90,7 @@ int descriptor_opened(int fd, int flags)
 	CALL(call);
 
 	if (call.admitted)
-		file_claim(&call, fd, 0);
+		file_introduce(&call, fd);
 	return fd;
 }
 

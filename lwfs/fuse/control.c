@@ -2,6 +2,7 @@
 #include "lwfs/fuse/control.h"
 
 #include <errno.h>
+#include <utlist.h>
 
 #include "core/random.h"
 #include "lwfs/fuse/board.h"
@@ -12,11 +13,16 @@
 /* Any further process leaves its I/O to the kernel. */
 #define VISITORS_MAX 4096
 
+#define PROCESS_BUCKETS 256
+
 struct control {
 	int listener;
 	uint64_t name;
 	uint64_t secret;
 	atomic_uint visitors;
+
+	pthread_mutex_t mutex;
+	struct visitor *known[PROCESS_BUCKETS]; /* those that have shown the secret */
 };
 
 struct visitor {
@@ -25,6 +31,9 @@ struct visitor {
 	struct credential credential;
 	uint64_t rings[RINGS_PER_PROCESS];
 	unsigned ring_count;
+	pid_t process; /* 0 before its first request, or if it is in a namespace that we can't see
+			*/
+	struct visitor *prev, *next;
 };
 
 uint64_t control_name(const struct mount *mount)
@@ -35,6 +44,37 @@ uint64_t control_name(const struct mount *mount)
 struct door control_door(const struct mount *mount, struct file_id file)
 {
 	return (struct door){BYPASS_VERSION, mount->control->name, mount->control->secret, file};
+}
+
+bool control_knows(struct mount *mount, pid_t thread)
+{
+	struct visitor *visitor;
+
+	LOCKED(&mount->control->mutex);
+	DL_SEARCH_SCALAR(mount->control->known[thread % PROCESS_BUCKETS], visitor, process, thread);
+	return visitor;
+}
+
+static void remember(struct visitor *visitor)
+{
+	struct control *control = visitor->mount->control;
+	struct ucred peer = {0};
+
+	getsockopt(visitor->socket, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof(peer)});
+
+	LOCKED(&control->mutex);
+	visitor->process = peer.pid;
+	if (visitor->process)
+		DL_APPEND(control->known[visitor->process % PROCESS_BUCKETS], visitor);
+}
+
+static void forget(struct visitor *visitor)
+{
+	struct control *control = visitor->mount->control;
+
+	LOCKED(&control->mutex);
+	if (visitor->process)
+		DL_DELETE(control->known[visitor->process % PROCESS_BUCKETS], visitor);
 }
 
 static unsigned home_of(const struct visitor *visitor, const char *job)
@@ -60,6 +100,7 @@ static int send_welcome(const struct visitor *visitor, const char *job)
 		.spin_ns = spin_limit(),
 		.user_namespace = own_user_namespace(),
 		.home = home_of(visitor, job),
+		.knows_process = visitor->process != 0,
 		.lender = mount->settings.lender,
 	};
 
@@ -92,6 +133,8 @@ static int answer(struct visitor *visitor)
 
 	if (error || request.secret != visitor->mount->control->secret)
 		return error ?: -EACCES;
+	if (!visitor->process)
+		remember(visitor);
 	request.name[sizeof(request.name) - 1] = '\0';
 	switch (request.kind) {
 	case CONTROL_HELLO:
@@ -117,6 +160,7 @@ static void *attend(void *argument)
 
 	while (answer(visitor) == 0)
 		;
+	forget(visitor);
 	for (unsigned i = 0; i < visitor->ring_count; i++)
 		stages_retire(visitor->mount, visitor->rings[i]);
 	close(visitor->socket);
@@ -165,6 +209,7 @@ int control_start(struct mount *mount)
 
 	if (!control)
 		return -ENOMEM;
+	pthread_mutex_init(&control->mutex, NULL);
 	control->name = random_id();
 	control->secret = random_id();
 	control->listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);

@@ -7,6 +7,7 @@
 #include "lwfs/client/locking.h"
 #include "lwfs/client/syncing.h"
 #include "lwfs/fuse/board.h"
+#include "lwfs/fuse/control.h"
 #include "lwfs/fuse/grants.h"
 #include "lwfs/fuse/locks.h"
 #include "lwfs/fuse/mend.h"
@@ -231,7 +232,8 @@ static void join(struct caller *caller, struct open *open, const struct attr *at
 	moves_admit(caller->mount, open);
 	if (node->type == S_IFDIR)
 		return;
-	grants_admit(caller->mount, open);
+	if (!control_knows(caller->mount, fuse_req_ctx(caller->request)->pid))
+		grants_admit(caller->mount, open);
 
 	/* The kernel empties a truncated file's cache itself, and holds off writeback meanwhile. */
 	if (!(open->flags & OPEN_TRUNCATE) &&

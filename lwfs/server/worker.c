@@ -91,7 +91,8 @@ static int serve_turn(struct worker *worker, struct connection *connection)
 		if (error)
 			return error;
 		connection->served_at = clock_now();
-		connection->pauses = served ? 0 : connection->pauses;
+		if (spin.until)
+			connection->pauses = 0;
 		if (++served >= TURN_LENGTH && others_may_wait)
 			break;
 		spin = (struct spin){0};
