@@ -258,16 +258,10 @@ static int run(struct mounter *self)
 	const struct mount_settings *settings = &self->mount.settings;
 	int ready = -1;
 	int status = self->options.foreground ? -1 : go_to_background(&ready);
-	sigset_t awaited;
 
 	if (status >= 0)
 		return status;
-	sigemptyset(&awaited);
-	sigaddset(&awaited, SIGHUP);
-	sigaddset(&awaited, SIGINT);
-	sigaddset(&awaited, SIGTERM);
-	pthread_sigmask(SIG_BLOCK, &awaited, NULL);
-	signal(SIGPIPE, SIG_IGN);
+	daemon_block_signals();
 	daemon_raise_file_limit();
 	if (choose_log(self) ||
 	    (self->options.pid_file &&

@@ -130,6 +130,29 @@ def test_metadata_calls_are_bypassed_and_counted(shared_workdir, report, call, r
     assert len(os.listdir(workdir.backing)) == (0 if call is os.unlink else len(names))
 
 
+def write_files(count, sizes):
+    for number in range(count):
+        fd = create(str(number))
+        for size in sizes:
+            os.write(fd, bytes(size))
+        os.close(fd)
+
+
+@pytest.mark.parametrize("sizes, at_server", [
+    ([PAGE], ["LOOKUP", "CREATE", "WRITE_STAGED", "CLOSE"]),
+    ([PAGE, MIB], ["LOOKUP", "CREATE", "WRITE_STAGED", "WRITE", "FENCE", "CLOSE"])])
+def test_new_file_takes_one_claim_and_a_fence_only_if_a_write_was_not_staged(
+        start_cluster, workdir_on, sizes, at_server):
+    cluster, count = start_cluster(), 40
+    process = workdir_on(cluster).process(way="libio")
+    before = cluster.server_status()["requests"], cluster.mount_status()["requests"]
+    process.call(write_files, count, sizes)
+    after = cluster.server_status()["requests"], cluster.mount_status()["requests"]
+    at_mount = ["LOOKUP", "CREATE", "claim", "FLUSH"]
+    assert [round((now - then) / count) for now, then in zip(after, before)] == [
+        len(at_server), len(at_mount)]
+
+
 @pytest.mark.unsanitized  # dd asks aligned_alloc for a size that ASan refuses
 def test_report_has_one_exact_line_for_each_process(shared_workdir, report):
     workdir = shared_workdir("libio")

@@ -159,6 +159,24 @@ def test_path_that_only_looks_like_the_mounts_is_local(cluster, workdir_on):
 
 
 @needs(mount=True)
+def sizes_as_a_link_turns(targets):
+    sizes = []
+    for target in targets:
+        os.symlink(target, "next")
+        os.rename("next", "link")
+        sizes += [os.stat("link/f").st_size for _ in range(3)]
+    return sizes
+
+
+def test_stat_is_not_misled_by_where_its_path_last_led(shared_workdir, scratch):
+    workdir = shared_workdir("libio")
+    for size, directory in enumerate([scratch, workdir.backing / "a", workdir.backing / "b"]):
+        directory.mkdir(exist_ok=True)
+        put(directory / "f", bytes(size))
+    sizes = workdir.process().call(sizes_as_a_link_turns, ["a", "b", scratch] * 3)
+    assert sizes == [1, 1, 1, 2, 2, 2, 0, 0, 0] * 3
+
+
 def test_file_system_mounted_inside_the_mount_is_its_own(workdir, private_mounts):
     need(private_mounts, "root, and a private mount namespace")
     inner, process = workdir.path() / "inner", workdir.process()
