@@ -78,9 +78,8 @@ newest that you may read. A version never changes.
 	command fails. *--output* is the same as *-o*.
 
 *rofs url* _NAME_[:_VERSION_]
-	Prints an iscsi:// URL for this node's server. Keep it private if it holds a CHAP
-	secret. The owner's always does, even for an image that is for everyone, and no
-	*rofs share* ends that secret.
+	Prints an iscsi:// URL for this node's server. Unless the image is for everyone, the
+	URL holds a CHAP secret: keep it private. No *rofs share* ends the owner's secret.
 
 # OPTIONS
 

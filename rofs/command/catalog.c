@@ -92,6 +92,11 @@ int run_url(struct call *call)
 
 	if (error)
 		return error;
+
+	/* Such a URL is handed round, and the owner's secret would outlast the sharing. */
+	if (access.image.audience == AUDIENCE_EVERYONE)
+		access.user[0] = '\0';
+
 	struct target_name target = image_target_name(&access.image);
 	struct path login = path_format("%s%%%s@", access.user, access.secret);
 	struct path url = path_format("iscsi://%s%s/%s/0", access.user[0] ? login.text : "",

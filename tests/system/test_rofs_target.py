@@ -86,6 +86,15 @@ def test_private_image_needs_its_own_secret(publish, disk, algorithm):
         initiator.login_step(0x83, {})
 
 
+def test_owners_url_of_a_public_image_ends_with_the_sharing(images, publish):
+    public = publish("public", "--share=everyone")
+    with Initiator(public) as initiator:
+        assert initiator.login().read(0, 1) == DISK[:BLOCK]
+    images.run("share", "public", "nobody")
+    assert refusal(public) == "0201"
+    assert public["chap_secret"] is None and "@" not in public["url"]
+
+
 def test_discovery_lists_only_what_the_initiator_may_read(publish, disk):
     shared = [publish(f"{'n' * 60}{number}", "--share=everyone")["target"] for number in range(5)]
     with Initiator({**disk, "chap_user": None}) as stranger, Initiator(disk) as owner:
