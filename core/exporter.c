@@ -240,7 +240,10 @@ struct exporter *exporter_start(const struct server_role *role,
 
 	if (!metrics_host(&role->config, service, index, &host)) {
 		if (role->config.cluster.metrics)
-			log_warning("no metrics: their port is a server's; set metrics_hosts");
+			log_warning("no metrics: %s",
+				    role->config.cluster.monitoring
+					    ? "their port is a server's; set metrics_hosts"
+					    : "monitoring is off; set monitoring = yes");
 		return NULL;
 	}
 	if (!service->metrics_hosts.count)

@@ -171,7 +171,8 @@ def test_metrics_listen_only_where_the_config_says(start_cluster, workdir_on):
         with pytest.raises(ConnectionRefusedError):
             fetch(url)
 
-    restart(cluster, "cluster", monitoring="no")
+    restart(cluster, "cluster", monitoring="no", metrics="yes")
+    assert "no metrics: monitoring is off" in cluster.logs()
     workdir_on(cluster).run("dd", "bs=4k", "if=/dev/zero", "of=f", "count=1")
     assert "set monitoring = yes" in cluster.spillway("top", check=False).stderr
     cluster.configure("lwfs", metrics_hosts="a, b")
