@@ -8,7 +8,7 @@ int arguments_help(const char *text)
 	return command_help(
 		"\n"
 		"  -c, --config FILE  the config; else $SPILLWAY_CONF, else /etc/spillway.conf\n"
-		"      --group NAME   the group, where no path tells it; else the config's\n"
+		"      --group NAME   the group, in place of the config's or the mount's\n"
 		"      --json         print JSON\n"
 		"      --help         show this\n"
 		"  -V, --version      show the version\n");

@@ -1,4 +1,4 @@
-/* WATCH: what `spillway top` and `spillway report` ask. docs/protocol.md has the JSON. */
+/* WATCH: what `spillway top` and `spillway report` ask. docs/monitoring.md has the JSON. */
 #include <errno.h>
 
 #include "core/setup/output.h"
