@@ -170,6 +170,16 @@ static bool find_global(struct wish *wish, const char *typed, struct location *l
 	return true;
 }
 
+/* `directory` was found as "DIRECTORY/.", and within a mount it still ends so. */
+static struct path path_in(const struct location *directory, const char *name)
+{
+	const char *text = directory->path.text;
+	const char *last = last_part(text);
+
+	return strcmp(last, ".") == 0 ? path_format("%.*s%s", (int)(last - text), text, name)
+				      : path_format("%s/%s", text, name);
+}
+
 /* The last part of a path is left to the servers, since a link there may be what is to be copied.
  */
 static const char *in_global(struct wish *wish, const char *typed, bool is_source)
@@ -180,7 +190,7 @@ static const char *in_global(struct wish *wish, const char *typed, bool is_sourc
 
 	if (!means_contents(typed) &&
 	    find_global(wish, path_format("%.*s.", (int)(last - typed), typed).text, &location)) {
-		location.path = path_format("%s/%s", location.path.text, last);
+		location.path = path_in(&location, last);
 	} else if (!find_global(wish, typed, &location)) {
 		const char *root = config->lwfs.export ?: config->lwfs.service.mount;
 

@@ -210,6 +210,14 @@ def test_detached_task_outlives_every_server(stage, direction):
     assert stage.hadash("tasks").stdout.split("\n")[1].split()[::3][:2] == [task.strip(), "done"]
 
 
+def test_task_shows_a_destination_on_lwfs_as_it_was_typed(stage):
+    destination = stage.cluster.mount(file_system="lwfs") / stage.far.name / "missing"
+    task = stage.hadash("drain", stage.near, destination).stdout.strip()
+    shown = stage.task(task)["destination"]
+    stage.hadash("cancel", task)
+    assert shown == f"{destination}/"
+
+
 def test_tasks_are_their_users_own_and_keep_their_failures(start_cluster, workdir_on):
     need_root()
     cluster = start_cluster(**SHAPE)
