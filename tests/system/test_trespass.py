@@ -99,6 +99,17 @@ def test_true_handle_gives_no_right(alices, connect):
     assert alices.process().call(get, "closed") == b"secret"
 
 
+def test_truncating_gives_a_writer_no_choice_of_times(alices, connect):
+    alice, bob = alices.process(), connect(alices.cluster, BOB)
+    alice.os.chmod("closed", 0o666)
+    file = wire.file(*bob.look_up(f"{alices.path().name}/closed")[1])
+    size, atime, mtime, atime_now, mtime_now = 8, 16, 32, 64, 128
+    for times, error in [(atime | mtime_now, errno.EPERM), (mtime | atime_now, errno.EPERM),
+                         (atime | atime_now | mtime | mtime_now, 0)]:
+        change = struct.pack("<I", size | times) + file + bytes(44)
+        assert bob.ask(wire.SETATTR, change)[0] == error, times
+
+
 def test_directory_that_was_opened_in_time_gives_no_later_handle(alices, connect):
     alice, bob = alices.process(), connect(alices.cluster, BOB)
     home = f"{alices.path().name}/home"

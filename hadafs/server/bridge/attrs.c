@@ -35,6 +35,7 @@ static int check_change(const struct task *task, const struct attr *attr)
 	const struct attr *wanted = &task->request->attr;
 	uint32_t flags = task->request->flags;
 	bool is_touch = (flags & SET_ATIME_NOW) && (flags & SET_MTIME_NOW);
+	bool chooses_atime = (flags & SET_ATIME) && !(flags & SET_ATIME_NOW);
 	bool changes_owner = (flags & SET_UID) && wanted->uid != attr->uid;
 	bool takes_foreign_group =
 		(flags & SET_GID) && wanted->gid != attr->gid && !is_in_group(task, wanted->gid);
@@ -49,7 +50,8 @@ static int check_change(const struct task *task, const struct attr *attr)
 		return -EPERM;
 	if (!is_owner(task, attr) && (flags & SET_TIMES) && !(flags & SET_SIZE))
 		return is_touch ? check_access(task, attr, W_OK) : -EPERM;
-	if (!is_owner(task, attr) && (flags & SET_TIMES) && !(flags & SET_MTIME_NOW))
+	if (!is_owner(task, attr) && (flags & SET_TIMES) &&
+	    (chooses_atime || !(flags & SET_MTIME_NOW)))
 		return -EPERM;
 	return flags & SET_SIZE ? check_access(task, attr, W_OK) : 0;
 }
