@@ -151,7 +151,8 @@ static void add_name(struct mount *mount, struct node *node, struct node *direct
 	drop_names(mount, surplus);
 }
 
-struct node *nodes_find(struct mount *mount, struct file_id id)
+/* Returns NULL, or a node with one more reference. */
+static struct node *nodes_find(struct mount *mount, struct file_id id)
 {
 	LOCKED(&mount->nodes->mutex);
 	struct node *node = find(mount->nodes, id);

@@ -53,8 +53,7 @@ int nodes_create(struct mount *mount);
 struct node *node_of(const struct mount *mount, fuse_ino_t number);
 fuse_ino_t node_number(const struct mount *mount, const struct node *node);
 
-/* These return NULL, or a node with one more reference. */
-struct node *nodes_find(struct mount *mount, struct file_id id);
+/* Returns NULL, or a node with one more reference. */
 struct node *nodes_enter(struct mount *mount, struct node *directory, const char *name,
 			 const struct attr *attr);
 

@@ -111,9 +111,7 @@ void door_close(struct server *server); /* once the server is stopping */
 /* Since when the server has been running with no long pause. Nobody was silent before that. */
 uint64_t door_awake_since(const struct server *server);
 
-void connection_close(struct server *server, struct connection *connection);
-
-/* The same after an error, which is logged if it is a bad frame. */
+/* Closes it after an error, which is logged if it is a bad frame. */
 void connection_drop(struct server *server, struct connection *connection, int error);
 
 /* Has epoll report `fd` once, to one worker. */

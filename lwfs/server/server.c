@@ -146,6 +146,23 @@ int server_listen(struct server *server, const struct address *address)
 	return add_listener(server, &socket);
 }
 
+static void connection_close(struct server *server, struct connection *connection)
+{
+	usage_leave(connection->usage);
+	if (connection->passage.flow)
+		throttle_leave(server->throttle, &connection->passage);
+	if (connection->channel)
+		channel_vacate(&server->sessions, connection->channel);
+	tenancy_put(&server->sessions.tenancies, connection->tenancy);
+	{
+		LOCKED(&server->mutex);
+		DL_DELETE(server->connections, connection);
+		server->connection_count -= !connection->is_peer;
+	}
+	connection->link->ops->close(connection->link);
+	free(connection);
+}
+
 void server_adopt(struct server *server, struct link *link)
 {
 	struct connection *connection = calloc(1, sizeof(*connection));
@@ -166,23 +183,6 @@ void server_adopt(struct server *server, struct link *link)
 	}
 	if (server_watch(server, EPOLL_CTL_ADD, link->fd, EPOLLIN, &connection->watched))
 		connection_close(server, connection);
-}
-
-void connection_close(struct server *server, struct connection *connection)
-{
-	usage_leave(connection->usage);
-	if (connection->passage.flow)
-		throttle_leave(server->throttle, &connection->passage);
-	if (connection->channel)
-		channel_vacate(&server->sessions, connection->channel);
-	tenancy_put(&server->sessions.tenancies, connection->tenancy);
-	{
-		LOCKED(&server->mutex);
-		DL_DELETE(server->connections, connection);
-		server->connection_count -= !connection->is_peer;
-	}
-	connection->link->ops->close(connection->link);
-	free(connection);
 }
 
 void connection_drop(struct server *server, struct connection *connection, int error)
