@@ -7,12 +7,20 @@ uint64_t clock_now(void)
 	struct timespec now;
 
 	clock_gettime(CLOCK_MONOTONIC, &now);
-	return (uint64_t)now.tv_sec * NS_PER_SECOND + (uint64_t)now.tv_nsec;
+	return time_in_ns(now);
+}
+
+uint64_t clock_wall(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_REALTIME, &now);
+	return time_in_ns(now);
 }
 
 void clock_sleep(uint64_t ns)
 {
-	struct timespec span = {(time_t)(ns / NS_PER_SECOND), (long)(ns % NS_PER_SECOND)};
+	struct timespec span = clock_timespec(ns);
 
 	nanosleep(&span, NULL);
 }

@@ -97,6 +97,16 @@ struct link {
 	int verbs_error; /* why it is a socket, though its server offers verbs; or 0 */
 };
 
+/* Closes `*link`, if there is one. The pointer is cleared first, so it never names a freed link. */
+static inline void link_drop(struct link **link)
+{
+	struct link *old = *link;
+
+	*link = NULL;
+	if (old)
+		old->ops->close(old);
+}
+
 /* An IP or Unix socket address. Verbs use a server's IP address and port too. */
 struct address {
 	socklen_t length;

@@ -1,6 +1,7 @@
 /* All of a file's record but its items, as a store has it and a query reports it. */
 #pragma once
 
+#include "core/clock.h"
 #include "core/codec.h"
 #include "lwfs/protocol.h"
 
@@ -70,11 +71,6 @@ void code_summary(struct codec codec, struct summary *summary);
 
 /* A server's number. */
 void code_member(struct codec codec, uint32_t *member);
-
-static inline bool time_is_after(struct timespec a, struct timespec b)
-{
-	return a.tv_sec != b.tv_sec ? a.tv_sec > b.tv_sec : a.tv_nsec > b.tv_nsec;
-}
 
 /* Takes in the latest change to a file's shares or pieces. */
 void summary_take_time(struct summary *summary, struct timespec latest);

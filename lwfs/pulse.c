@@ -88,10 +88,8 @@ int pulse_exchange(const struct address *address, bool guest, struct link **link
 	};
 
 	error = converse(*link, &frame, waiter) ?: echo_get(&frame, echo);
-	if (error) {
-		(*link)->ops->close(*link);
-		*link = NULL;
-	}
+	if (error)
+		link_drop(link);
 	return error;
 }
 
@@ -102,7 +100,6 @@ int pulse_once(const struct address *address, bool guest, const struct pulse *pu
 	struct link *link = NULL;
 	int error = pulse_exchange(address, guest, &link, pulse, echo, &waiter);
 
-	if (link)
-		link->ops->close(link);
+	link_drop(&link);
 	return error;
 }

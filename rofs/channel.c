@@ -14,9 +14,7 @@ static struct waiter waiter_of(const struct channel *channel)
 
 void channel_close(struct channel *channel)
 {
-	if (channel->link)
-		channel->link->ops->close(channel->link);
-	channel->link = NULL;
+	link_drop(&channel->link);
 }
 
 static int send_frame(struct channel *channel, const void *bytes, size_t size, bool is_last)

@@ -13,11 +13,7 @@
 
 void channel_drop(struct channel *channel)
 {
-	struct link *link = channel->link;
-
-	channel->link = NULL;
-	if (link)
-		link->ops->close(link);
+	link_drop(&channel->link);
 }
 
 void channel_aim(struct channel *channel, unsigned server)

@@ -56,10 +56,8 @@ static int greet(const struct address *address, bool guest, struct waiter *waite
 	error = converse(*link, &frame, waiter);
 	if (frame.type)
 		error = hello_get(&frame, hello) ?: error;
-	if (error) {
-		(*link)->ops->close(*link);
-		*link = NULL;
-	}
+	if (error)
+		link_drop(link);
 	return error;
 }
 

@@ -48,20 +48,11 @@ void tender_start(struct tender *tender, const struct tender_settings *settings,
 	servers->is_bound = servers->count > 1 || settings->patience;
 }
 
-static void hang_up(struct tie *tie)
-{
-	struct link *link = tie->link;
-
-	tie->link = NULL;
-	if (link)
-		link->ops->close(link);
-}
-
 void tender_stop(struct tender *tender)
 {
 	for (unsigned server = 0; tender->servers && server < tender->servers->count; server++)
 		if (tender->ties[server].link)
-			hang_up(&tender->ties[server]);
+			link_drop(&tender->ties[server].link);
 }
 
 void tender_renew(struct tender *tender)
@@ -161,7 +152,7 @@ static int send_pulse(const struct look *look, struct pulse pulse, struct echo *
 	struct waiter waiter = waiter_within(look, look->limit);
 
 	if (tie->link && !tie->link->ops->is_quiet(tie->link))
-		hang_up(tie);
+		link_drop(&tie->link);
 	pulse.export = tender->export;
 
 	int error = find_address(tender, look->server)
@@ -290,7 +281,7 @@ static bool take_tie(struct tie *tie)
 static void give_tie(const struct tender *tender, struct tie *tie)
 {
 	if (!tender->settings.is_steady)
-		hang_up(tie);
+		link_drop(&tie->link);
 	tie->is_taken = false;
 }
 

@@ -339,7 +339,7 @@ void node_compare_attr(struct mount *mount, struct node *node, const struct attr
 {
 	{
 		LOCKED(&mount->nodes->mutex);
-		if (node->attr.size == attr->size && times_equal(node->attr.ctime, attr->ctime))
+		if (node->attr.size == attr->size && time_equal(node->attr.ctime, attr->ctime))
 			return;
 	}
 	node_expire_attr(mount, node);

@@ -43,11 +43,6 @@ struct node {
 	struct timespec cached; /* the ctime that the page cache is known to be right for */
 };
 
-static inline bool times_equal(struct timespec a, struct timespec b)
-{
-	return a.tv_sec == b.tv_sec && a.tv_nsec == b.tv_nsec;
-}
-
 int nodes_create(struct mount *mount);
 
 struct node *node_of(const struct mount *mount, fuse_ino_t number);

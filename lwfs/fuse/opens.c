@@ -236,8 +236,7 @@ static void join(struct caller *caller, struct open *open, const struct attr *at
 		grants_admit(caller->mount, open);
 
 	/* The kernel empties a truncated file's cache itself, and holds off writeback meanwhile. */
-	if (!(open->flags & OPEN_TRUNCATE) &&
-	    !(settled && times_equal(node->cached, attr->ctime))) {
+	if (!(open->flags & OPEN_TRUNCATE) && !(settled && time_equal(node->cached, attr->ctime))) {
 		grants_revoke(caller->mount, node, MAY_READ_AHEAD);
 		cache_purge(caller->mount, node);
 	}

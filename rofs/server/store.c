@@ -219,10 +219,8 @@ int store_may_add(struct store *store, const struct image *image, bool is_admini
 static void christen(struct store *store, struct image *image)
 {
 	uint64_t highest = 0, number;
-	struct timespec now;
 
-	clock_gettime(CLOCK_REALTIME, &now);
-	image->created = now.tv_sec * 1000000 + now.tv_nsec / 1000;
+	image->created = (json_int_t)(clock_wall() / NS_PER_US);
 	for (const struct entry *entry = store->entries; entry; entry = entry->hh.next) {
 		if (!has_name(entry, image))
 			continue;

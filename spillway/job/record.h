@@ -38,11 +38,6 @@ struct progress {
 	struct problem failure; /* of the latest staging; empty if it had none */
 };
 
-static inline uint64_t time_in_ns(struct timespec time)
-{
-	return (uint64_t)time.tv_sec * NS_PER_SECOND + (uint64_t)time.tv_nsec;
-}
-
 /* A session with HADAFS, as this user or another. */
 struct agent {
 	const struct config *config;

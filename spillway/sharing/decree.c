@@ -69,10 +69,7 @@ void decree_close(struct decree *decree)
 /* It must come after what it replaces, even if that was dated by a clock that is ahead. */
 int decree_add(struct decree *decree, struct rule rule, struct problem *problem)
 {
-	struct timespec now;
-
-	clock_gettime(CLOCK_REALTIME, &now);
-	rule.made = (uint64_t)now.tv_sec * NS_PER_SECOND + (uint64_t)now.tv_nsec;
+	rule.made = clock_wall();
 	for (size_t i = 0; i < decree->rules.count; i++)
 		if (!subject_compare(&decree->rules.list[i].subject, &rule.subject))
 			rule.made = max(rule.made, decree->rules.list[i].made + 1);

@@ -15,11 +15,6 @@ uint32_t attr_differences(const struct side *side, const struct attr *wanted,
 			  const struct attr *present);
 int attr_write(struct side *side, struct file_ref file, const struct attr *wanted, uint32_t flags);
 
-static inline bool time_equal(struct timespec a, struct timespec b)
-{
-	return a.tv_sec == b.tv_sec && a.tv_nsec == b.tv_nsec;
-}
-
 /* A name under which a copy is made. It says which run made it, for whoever finds it left. */
 struct temporary {
 	char text[48];

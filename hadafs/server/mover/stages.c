@@ -125,8 +125,6 @@ static unsigned count_tasks_of(struct mover *mover, uid_t uid)
 int stages_start(struct mover *mover, uint64_t id, const struct credential *user,
 		 struct wire staging)
 {
-	struct timespec now;
-
 	LOCKED(&mover->mutex);
 	struct stage *stage = find(mover, id);
 
@@ -138,10 +136,9 @@ int stages_start(struct mover *mover, uint64_t id, const struct credential *user
 	stage = stage_create(mover, id, user, staging);
 	if (!stage)
 		return -EINVAL;
-	clock_gettime(CLOCK_REALTIME, &now);
 	stage->group = group_map(mover->group)->id;
-	stage->began = (uint64_t)now.tv_sec * NS_PER_SECOND + (uint64_t)now.tv_nsec;
-	stage->tally.started = (uint64_t)now.tv_sec;
+	stage->began = clock_wall();
+	stage->tally.started = stage->began / NS_PER_SECOND;
 
 	int error =
 		journal_write(stage, &stage->tally) ?: mover_thread_start(mover, stage_lead, stage);

@@ -92,14 +92,6 @@ struct job_record *ledger_record(struct ledger *ledger)
 	return ledger->unsaved;
 }
 
-static uint64_t epoch_ms(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_REALTIME, &now);
-	return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / NS_PER_MS;
-}
-
 static void drain(struct monitor *monitor, struct tap *tap, uint64_t time)
 {
 	struct ledger *ledger = tap->ledger;
@@ -129,7 +121,7 @@ static void harvest_as_of(struct monitor *monitor, uint64_t time)
 
 void monitor_harvest(struct monitor *monitor)
 {
-	harvest_as_of(monitor, epoch_ms());
+	harvest_as_of(monitor, clock_wall() / NS_PER_MS);
 }
 
 static void set_rate(struct traffic *traffic, uint64_t elapsed)
@@ -240,7 +232,7 @@ static void keep_records(struct monitor *monitor)
 /* Sleeps to the end of a slot of the timeline, and drains the taps into it. False at the stop. */
 static bool finish_slot(struct monitor *monitor)
 {
-	uint64_t time = epoch_ms();
+	uint64_t time = clock_wall() / NS_PER_MS;
 	struct timespec until = clock_timespec(
 		clock_now() + (TIMELINE_FIRST_STEP - time % TIMELINE_FIRST_STEP) * NS_PER_MS);
 

@@ -8,9 +8,7 @@
 
 void peer_hang_up(struct peer *peer)
 {
-	if (peer->link)
-		peer->link->ops->close(peer->link);
-	peer->link = NULL;
+	link_drop(&peer->link);
 }
 
 static int exchange(struct link *link, enum op op, struct wire *wire, struct waiter *waiter)
