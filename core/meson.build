@@ -35,7 +35,7 @@ core = declare_dependency(
 # Only daemons serve /metrics.
 exporter_needs = [core, dependency('libmicrohttpd')]
 exporter = declare_dependency(
-  link_with: static_library('core-exporter', files('exporter.c', 'neighbour.c'),
+  link_with: static_library('core-exporter', files('neighbour.c', 'setup/exporter.c'),
     dependencies: exporter_needs,
   ),
   dependencies: exporter_needs,

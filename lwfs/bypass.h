@@ -9,8 +9,8 @@
 #include <sys/ioctl.h>
 
 #include "core/ticket.h"
-#include "lwfs/client/servers.h"
 #include "lwfs/protocol.h"
+#include "lwfs/servers.h"
 #include "lwfs/usage.h"
 
 #define BYPASS_VERSION 1

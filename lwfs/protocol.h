@@ -253,7 +253,7 @@ struct reply {
 	uint64_t offset;
 	struct lock lock;
 	struct fs_stats stats;
-	uint64_t site; /* not sent: who answered; see lwfs/client/servers.h */
+	uint64_t site; /* not sent: who answered; see lwfs/servers.h */
 
 	void *data; /* set by the caller, with room for the request's `length` */
 	uint32_t data_length;

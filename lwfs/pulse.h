@@ -59,11 +59,3 @@ void echo_put(struct wire *wire, const struct echo *echo);
 /* These give -EPROTO for anything but a whole message of this version. */
 int pulse_get(const struct frame *frame, struct pulse *pulse);
 int echo_get(const struct frame *frame, struct echo *echo);
-
-/* The client's side. It connects if `*link` is NULL, and leaves it so after an error. */
-int pulse_exchange(const struct address *address, bool guest, struct link **link,
-		   const struct pulse *pulse, struct echo *echo, struct waiter *waiter);
-
-/* The same on a connection of its own, within `limit`. */
-int pulse_once(const struct address *address, bool guest, const struct pulse *pulse,
-	       struct echo *echo, uint64_t limit);

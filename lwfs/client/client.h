@@ -9,8 +9,8 @@
 #include <stdatomic.h>
 
 #include "lwfs/client/outbox.h"
-#include "lwfs/client/servers.h"
 #include "lwfs/handshake.h"
+#include "lwfs/servers.h"
 
 struct client;
 struct tender;

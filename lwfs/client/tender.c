@@ -3,7 +3,7 @@
 #include <errno.h>
 
 #include "core/random.h"
-#include "lwfs/pulse.h"
+#include "lwfs/client/pulsing.h"
 
 #define BEAT_LONGEST NS_PER_SECOND
 #define RETRY_PAUSE (50 * NS_PER_MS)

@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "lwfs/client/servers.h"
 #include "lwfs/protocol.h"
+#include "lwfs/servers.h"
 
 #define UNSYNCED_SITES 8
 

@@ -6,7 +6,7 @@
 
 #include "core/setup/process.h"
 #include "core/setup/resolve.h"
-#include "lwfs/pulse.h"
+#include "lwfs/client/pulsing.h"
 
 #define FENCE_LIMIT (120 * NS_PER_SECOND)
 #define FENCE_RETRY_PAUSE NS_PER_SECOND

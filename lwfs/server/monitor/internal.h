@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "core/exporter.h"
+#include "core/setup/exporter.h"
 #include "lwfs/record/flow.h"
 #include "lwfs/server/monitor/archive.h"
 #include "lwfs/server/monitor/monitor.h"

@@ -1,4 +1,4 @@
-#include "core/exporter.h"
+#include "core/setup/exporter.h"
 
 #include <ctype.h>
 #include <errno.h>

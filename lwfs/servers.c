@@ -1,4 +1,4 @@
-#include "lwfs/client/servers.h"
+#include "lwfs/servers.h"
 
 unsigned choice_among(unsigned count, unsigned spread, unsigned home, unsigned step)
 {
