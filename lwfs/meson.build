@@ -62,6 +62,7 @@ lwfs_server = declare_dependency(
     files(
       'server/door.c',
       'server/accounts.c',
+      'server/exchange.c',
       'server/greeting.c',
       'server/monitor/archive.c',
       'server/monitor/events.c',
@@ -95,6 +96,7 @@ lwfs_server = declare_dependency(
       'server/stall.c',
       'server/tenancy.c',
       'server/worker.c',
+      'server/writes.c',
     ),
     dependencies: [core, lwfs_client, monitor, cc.find_library('m')],
     link_with: lwfs_wire,

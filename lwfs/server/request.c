@@ -1,32 +1,9 @@
-/* One request of a logged-in client, from its frame to its reply. */
+/* One request of a logged-in client, from its frame to its reply. Writes go on in writes.c. */
 #include <errno.h>
 
 #include "core/setup/log.h"
-#include "lwfs/server/internal.h"
-#include "lwfs/server/monitor/monitor.h"
-#include "lwfs/server/stall.h"
-
-struct exchange {
-	struct server *server;
-	struct link *link;
-	struct session *session;
-	struct request request;
-	struct reply reply;
-	struct call call;
-	struct server_open *open;
-	struct stall stall;
-	int link_error;
-	struct event event;
-	bool was_parked; /* and its client awaits the reply, unless it has given up */
-	bool is_unanswered;
-};
-
-static void count_bytes(struct exchange *exchange, enum direction direction, uint64_t bytes)
-{
-	exchange->event.bytes[direction] += bytes;
-	counter_add(&exchange->server->counters,
-		    direction == READING ? COUNT_READ_BYTES : COUNT_WRITE_BYTES, bytes);
-}
+#include "lwfs/server/exchange.h"
+#include "lwfs/server/writes.h"
 
 static const struct credential *rights_of(const struct server *server,
 					  const struct session *session)
@@ -34,158 +11,14 @@ static const struct credential *rights_of(const struct server *server,
 	return server->root_squash ? &session->squashed : &session->credential;
 }
 
-/* A client that is still there connects again and repeats it, or finds a staged write missing. */
-static int drop_request(struct exchange *exchange)
-{
-	if (!exchange->is_unanswered)
-		exchange->link_error = -ECONNRESET;
-	return -ECANCELED;
-}
-
-/* A client whose promise has run out may have gone on at another server. */
-static int run_call(struct exchange *exchange, struct call *call)
-{
-	struct backend *backend = exchange->server->backend;
-	struct session *session = exchange->session;
-
-	call->bound = session->is_bound && call->request->op != OP_READ ? session->tenancy : NULL;
-	call->is_unwatched = session->tenancy && !session->tenancy->is_steady;
-	if (!call->bound)
-		return backend->run(backend, call);
-	if (!tenancy_enter(call->bound))
-		return drop_request(exchange);
-
-	int error = backend->run(backend, call);
-
-	tenancy_leave(call->bound);
-
-	/* The back end may have given up for that reason. */
-	if (error == -EIO && request_is_repeatable(&exchange->request) &&
-	    tenancy_has_lapsed(call->bound))
-		return drop_request(exchange);
-	return error;
-}
-
 static int run(struct exchange *exchange)
 {
-	return run_call(exchange, &exchange->call);
-}
-
-/* No write from before a fence runs once that is answered. */
-static int run_unless_fenced(struct exchange *exchange, struct call *call)
-{
-	if (!exchange->request.epoch || !exchange->open)
-		return run_call(exchange, call);
-
-	LOCKED(&exchange->open->staging);
-	return exchange->request.epoch < exchange->open->fence ? -ECANCELED
-							       : run_call(exchange, call);
-}
-
-static int raise_fence(struct server_open *open, uint64_t epoch)
-{
-	LOCKED(&open->staging);
-	open->fence = max(open->fence, epoch);
-	return 0;
-}
-
-/* Writes the payload, which belongs `at` bytes into the request. Adds to `count` what it wrote. */
-static int write_piece(struct exchange *exchange, uint64_t at, uint64_t *count)
-{
-	struct call call = exchange->call;
-	struct request piece = {
-		.op = OP_WRITE,
-		.token = exchange->request.token,
-		.offset = exchange->request.offset + at,
-		.data_length = (uint32_t)call.payload->length,
-	};
-
-	call.request = &piece;
-
-	int error = run_unless_fenced(exchange, &call);
-	size_t written = piece.data_length - call.payload->length;
-
-	*count += written;
-	count_bytes(exchange, WRITING, written);
-	return error;
-}
-
-/*
- * Staged bytes may arrive twice, by different connections: from their writer, and from the mount
- * when it can't wait for the writer. Each is written once and in order, whichever comes first.
- */
-static int write_staged_piece(struct exchange *exchange, uint64_t at)
-{
-	struct server_open *open = exchange->open;
-	struct payload *payload = exchange->call.payload;
-	uint64_t position = exchange->request.position + at;
-	int error = 0;
-
-	LOCKED(&open->staging);
-	open->applied = max(open->applied, exchange->request.floor);
-	if (position > open->applied)
-		return -ECANCELED; /* one before it failed */
-
-	uint64_t known = open->applied - position;
-
-	if (known < payload->length) {
-		error = payload_skip(payload, known);
-		if (!error)
-			error = write_piece(exchange, at + known, &open->applied);
-	}
-	exchange->reply.offset = open->applied;
-	return error;
-}
-
-/* What its caller gave up on must not take effect minutes later. */
-static int check_still_wanted(struct exchange *exchange)
-{
-	struct link *link = exchange->link;
-
-	return exchange->was_parked && link->ops->has_ended(link) ? -ECONNRESET : 0;
-}
-
-/* The news that a client has hung up comes behind its data. */
-static int receive_whole(struct exchange *exchange)
-{
-	struct link *link = exchange->link;
-
-	return link->ops->receive_bulk(link, exchange->call.payload->memory,
-				       exchange->request.data_length, stall_begin(&exchange->stall))
-		       ?: check_still_wanted(exchange);
-}
-
-static int run_write(struct exchange *exchange)
-{
-	struct link *link = exchange->link;
-	struct payload *payload = exchange->call.payload;
-	bool staged = exchange->request.op == OP_WRITE_STAGED;
-	uint64_t at = 0;
-	int error;
-
-	do {
-		if (exchange->was_parked)
-			payload_filled(payload, exchange->request.data_length);
-		exchange->link_error =
-			exchange->was_parked
-				? receive_whole(exchange)
-				: link->ops->receive_piece(link, payload,
-							   stall_begin(&exchange->stall));
-		if (exchange->link_error)
-			return -EIO;
-
-		size_t length = payload->length;
-
-		error = staged ? write_staged_piece(exchange, at)
-			       : write_piece(exchange, at, &exchange->reply.count);
-		at += length;
-	} while (!error && at < exchange->request.data_length);
-	return exchange->reply.count ? 0 : error;
+	return exchange_run(exchange, &exchange->call);
 }
 
 static int receive_data(struct exchange *exchange)
 {
-	exchange->link_error = receive_whole(exchange);
+	exchange->link_error = exchange_receive_whole(exchange);
 	exchange->request.data = exchange->call.payload->memory;
 	return exchange->link_error ? -EIO : 0;
 }
@@ -195,7 +28,7 @@ static int run_with_data(struct exchange *exchange)
 	int error = receive_data(exchange) ?: run_unless_fenced(exchange, &exchange->call);
 
 	if (exchange->request.op == OP_APPEND)
-		count_bytes(exchange, WRITING, exchange->reply.count);
+		exchange_count(exchange, WRITING, exchange->reply.count);
 	return error;
 }
 
@@ -231,16 +64,16 @@ static int run_copy(struct exchange *exchange)
 	int error = run(exchange);
 
 	open_put(sessions, destination);
-	count_bytes(exchange, READING, exchange->reply.count);
-	count_bytes(exchange, WRITING, exchange->reply.count);
+	exchange_count(exchange, READING, exchange->reply.count);
+	exchange_count(exchange, WRITING, exchange->reply.count);
 	return error;
 }
 
 /* The borrower says what it has moved since it last asked. */
 static int run_borrow(struct exchange *exchange)
 {
-	count_bytes(exchange, READING, exchange->request.floor);
-	count_bytes(exchange, WRITING, exchange->request.position);
+	exchange_count(exchange, READING, exchange->request.floor);
+	exchange_count(exchange, WRITING, exchange->request.position);
 	return run(exchange);
 }
 
@@ -257,7 +90,7 @@ static int run_close(struct exchange *exchange)
 		return 0;
 	open_await_others(sessions, exchange->open);
 	call.request = &last;
-	return run_call(exchange, &call);
+	return exchange_run(exchange, &call);
 }
 
 static int run_drain(struct exchange *exchange)
@@ -345,7 +178,7 @@ static int execute_watched(struct exchange *exchange, struct connection *connect
 	connection->queued_at = 0;
 	event->error = execute(exchange);
 	if (exchange->request.op == OP_READ && !event->error)
-		count_bytes(exchange, READING, exchange->call.payload->length);
+		exchange_count(exchange, READING, exchange->call.payload->length);
 	if (monitor) {
 		event->request = &exchange->request;
 		event->wait_ns = started - min(queued_at, started);
@@ -392,7 +225,7 @@ static int answer(struct worker *worker, struct connection *connection, const st
 		return -EPROTO;
 	if (!is_admitted(worker->server, connection, &exchange))
 		return -EPARKED;
-	if (check_still_wanted(&exchange))
+	if (exchange_check_wanted(&exchange))
 		return -ECONNRESET;
 	counter_add(&worker->server->counters, COUNT_REQUESTS, 1);
 
