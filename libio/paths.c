@@ -4,6 +4,9 @@
 #include "libio/report.h"
 #include "lwfs/client/stat.h"
 
+/* For an answer that nobody wants, only to keep the connection. The path may now be a local one. */
+#define DISCARD_PATIENCE (20 * NS_PER_MS)
+
 /* Only the errors that programs expect are returned. For the rest, the kernel tries again. */
 static int ask(struct call *call, struct place *place, struct request *request, struct reply *reply)
 {
@@ -35,8 +38,11 @@ static int ask_ahead(struct call *call, struct place *place, struct request *req
 	error = channel_send(channel, request, 1, true, &call->waiter);
 
 	bool is_right = !error && place_confirm(place);
+	struct waiter brief = waiter_for(DISCARD_PATIENCE);
 
-	error = error ?: channel_receive(channel, request->op, reply, &status, &call->waiter);
+	error = error
+			?: channel_receive(channel, request->op, reply, &status,
+					   is_right ? &call->waiter : &brief);
 	channel_give(channel);
 	if (error == -EINTR)
 		return error;

@@ -4,6 +4,7 @@ import ipaddress
 import os
 import subprocess
 import sys
+import textwrap
 import time
 from pathlib import Path
 
@@ -32,9 +33,14 @@ def make_parser() -> argparse.ArgumentParser:
     def directory(text: str) -> Path:
         return Path(text).resolve()
 
+    cases = textwrap.fill(", ".join(case.name for case in CASES), break_on_hyphens=False,
+                          initial_indent="  ", subsequent_indent="  ")
+    systems = "\n".join(f"  {name:21} {system.title}" for name, system in SYSTEMS.items())
     parser = argparse.ArgumentParser(
-        description="Measure Spillway against its limits and its peers. Needs root.",
-        epilog=f"Cases: {', '.join(case.name for case in CASES)}. Systems: {', '.join(SYSTEMS)}.")
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        description="Measure Spillway against its limits and its peers, in about an hour.\n"
+                    "That needs root, and installs the Debian packages that are missing.",
+        epilog=f"cases:\n{cases}\n\nsystems, each with its title in the tables:\n{systems}")
     add = parser.add_argument
     add("--quick", action="store_true",
         help=f"run the main cases only, in {QUICK_ROUNDS} rounds: under 5 minutes")

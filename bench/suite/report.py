@@ -87,9 +87,10 @@ def sweep_table(sweep: Sweep, figures: Figures, systems: Sequence[str]) -> str:
 
 def target_line(outcome: Outcome) -> list[str]:
     target = outcome.target
-    return [target.title,
-            f"{'under' if target.is_ceiling else 'at least'} {target.form.format(target.goal)}",
-            target.form.format(outcome.value) + (f" ({outcome.cell})" if outcome.cell else ""),
+    goal, value = map(target.form.format, (target.goal, outcome.value))
+    hedge = "just short of " if value == goal and not (outcome.is_met or target.is_ceiling) else ""
+    return [target.title, f"{'under' if target.is_ceiling else 'at least'} {goal}",
+            hedge + value + (f" ({outcome.cell})" if outcome.cell else ""),
             MET if outcome.is_met else MISSED]
 
 

@@ -89,7 +89,9 @@ int descriptor_opened(int fd, int flags)
 
 	CALL(call);
 
-	if (call.admitted)
+	if (call.admitted && (flags & O_APPEND))
+		file_claim(&call, fd, 0);
+	else if (call.admitted)
 		file_introduce(&call, fd);
 	return fd;
 }

@@ -133,13 +133,19 @@ static int write_for_program(struct caller *caller, struct open *open, struct re
 	return 0;
 }
 
+/* What is staged is then for opens_close_all() to send, or to name as lost. */
+static bool is_parting(struct waiter *waiter)
+{
+	return container_of(waiter, struct caller, waiter)->mount->is_parting;
+}
+
 /*
  * Answers first, so that the program fills its next pages while these are sent. Pages are misplaced
  * if O_APPEND was set after the open and another node appended; they stay locked until the answer.
  */
 static void answer_and_finish(fuse_req_t fuse, struct node *node, size_t count, bool must_purge)
 {
-	struct caller caller = caller_after_reply(fuse_req_userdata(fuse));
+	struct caller caller = {fuse_req_userdata(fuse), .waiter.interrupted = is_parting};
 
 	node_get(caller.mount, node);
 	fuse_reply_write(fuse, count);

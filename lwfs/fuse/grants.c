@@ -88,6 +88,15 @@ void grants_admit(struct mount *mount, struct open *open)
 		grants_revoke(mount, open->node, rights_barred_by(open));
 }
 
+void grants_naturalize(struct mount *mount, struct open *open)
+{
+	bool was_in_the_way = open->grant.is_foreign && rights_barred_by(open);
+
+	open->grant.is_foreign = false;
+	if (was_in_the_way)
+		grants_review(mount, open->node);
+}
+
 static bool has_open_that_can_dirty(const struct node *node)
 {
 	for (const struct open *open = node->opens; open; open = open->next)
@@ -231,13 +240,10 @@ static void hear_news(struct mount *mount, struct open *open, uint32_t flags)
 	if ((flags & CLAIM_AFRESH) || grant->epoch != mount->board->epochs[open->slot])
 		grant_revoke(mount, open);
 	grant->is_mapped |= (flags & CLAIM_MAPPING) != 0;
-	if (grant->is_mapped) {
+	if (grant->is_mapped)
 		grants_admit(mount, open);
-	} else if (grant->is_foreign) {
-		grant->is_foreign = false;
-		if (rights_barred_by(open))
-			grants_review(mount, open->node);
-	}
+	else
+		grants_naturalize(mount, open);
 }
 
 static uint32_t rights_wanted(const struct open *open, uint32_t flags)

@@ -23,8 +23,9 @@ void grants_revoke(struct mount *mount, struct node *node, uint32_t rights);
 /* Revokes them all and settles the node, before the mount itself changes the content. */
 int grants_exclude(struct caller *caller, struct node *node);
 
-/* Takes note of a new open that may not be LIBIO's, which is foreign until it is claimed. */
+/* Takes note of a new open, which is foreign until it is claimed or known to be LIBIO's. */
 void grants_admit(struct mount *mount, struct open *open);
+void grants_naturalize(struct mount *mount, struct open *open);
 
 /* Has the holders of reduced grants ask again, now that something is out of their way. */
 void grants_review(struct mount *mount, struct node *node);

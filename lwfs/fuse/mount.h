@@ -43,6 +43,7 @@ struct mount {
 	bool answering_init;
 	sem_t initialized; /* the kernel has taken the answer */
 	pid_t guard;
+	atomic_bool is_parting; /* it is closing what is still open, and then ends */
 	atomic_bool is_ending;
 	atomic_uint notifying; /* the threads that are telling the kernel to drop something */
 

@@ -193,9 +193,14 @@ void opens_close_all(struct caller *caller)
 	AUTO_FREE struct node **nodes = nodes_list_open(caller->mount);
 	struct open *open;
 
+	caller->mount->is_parting = true;
 	for (size_t i = 0; nodes && nodes[i]; i++) {
-		if (caller_lock(caller, nodes[i]))
+		if (caller_lock(caller, nodes[i])) {
+			log_error("may have lost writes to inode %ju: the mount ended while its "
+				  "server was away",
+				  (uintmax_t)nodes[i]->id.ino);
 			continue;
+		}
 		grants_revoke(caller->mount, nodes[i], ANY_RIGHT);
 		if (stage_settle(caller, nodes[i]))
 			log_error("lost writes to inode %ju: the mount ended while its server was "
@@ -232,8 +237,13 @@ static void join(struct caller *caller, struct open *open, const struct attr *at
 	moves_admit(caller->mount, open);
 	if (node->type == S_IFDIR)
 		return;
-	if (!control_knows(caller->mount, fuse_req_ctx(caller->request)->pid))
-		grants_admit(caller->mount, open);
+	grants_admit(caller->mount, open);
+
+	/* As a claim would. One that appends may be meant for a child, which would need its size.
+	 */
+	if (!(open->flags & OPEN_APPEND) &&
+	    control_knows(caller->mount, fuse_req_ctx(caller->request)->pid))
+		grants_naturalize(caller->mount, open);
 
 	/* The kernel empties a truncated file's cache itself, and holds off writeback meanwhile. */
 	if (!(open->flags & OPEN_TRUNCATE) && !(settled && time_equal(node->cached, attr->ctime))) {

@@ -4,6 +4,9 @@ import os
 import re
 import resource
 import shlex
+import subprocess
+import sys
+import time
 
 import pytest
 
@@ -12,7 +15,9 @@ from harness.cases import (KIB, MIB, become, blob, create, get, libc, make_tree,
                            refused, same, snapshot)
 from harness.needs import need, need_programs, need_root
 from harness.users import ALICE, BOB
+from harness.waiting import wait_until
 
+CHILDREN = []
 GREETING_BYTES = 100_000  # what write_and_greet.c writes
 
 
@@ -158,7 +163,6 @@ def test_path_that_only_looks_like_the_mounts_is_local(cluster, workdir_on):
     assert len(os.listdir(cluster.export)) == 1
 
 
-@needs(mount=True)
 def sizes_as_a_link_turns(targets):
     sizes = []
     for target in targets:
@@ -168,6 +172,7 @@ def sizes_as_a_link_turns(targets):
     return sizes
 
 
+@needs(mount=True)
 def test_stat_is_not_misled_by_where_its_path_last_led(shared_workdir, scratch):
     workdir = shared_workdir("libio")
     for size, directory in enumerate([scratch, workdir.backing / "a", workdir.backing / "b"]):
@@ -177,6 +182,49 @@ def test_stat_is_not_misled_by_where_its_path_last_led(shared_workdir, scratch):
     assert sizes == [1, 1, 1, 2, 2, 2, 0, 0, 0] * 3
 
 
+def open_for_a_child(flags, script):
+    """The child has no LIBIO, and stays until its parent goes."""
+    get("other")  # so that the mount knows this process
+    fd = os.open("f", flags)
+    env = {name: value for name, value in os.environ.items() if name != "LD_PRELOAD"}
+    CHILDREN.append(subprocess.Popen(
+        [sys.executable, "-Iuc", f"import mmap, os; fd = {fd}; input(); {script}; os.read(0, 1)"],
+        pass_fds=[fd], env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0))
+
+
+def let_the_child_work():
+    CHILDREN[-1].stdin.write(b"\n")
+    return int(CHILDREN[-1].stdout.readline())
+
+
+@needs(mount=True)
+def test_reader_sees_what_a_child_without_libio_stores_in_a_cached_page(shared_workdir):
+    workdir = shared_workdir("libio")
+    for name in "f", "other":
+        put(workdir.backing / name, b"old")
+    reader, parent = workdir.process(), workdir.process()
+    wait_until(lambda: time.time() > (workdir.backing / "f").stat().st_ctime + 3,
+               "the file to be old enough to stay in the cache")
+    workdir.process(way="fuse").call(get, "f")
+    fd = reader.os.open("f", os.O_RDONLY)
+    assert reader.os.pread(fd, 1, 2) == b"d"
+    parent.call(open_for_a_child, os.O_RDWR, "m = mmap.mmap(fd, 3); m[:] = b'new'; print(0)")
+    parent.call(let_the_child_work)
+    assert reader.os.pread(fd, 3, 0) == b"new"
+
+
+@needs(mount=True)
+def test_child_without_libio_learns_where_its_append_ended(shared_workdir):
+    workdir = shared_workdir("libio")
+    put(workdir.backing / "other", b"o")
+    other, parent = workdir.process(), workdir.process()
+    parent.call(open_for_a_child, os.O_WRONLY | os.O_APPEND | os.O_CREAT,
+                "os.write(fd, bytes(10)); print(os.lseek(fd, 0, os.SEEK_CUR))")
+    other.os.write(other.os.open("f", os.O_WRONLY | os.O_APPEND), bytes(1000))
+    assert parent.call(let_the_child_work) == 1010
+
+
+@needs(mount=True)
 def test_file_system_mounted_inside_the_mount_is_its_own(workdir, private_mounts):
     need(private_mounts, "root, and a private mount namespace")
     inner, process = workdir.path() / "inner", workdir.process()

@@ -115,6 +115,18 @@ def test_writes_that_the_server_never_read_are_sent_again(cluster, workdir):
     same(get(workdir.backing / "f"), b"".join(map(page, range(200))), "content")
 
 
+def test_mount_that_ends_names_each_file_whose_writes_it_loses(cluster, workdir_on):
+    """Each write is long enough to be sent at once, on a connection that is yet to be made."""
+    writer = workdir_on(cluster).process()
+    descriptors = [writer.call(create, name) for name in "abcd"]
+    os.kill(cluster.pid(SERVER), signal.SIGSTOP)
+    for fd in descriptors:
+        writer.os.write(fd, bytes(300_000))
+    cluster.kill("mount-lwfs-0", signal.SIGTERM)
+    assert cluster.logs().count(": lost writes to inode") == len(descriptors)
+    restart(cluster)
+
+
 def test_file_replaced_during_a_restart_is_not_taken_for_the_open_one(cluster, workdir):
     process = workdir.process()
     put(workdir.backing / "f", b"original")

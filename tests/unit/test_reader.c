@@ -149,7 +149,7 @@ static void stopping_early_leaves_the_client_usable(void **state)
 	struct file file;
 
 	file_start(&file, ME, FILE_MAX, 0);
-	for (size_t end = 1000; end < FILE_MAX / 2; end *= 3) {
+	for (size_t end = 1000; end < FILE_MAX / 2; end *= 2) {
 		start_at(&file, 0, 4 * MIB);
 		for (size_t offset = 0; offset < end; offset += 1000)
 			assert_int_equal(checked_read(&file, 1000, offset), 1000);
