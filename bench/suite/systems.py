@@ -17,7 +17,7 @@ from .system import System as System
 from .testbed import Testbed, Word, is_listening, wait_until
 from .watched_systems import WATCHED_SYSTEMS
 
-NODES = 4
+NODES = 5
 
 
 class Local(System):

@@ -15,7 +15,8 @@ HARD_SIZE = 3901
 
 EASY_PHASES = ("create", "stat", "remove")
 HARD_PHASES = ("create", "stat", "read", "remove")
-NODES = {"write": 0, "create": 0, "stat": 1, "read": 1, "remove": 2, "find": 3}
+# GlusterFS fetches a small file with its stat, so reading needs a node of its own too.
+NODES = {"write": 0, "create": 0, "stat": 1, "read": 2, "remove": 3, "find": 4}
 OURS = ("libio", "hadafs", "fuse")
 SYSTEMS = ["local", *OURS, *PEERS]
 

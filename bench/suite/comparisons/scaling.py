@@ -2,10 +2,11 @@
 import functools
 
 from ..model import Case, Comparison, Figures, Sweep, Target
-from ..systems import NODES, SYSTEMS, Fuse, System
+from ..systems import SYSTEMS, Fuse, System
 from ..workloads import MIB, PHASES, Names, write_then_read
 
 TOTAL = 512 * MIB
+NODES = 4  # of the servers' cases
 FILES = 500  # of each process
 STREAMS = [f"{phase}, MiB/s" for phase in PHASES]
 META = ("create", "stat")
