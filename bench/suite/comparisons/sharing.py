@@ -15,7 +15,7 @@ from ..cluster import Cluster
 from ..model import Case, Comparison, Figures, Target
 from ..systems import System
 from ..testbed import Testbed, Word, is_listening, wait_until
-from ..workloads import KIB, MIB
+from ..workloads import KIB, MIB, warm_memory
 
 LOAD = Path(__file__).parents[1] / "load.py"
 LIMIT = 20  # MiB a second
@@ -107,6 +107,7 @@ def measure_neighbour(system: System, _is_warm_up: bool) -> list[float]:
 
     def work() -> list[float]:
         """Many passes over a small file, since a large one would time the kernel's new pages."""
+        warm_memory(256 * MIB)  # the throttled job takes what was warm
         written = site.bench(0, system.name, "second", "-t", "4k", "-b", "16m", "-w", "-i", 11,
                              "-o", site.new_file(0))
         start = time.monotonic() + 0.4
