@@ -8,7 +8,7 @@
 #include "core/pages.h"
 #include "core/util.h"
 
-#define SLOTS 16384
+#define SLOTS 131072
 
 /* Zeroed, it is empty and unlocked. */
 struct slot {
