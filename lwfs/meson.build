@@ -138,6 +138,7 @@ lwfs_fuse = declare_dependency(
       'fuse/stages.c',
       'fuse/usage.c',
       'fuse/users.c',
+      'fuse/writes.c',
       'fuse/xattrs.c',
     ),
     dependencies: [lwfs_client, fuse, jansson],

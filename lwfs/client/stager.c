@@ -99,14 +99,9 @@ bool stager_has_run(const struct stager *stager)
 	       unsent->extent_count - unsent->extent >= FRAME_BATCH_MAX - 1;
 }
 
-int stager_keep(struct stager *stager, const void *data, size_t length, uint64_t offset,
-		struct waiter *waiter)
+int stager_keep(struct stager *stager, const void *data, size_t length, uint64_t offset)
 {
-	int error = stager_make_room(stager, length, waiter);
-
-	if (error || !length)
-		return error;
-	if (!ring_append(stager->ring, &stager->unsent, data, length, offset))
+	if (length && !ring_append(stager->ring, &stager->unsent, data, length, offset))
 		return fail(stager, -ECANCELED);
 	return 0;
 }
@@ -121,7 +116,8 @@ void stager_send(struct stager *stager, struct waiter *waiter)
 int stager_write(struct stager *stager, const void *data, size_t length, uint64_t offset,
 		 struct waiter *waiter)
 {
-	int error = stager_keep(stager, data, length, offset, waiter);
+	int error = stager_make_room(stager, length, waiter)
+			    ?: stager_keep(stager, data, length, offset);
 
 	if (!error)
 		stager_send(stager, waiter);

@@ -36,9 +36,8 @@ int stager_make_room(struct stager *stager, size_t length, struct waiter *waiter
 int stager_write(struct stager *stager, const void *data, size_t length, uint64_t offset,
 		 struct waiter *waiter);
 
-/* The two halves of that. The second does nothing unless enough has gathered for a run. */
-int stager_keep(struct stager *stager, const void *data, size_t length, uint64_t offset,
-		struct waiter *waiter);
+/* Its steps once there is room. The second does nothing unless enough has gathered for a run. */
+int stager_keep(struct stager *stager, const void *data, size_t length, uint64_t offset);
 void stager_send(struct stager *stager, struct waiter *waiter);
 bool stager_has_run(const struct stager *stager);
 

@@ -1,4 +1,4 @@
-/* The content of files, for those who come through the kernel. */
+/* All that the kernel asks of a file's content, but for writes. */
 #include <errno.h>
 #include <linux/falloc.h>
 
@@ -7,12 +7,6 @@
 #include "lwfs/fuse/mend.h"
 #include "lwfs/fuse/operations.h"
 #include "lwfs/fuse/stages.h"
-
-/* The kernel names a lock owner only when it passes a program's own call straight through. */
-static bool is_for_page_cache(const struct fuse_file_info *info)
-{
-	return !info->lock_owner;
-}
 
 static int prepare_to_read(struct caller *caller, struct node *node, const struct request *request)
 {
@@ -74,133 +68,6 @@ void on_read(fuse_req_t fuse, UNUSED fuse_ino_t number, size_t size, off_t offse
 			  (struct piece){READING, caller.is_paging ? WAY_PAGE_CACHE : WAY_FUSE,
 					 (uint64_t)offset, reply.data_length, false});
 	fuse_reply_buf(fuse, reply.data, reply.data_length);
-}
-
-/* Leaves in `reply` how much was written, and the offset where that ended. */
-static int write_out(struct caller *caller, struct open *open, struct request *request,
-		     bool may_stage, struct reply *reply)
-{
-	int error = -EAGAIN;
-
-	grants_revoke(caller->mount, open->node, ANY_RIGHT);
-	open->is_dirty = true;
-	reply->count = request->data_length;
-	if (may_stage)
-		error = stage_write(caller, open, request->data, request->data_length,
-				    request->offset);
-	if (error == -EAGAIN) {
-		error = stage_settle(caller, open->node);
-		if (!error && may_stage)
-			error = open_take_late_error(open);
-		if (!error)
-			error = open_call(caller, open, request, reply);
-	}
-	if (request->op == OP_WRITE)
-		reply->offset = request->offset + reply->count;
-	return error;
-}
-
-/* It has no process to return to, so it is never staged, and its error waits for a close. */
-static int write_back(struct caller *caller, struct open *open, struct request *request,
-		      struct reply *reply)
-{
-	mend_writeback(open->node, (char *)request->data, request->offset, request->data_length);
-
-	int error = write_out(caller, open, request, false, reply);
-
-	if (!error && reply->count < request->data_length)
-		error = -ENOSPC;
-	open->late_error = open->late_error ?: error;
-	return error;
-}
-
-static int write_for_program(struct caller *caller, struct open *open, struct request *request,
-			     bool is_cached, struct reply *reply)
-{
-	if (is_cached)
-		cache_will_fill(caller->mount, open->node);
-
-	int error = write_out(caller, open, request, request->op == OP_WRITE, reply);
-	struct patch patch = {reply->offset - reply->count, reply->count, request->data, NULL};
-
-	if (error || !reply->count)
-		return error;
-	if (is_cached)
-		mend_cached_write(caller->mount, open->node, fuse_req_ctx(caller->request)->pid,
-				  &patch);
-	else
-		mend_direct_write(caller->mount, open->node, &patch);
-	return 0;
-}
-
-/* What is staged is then for opens_close_all() to send, or to name as lost. */
-static bool is_parting(struct waiter *waiter)
-{
-	return container_of(waiter, struct caller, waiter)->mount->is_parting;
-}
-
-/*
- * Answers first, so that the program fills its next pages while these are sent. Pages are misplaced
- * if O_APPEND was set after the open and another node appended; they stay locked until the answer.
- */
-static void answer_and_finish(fuse_req_t fuse, struct node *node, size_t count, bool must_purge)
-{
-	struct caller caller = {fuse_req_userdata(fuse), .waiter.interrupted = is_parting};
-
-	node_get(caller.mount, node);
-	fuse_reply_write(fuse, count);
-	loop_hand_over(caller.mount);
-	pthread_mutex_lock(&node->mutex);
-	stage_send(&caller, node);
-	if (must_purge)
-		cache_purge(caller.mount, node);
-	node_unlock(node);
-	node_put(caller.mount, node, 1);
-}
-
-void on_write(fuse_req_t fuse, UNUSED fuse_ino_t number, const char *data, size_t size,
-	      off_t offset, struct fuse_file_info *info)
-{
-	CALLER(caller, fuse);
-	struct open *open = open_of(info);
-	struct node *node = open->node;
-	struct reply reply = {0};
-	struct request request = {
-		.op = (info->flags & O_APPEND) && !info->writepage ? OP_APPEND : OP_WRITE,
-		.offset = (uint64_t)offset,
-		.data = data,
-		.data_length = (uint32_t)size,
-	};
-	bool is_cached = is_for_page_cache(info);
-	int error = caller_lock(&caller, node);
-
-	if (error) {
-		fuse_reply_err(fuse, -error);
-		return;
-	}
-	error = info->writepage ? write_back(&caller, open, &request, &reply)
-				: write_for_program(&caller, open, &request, is_cached, &reply);
-
-	bool is_misplaced = !error && reply.offset != (uint64_t)offset + reply.count;
-	bool must_purge = is_cached && is_misplaced, must_send = stage_is_ripe(node);
-
-	if (open->is_set_id || is_misplaced)
-		node_expire_attr(caller.mount, node);
-	node_unlock(node);
-	if (error) {
-		fuse_reply_err(fuse, -error);
-		return;
-	}
-	counter_add(&caller.mount->counters, COUNT_WRITE_BYTES, reply.count);
-	usage_count_piece(
-		&caller, open,
-		(struct piece){WRITING, info->writepage ? WAY_PAGE_CACHE : WAY_FUSE,
-			       request.op == OP_APPEND ? USAGE_IN_ORDER : (uint64_t)offset,
-			       reply.count, is_cached});
-	if (must_purge || must_send)
-		answer_and_finish(fuse, node, reply.count, must_purge);
-	else
-		fuse_reply_write(fuse, reply.count);
 }
 
 /* An fsync answers for all the opens of its file, but for those that know of their loss. */

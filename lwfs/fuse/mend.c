@@ -50,6 +50,11 @@ void mend_writeback(const struct node *node, char *data, uint64_t offset, size_t
 	}
 }
 
+bool mend_may_be_needed(const struct node *node, bool is_cached)
+{
+	return is_cached ? node->recent_reads != NULL : node->fills != node->purged;
+}
+
 void mend_direct_write(struct mount *mount, struct node *node, struct patch *patch)
 {
 	LL_APPEND(node->patches, patch);
@@ -121,9 +126,6 @@ static void purge_with_patience(struct mount *mount, struct node *node, const st
 
 void mend_cached_write(struct mount *mount, struct node *node, pid_t thread, struct patch *patch)
 {
-	if (!node->recent_reads)
-		return;
-
 	bool is_suspect = may_be_overtaken(node, thread, patch);
 
 	node->recent_reads->count = 0;

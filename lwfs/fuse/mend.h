@@ -20,7 +20,9 @@ struct patch {
 /* Follows cache_will_fill(), for a read on behalf of `thread`. */
 void mend_note_read(struct node *node, pid_t thread, uint64_t offset, size_t length);
 
-/* These follow the write, and come before its reply. They may let the mutex go. */
+bool mend_may_be_needed(const struct node *node, bool is_cached);
+
+/* If so, one of these follows the write, and comes before its reply. They may let the mutex go. */
 void mend_direct_write(struct mount *mount, struct node *node, struct patch *patch);
 void mend_cached_write(struct mount *mount, struct node *node, pid_t thread, struct patch *patch);
 

@@ -50,11 +50,19 @@ void on_create(fuse_req_t fuse, fuse_ino_t parent, const char *name, mode_t mode
 void on_flush(fuse_req_t fuse, fuse_ino_t number, struct fuse_file_info *info);
 void on_release(fuse_req_t fuse, fuse_ino_t number, struct fuse_file_info *info);
 
+/* The kernel names a lock owner only when it passes a program's own call straight through. */
+static inline bool is_for_page_cache(const struct fuse_file_info *info)
+{
+	return !info->lock_owner;
+}
+
+/* writes.c */
+void on_write(fuse_req_t fuse, fuse_ino_t number, const char *data, size_t size, off_t offset,
+	      struct fuse_file_info *info);
+
 /* data.c */
 void on_read(fuse_req_t fuse, fuse_ino_t number, size_t size, off_t offset,
 	     struct fuse_file_info *info);
-void on_write(fuse_req_t fuse, fuse_ino_t number, const char *data, size_t size, off_t offset,
-	      struct fuse_file_info *info);
 void on_fsync(fuse_req_t fuse, fuse_ino_t number, int data_only, struct fuse_file_info *info);
 void on_fallocate(fuse_req_t fuse, fuse_ino_t number, int mode, off_t offset, off_t length,
 		  struct fuse_file_info *info);

@@ -17,6 +17,8 @@
 #define OWN_STAGES_MAX 128
 #define OWN_STAGES_PER_USER 32
 
+_Static_assert(IO_MAX <= RING_SIZE, "an empty ring has room for any write");
+
 #define STILL_LIMIT NS_PER_SECOND
 #define TIDY_PATIENCE (200 * NS_PER_MS)
 
@@ -191,14 +193,19 @@ void stage_seal(struct open *open)
 	open->grant.needs_fence |= stage->ring->was_passed;
 }
 
-int stage_write(struct caller *caller, struct open *open, const void *data, size_t length,
-		uint64_t offset)
+static struct stager *stager_of(const struct open *open)
+{
+	const struct stage *stage = open->node->stage;
+
+	return stage && stage->open == open && !open->lost_lock ? stage->stager : NULL;
+}
+
+int stage_make_room(struct caller *caller, struct open *open, size_t length)
 {
 	struct node *node = open->node;
-	struct stage *stage = node->stage;
+	struct stager *stager = stager_of(open);
 
-	if (stage && stage->stager && stage->open == open && !open->lost_lock &&
-	    stager_keep(stage->stager, data, length, offset, &caller->waiter) == 0)
+	if (stager && stager_make_room(stager, length, &caller->waiter) == 0)
 		return 0;
 
 	int error = stage_settle(caller, node);
@@ -207,7 +214,13 @@ int stage_write(struct caller *caller, struct open *open, const void *data, size
 		return error;
 	if (!open_may_stage(open) || open->lost_lock || !attach_own(caller->mount, open))
 		return -EAGAIN;
-	return stager_keep(node->stage->stager, data, length, offset, &caller->waiter);
+	return 0;
+}
+
+/* Only a holder of the node's mutex seals one of the mount's own rings, so this can't fail. */
+void stage_keep(struct node *node, const struct request *request)
+{
+	stager_keep(node->stage->stager, request->data, request->data_length, request->offset);
 }
 
 bool stage_is_ripe(const struct node *node)

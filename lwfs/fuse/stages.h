@@ -22,9 +22,11 @@ int stage_attach(struct mount *mount, struct open *open, uint64_t id);
 /* Stops LIBIO from adding to the open's ring, if it has one. Its epoch has ended. */
 void stage_seal(struct open *open);
 
-/* Accepts a write of the kernel's. Gives -EAGAIN if it should be made at once instead. */
-int stage_write(struct caller *caller, struct open *open, const void *data, size_t length,
-		uint64_t offset);
+/* For a write of the kernel's. Gives -EAGAIN if it should be made at once instead. */
+int stage_make_room(struct caller *caller, struct open *open, size_t length);
+
+/* Copies that write into its room. The node's mutex has been held since. */
+void stage_keep(struct node *node, const struct request *request);
 
 /* Whether enough of those have gathered to be sent. stage_send() does nothing otherwise. */
 bool stage_is_ripe(const struct node *node);
