@@ -79,6 +79,8 @@ static int take_confirmation(struct stager *stager, struct waiter *waiter)
 
 int stager_make_room(struct stager *stager, size_t length, struct waiter *waiter)
 {
+	if (!stager->error && stager->ring->head != stager->unsent.end) /* it is sealed */
+		fail(stager, -ECANCELED);
 	while (!stager->error && !ring_has_room(stager->ring, length)) {
 		if (stager->awaited)
 			take_confirmation(stager, waiter);

@@ -213,6 +213,16 @@ static void sealed_ring_ends_the_staging(void **state)
 	assert_nothing_is_lost(ME, writer, writer->stager.token);
 }
 
+/* The mount answers a write on the strength of that room. */
+static void sealed_ring_has_no_room(void **state)
+{
+	AUTO_FREE struct writer *writer = writer_start(ME);
+	struct waiter waiter = waiter_for(NS_PER_SECOND);
+
+	ring_seal(&ring);
+	assert_int_equal(stager_make_room(&writer->stager, 1, &waiter), -ECANCELED);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -226,6 +236,7 @@ int main(void)
 		rig_test(stopped_server_gives_an_error_and_loses_nothing),
 		rig_test(write_that_the_server_refuses_is_not_confirmed),
 		rig_test(sealed_ring_ends_the_staging),
+		rig_test(sealed_ring_has_no_room),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
