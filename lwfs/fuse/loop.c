@@ -206,12 +206,24 @@ int loop_start(struct mount *mount)
 
 	if (!loop)
 		return -ENOMEM;
-	loop->device = fuse_session_fd(mount->session);
+	loop->device = fcntl(fuse_session_fd(mount->session), F_DUPFD_CLOEXEC, 0);
 	loop->epoll = epoll_create1(EPOLL_CLOEXEC);
 	loop->is_armed = true;
 	pthread_mutex_init(&loop->mutex, NULL);
-	if (loop->epoll < 0 || fcntl(loop->device, F_SETFL, O_NONBLOCK) < 0 ||
+	if (loop->device < 0 || loop->epoll < 0 || fcntl(loop->device, F_SETFL, O_NONBLOCK) < 0 ||
 	    epoll_ctl(loop->epoll, EPOLL_CTL_ADD, loop->device, &event) < 0)
 		return -errno;
 	return add_worker(mount);
+}
+
+int loop_device(const struct mount *mount)
+{
+	return mount->loop->device;
+}
+
+/* Threads may still use that number, so it must not become a socket's. Now their calls fail. */
+void loop_close_device(struct mount *mount)
+{
+	if (mount->loop)
+		dup3(mount->loop->epoll, mount->loop->device, O_CLOEXEC);
 }

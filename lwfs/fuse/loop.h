@@ -8,6 +8,10 @@
 
 int loop_start(struct mount *mount);
 
+/* The threads' own descriptor of /dev/fuse. libfuse closes its one while they still run. */
+int loop_device(const struct mount *mount);
+void loop_close_device(struct mount *mount);
+
 /* IO_MAX bytes that belong to the request that this thread is handling. */
 void *loop_scratch(void);
 

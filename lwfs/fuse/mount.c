@@ -77,10 +77,10 @@ static const struct fuse_lowlevel_ops operations = {
 	.lseek = on_lseek,
 };
 
-static ssize_t read_device(int fd, void *buffer, size_t size, void *context)
+static ssize_t read_device(UNUSED int libfuse_fd, void *buffer, size_t size, void *context)
 {
 	struct mount *mount = context;
-	ssize_t got = read(fd, buffer, size);
+	ssize_t got = read(loop_device(mount), buffer, size);
 	const struct fuse_in_header *header = buffer;
 
 	if (got > 0 && header->opcode == FUSE_INIT) {
@@ -131,10 +131,11 @@ static ssize_t notify(struct mount *mount, int fd, const struct iovec *parts, in
 	return written;
 }
 
-static ssize_t write_device(int fd, struct iovec *parts, int count, void *context)
+static ssize_t write_device(UNUSED int libfuse_fd, struct iovec *parts, int count, void *context)
 {
 	struct mount *mount = context;
 	const struct fuse_out_header *header = parts[0].iov_base;
+	int fd = loop_device(mount);
 
 	if (!header->unique)
 		return notify(mount, fd, parts, count);
@@ -222,6 +223,12 @@ static int start_serving(struct mount *mount)
 	return 0;
 }
 
+static void unmount(struct mount *mount)
+{
+	loop_close_device(mount);
+	fuse_session_unmount(mount->session);
+}
+
 int mount_start(struct mount *mount, struct problem *problem)
 {
 	const char *point = mount->settings.point;
@@ -250,7 +257,7 @@ int mount_start(struct mount *mount, struct problem *problem)
 	error = start_serving(mount);
 	if (!error)
 		return 0;
-	fuse_session_unmount(mount->session);
+	unmount(mount);
 	return problem_set(problem, error, "the mount on %s does not work: %s", point,
 			   strerror(-error));
 }
@@ -289,7 +296,7 @@ void mount_serve(struct mount *mount, void (*on_hangup)(void *context), void *co
 
 	opens_close_all(&caller);
 	finish_notifying(mount);
-	fuse_session_unmount(mount->session);
+	unmount(mount);
 	guard_stop(mount->guard);
 	log_info("unmounted %s", mount->settings.point);
 }
