@@ -75,7 +75,7 @@ class Site:
         assert self.assigned() == []
         wait_until(lambda: not self.jobs.pieces(), "the content to go")
         wait_until(lambda: self.slurm.node_state() == "idle", "the node to be idle, not drained")
-        assert "Allocated Buffers" not in self.slurm.run("scontrol", "show", "burst").stdout
+        assert not self.slurm.buffers()
 
 
 @pytest.fixture
@@ -148,8 +148,13 @@ def test_jobs_that_end_before_they_write_leave_nothing(site):
     wait_until(lambda: site.slurm.field(pending, "BurstBufferState") == "staged-in", "stage-in")
     assert site.slurm.field(pending, "JobState") == "PENDING"
     assert site.jobs.shell(pending, "cat input/f").stdout == "x"
+    assert site.slurm.buffers() == {pending}
     site.slurm.run("scancel", pending, user=ALICE)
-    assert site.slurm.wait(pending) == "CANCELLED"
+    wait_until(lambda: site.slurm.field(pending, "BurstBufferState") == "complete"
+               or site.slurm.has_abandoned(pending), "its teardown to end")
+    assert site.slurm.field(pending, "JobState") == "CANCELLED"
+    if site.slurm.has_abandoned(pending):
+        site.jobs.run("teardown", pending, "--hurry")
     site.allow("end")
     wait_until(lambda: site.slurm.field(blocker, "JobState") == "COMPLETED", "a plain job to end")
     assert not (site.home / "out").exists()

@@ -60,6 +60,7 @@ class Slurm:
         self.user = User(account.pw_uid, account.pw_gid)
         self._daemons = {}
         self._scripts = 0
+        self._abandoned = set()
 
     @contextlib.contextmanager
     def running(self):
@@ -169,6 +170,17 @@ class Slurm:
 
     def bbstat(self, user=ALICE):
         return self.run("scontrol", "show", "bbstat", user=user).stdout
+
+    def has_abandoned(self, job):
+        """scancel kills a pending job's scripts, and now and then the teardown that it began."""
+        if f"teardown for JobId={job} terminated" in self._daemons["slurmctld"].output()[1]:
+            self._abandoned.add(job)
+        return job in self._abandoned
+
+    def buffers(self):
+        """The jobs that hold part of the pool. Slurm goes on counting those it has abandoned."""
+        shown = self.run("scontrol", "show", "burst").stdout
+        return set(re.findall(r"JobID=(\d+)", shown)) - self._abandoned
 
     def wait(self, job, timeout=commands.PATIENCE):
         """Gives its state, once its buffer has been seen to."""
