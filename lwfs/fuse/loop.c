@@ -206,11 +206,14 @@ int loop_start(struct mount *mount)
 
 	if (!loop)
 		return -ENOMEM;
-	loop->device = fcntl(fuse_session_fd(mount->session), F_DUPFD_CLOEXEC, 0);
+
+	/* ThreadSanitizer follows dup, and so knows that a reply comes before the next request. */
+	loop->device = dup(fuse_session_fd(mount->session));
 	loop->epoll = epoll_create1(EPOLL_CLOEXEC);
 	loop->is_armed = true;
 	pthread_mutex_init(&loop->mutex, NULL);
-	if (loop->device < 0 || loop->epoll < 0 || fcntl(loop->device, F_SETFL, O_NONBLOCK) < 0 ||
+	if (loop->device < 0 || loop->epoll < 0 || fcntl(loop->device, F_SETFD, FD_CLOEXEC) < 0 ||
+	    fcntl(loop->device, F_SETFL, O_NONBLOCK) < 0 ||
 	    epoll_ctl(loop->epoll, EPOLL_CTL_ADD, loop->device, &event) < 0)
 		return -errno;
 	return add_worker(mount);
