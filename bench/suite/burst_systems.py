@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from .cluster import Cluster
-from .system import System, loopback_bytes
+from .system import SHARED_FILE_SPILL, System, loopback_bytes
 from .testbed import Testbed, Word
 
 
@@ -20,7 +20,6 @@ class OwnNodeApi(System):
     api = "HADAFS"
     transport = "auto"
     servers = 1
-    spill = 0.01  # the share of the bytes that may go through the mount
 
     @functools.cached_property
     def group(self) -> Cluster:
@@ -107,7 +106,7 @@ class Striped(System):
     """Mixed into a way in: a striped directory on two servers."""
 
     servers = 2
-    spill = 0.1  # while others are opening a shared file
+    spill = SHARED_FILE_SPILL
 
     def __init__(self, testbed: Testbed) -> None:
         super().__init__(testbed)

@@ -38,7 +38,7 @@ def make_parser() -> argparse.ArgumentParser:
     systems = "\n".join(f"  {name:21} {system.title}" for name, system in SYSTEMS.items())
     parser = argparse.ArgumentParser(
         formatter_class=argparse.RawDescriptionHelpFormatter,
-        description="Measure Spillway against its limits and its peers, in about an hour.\n"
+        description="Measure Spillway against its limits and its peers, in half an hour.\n"
                     "That needs root, and installs the Debian packages that are missing.",
         epilog=f"cases:\n{cases}\n\nsystems, each with its title in the tables:\n{systems}")
     add = parser.add_argument

@@ -8,12 +8,15 @@ from typing import Any
 
 from .testbed import Failure, Testbed, Word
 
+SHARED_FILE_SPILL = 0.1  # LIBIO leaves a file to the mount while others are opening it
+
 
 class System:
     name: str  # in --systems and in the JSON
     title: str  # in tables
     packages: tuple[str, ...] = ()  # Debian's, beyond what the build needs
     api = "POSIX"
+    spill = 0.01  # if it goes round a mount, the share of the bytes that may still go through
 
     def __init__(self, testbed: Testbed) -> None:
         """Starts the system, and returns when it can be used."""

@@ -91,7 +91,7 @@ class Fuse(System):
         after = self.cluster.totals(f"{phase}_bytes")
         served, through_mount = after[0] - before[0], after[1] - before[1]
         self.require(served >= size, f"the server saw {served} of a {phase}'s {size} bytes")
-        self.require(through_mount < size / 100 if self.bypasses else through_mount >= size,
+        self.require(through_mount < size * self.spill if self.bypasses else through_mount >= size,
                      f"the mount saw {through_mount} of a {phase}'s {size} bytes")
 
     @contextlib.contextmanager

@@ -4,7 +4,7 @@ import time
 from pathlib import Path
 
 from ..model import PEERS, Case, Comparison, ahead_of_peers
-from ..systems import System
+from ..system import SHARED_FILE_SPILL, System
 from ..workloads import HARD_TRANSFER, MIB, PHASES, Names, write_then_read
 
 PROCESSES = 4
@@ -27,6 +27,7 @@ def nodes(phase: str) -> list[int]:
 
 def data(name: str, transfer: int, block: int, segments: int, *flags: str) -> Case:
     def measure(system: System, is_warm_up: bool) -> list[float]:
+        system.spill = System.spill if "-F" in flags else SHARED_FILE_SPILL
         return write_then_read(system, nodes("write"), nodes("read"), PROCESSES * segments * block,
                                is_warm_up, *flags, "-t", transfer, "-b", block, "-s", segments)
 
