@@ -73,7 +73,7 @@ class Page:
 
     def explained(self) -> set[str]:
         """The targets that have a cause: a list item with their titles in bold, and more words."""
-        text = re.split(r"\n#+ ", self.path.read_text().partition(f"# {CAUSES}\n")[2])[0]
+        text = re.split(r"\n##?#? ", self.path.read_text().partition(f"# {CAUSES}\n")[2])[0]
         items = (re.split(r"\*\*", " ".join(item.split()))
                  for item in re.findall(r"(?m)^- (.*(?:\n .*)*)", text))
         return {title for parts in items if re.search(r"\w", parts[-1]) for title in parts[1::2]}
