@@ -18,6 +18,7 @@ BLANK = """<!-- bench/compare writes the summary -->
 ### Causes of the misses
 - **LIBIO ÷ FUSE, 8 processes, 4 KiB write**, **LIBIO ÷ sshfs,
   1 MiB**: two copies.
+#### Memory
 - **Server's memory with 10,000 clients**: buffers.
 - **LIBIO ÷ FUSE, 1 process, geometric mean**:
 ## Results
