@@ -30,8 +30,10 @@ def url_of(cluster, name="lwfsd-0"):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+    """On every address, for which it is bound but does not listen."""
+    with socket.socket() as holder:
+        holder.bind(("", 0))
+        return holder.getsockname()[1]
 
 
 def start_prometheus(product, cluster, scratch):
