@@ -167,6 +167,27 @@ static void repeated_id_overwrites_no_record(UNUSED void **state)
 	store_close(&store);
 }
 
+static uint64_t first_id_of(const char *path)
+{
+	const struct hadafs_settings settings = {.store = path, .count = 1};
+	static struct store store;
+
+	assert_int_equal(store_open(&settings, &store, NULL), 0);
+
+	uint64_t id = store_new_id(&store);
+
+	store_close(&store);
+	return id;
+}
+
+static void replacement_store_gives_later_ids_than_the_lost_one(UNUSED void **state)
+{
+	uint64_t first = first_id_of("lost"), after_restart = first_id_of("lost");
+
+	assert_true(after_restart > first);
+	assert_true(first_id_of("replacement") > after_restart);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -175,6 +196,7 @@ int main(void)
 		cmocka_unit_test(thirty_two_members_keep_names_evenly),
 		cmocka_unit_test(new_member_takes_names_and_no_others_move),
 		scratch_test(repeated_id_overwrites_no_record),
+		scratch_test(replacement_store_gives_later_ids_than_the_lost_one),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

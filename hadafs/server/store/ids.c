@@ -2,16 +2,26 @@
 #include "core/random.h"
 #include "hadafs/server/store/store.h"
 
-/* An id is its giver's number and a count that starts at the time, so a new store repeats none. */
+/*
+ * An id is its giver's number and a count, which starts at the time in microseconds. A store that
+ * replaces a lost one knows only the time, so no count is reserved much ahead of it.
+ */
 #define ID_COUNT_BITS 52
-#define ID_EPOCH 1577836800 /* 2020 */
-#define IDS_RESERVED (UINT64_C(1) << 28)
+#define ID_EPOCH (1577836800 * NS_PER_SECOND) /* 2020 */
+#define IDS_RESERVED_MIN 4096
+
+static uint64_t count_by_clock(void)
+{
+	return (max(clock_wall(), ID_EPOCH) - ID_EPOCH) / NS_PER_US;
+}
 
 uint64_t store_new_id(struct store *store)
 {
 	LOCKED(&store->numbering);
 	if (++store->last_id > store->reserved_id) {
-		uint64_t stored = htole64(store->reserved_id = store->last_id + IDS_RESERVED);
+		store->reserved_id = max(count_by_clock(), store->last_id + IDS_RESERVED_MIN);
+
+		uint64_t stored = htole64(store->reserved_id);
 
 		pthread_mutex_lock(&store->mutex);
 		db_put(store->db, key_of(TABLE_RESERVED, 0), &stored, sizeof(stored), NULL, 0);
@@ -73,8 +83,7 @@ int store_start_numbering(struct store *store)
 {
 	AUTO_VALUE(value);
 	int error = db_get(store->db, key_of(TABLE_RESERVED, 0), &value);
-	uint64_t by_clock = (uint64_t)max(time(NULL) - ID_EPOCH, (time_t)1) * 1000000;
 
-	store->last_id = max(error ? 0 : wire_get64(&value.wire), by_clock);
+	store->last_id = max(error ? 0 : wire_get64(&value.wire), count_by_clock());
 	return error == -ENOENT ? 0 : error;
 }
