@@ -67,6 +67,16 @@ struct caller caller_after_reply(struct mount *mount)
 	};
 }
 
+static bool is_parting(struct waiter *waiter)
+{
+	return container_of(waiter, struct caller, waiter)->mount->is_parting;
+}
+
+struct caller caller_until_parting(struct mount *mount)
+{
+	return (struct caller){.mount = mount, .waiter.interrupted = is_parting};
+}
+
 void caller_end(struct caller *caller)
 {
 	if (caller->user)

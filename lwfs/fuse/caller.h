@@ -26,6 +26,12 @@ void caller_end(struct caller *caller);
  */
 struct caller caller_after_reply(struct mount *mount);
 
+/*
+ * For other work of the mount's own that holds a node's mutex. It gives up when the mount ends, so
+ * that opens_close_all() can send what is staged, or name it as lost.
+ */
+struct caller caller_until_parting(struct mount *mount);
+
 static inline struct caller caller_within(struct mount *mount, uint64_t timeout_ns)
 {
 	return (struct caller){.mount = mount, .waiter = waiter_for(timeout_ns)};

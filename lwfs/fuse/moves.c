@@ -160,7 +160,7 @@ static bool check_tokens(struct caller *caller, struct node *node)
 /* Returns the reasons that remain. */
 static unsigned review_node(struct caller *hurried, struct node *node, unsigned reasons)
 {
-	struct caller patient = {.mount = hurried->mount};
+	struct caller patient = caller_until_parting(hurried->mount);
 
 	if (caller_lock(hurried, node))
 		return reasons;

@@ -87,12 +87,6 @@ static int write_for_program(struct caller *caller, struct write *write)
 	return 0;
 }
 
-/* What is staged is then for opens_close_all() to send, or to name as lost. */
-static bool is_parting(struct waiter *waiter)
-{
-	return container_of(waiter, struct caller, waiter)->mount->is_parting;
-}
-
 /*
  * Answers first, so that the program fills its next pages while these are copied and sent. Pages
  * are misplaced if O_APPEND was set after the open and another node appended; they stay locked
@@ -100,7 +94,7 @@ static bool is_parting(struct waiter *waiter)
  */
 static void answer_and_finish(fuse_req_t fuse, struct write *write, bool must_purge)
 {
-	struct caller caller = {fuse_req_userdata(fuse), .waiter.interrupted = is_parting};
+	struct caller caller = caller_until_parting(fuse_req_userdata(fuse));
 	struct node *node = write->open->node;
 
 	node_get(caller.mount, node);
