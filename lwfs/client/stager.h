@@ -29,7 +29,7 @@ struct stager {
 void stager_start(struct stager *stager, struct ring *ring, struct client *client, uint64_t token,
 		  uint64_t base);
 
-/* Waits until a write of `length` bytes would not have to. */
+/* Waits until a write of `length` bytes would not have to. A sealed ring gives -ECANCELED. */
 int stager_make_room(struct stager *stager, size_t length, struct waiter *waiter);
 
 /* Returns 0 if the write is in the ring, where it is safe whatever happens next. */

@@ -206,13 +206,16 @@ int loop_start(struct mount *mount)
 
 	if (!loop)
 		return -ENOMEM;
+	loop->device = -1;
+	loop->epoll = epoll_create1(EPOLL_CLOEXEC);
+	if (loop->epoll < 0)
+		return -errno;
 
 	/* ThreadSanitizer follows dup, and so knows that a reply comes before the next request. */
 	loop->device = dup(fuse_session_fd(mount->session));
-	loop->epoll = epoll_create1(EPOLL_CLOEXEC);
 	loop->is_armed = true;
 	pthread_mutex_init(&loop->mutex, NULL);
-	if (loop->device < 0 || loop->epoll < 0 || fcntl(loop->device, F_SETFD, FD_CLOEXEC) < 0 ||
+	if (loop->device < 0 || fcntl(loop->device, F_SETFD, FD_CLOEXEC) < 0 ||
 	    fcntl(loop->device, F_SETFL, O_NONBLOCK) < 0 ||
 	    epoll_ctl(loop->epoll, EPOLL_CTL_ADD, loop->device, &event) < 0)
 		return -errno;
@@ -227,6 +230,6 @@ int loop_device(const struct mount *mount)
 /* Threads may still use that number, so it must not become a socket's. Now their calls fail. */
 void loop_close_device(struct mount *mount)
 {
-	if (mount->loop)
+	if (mount->loop && mount->loop->device >= 0)
 		dup3(mount->loop->epoll, mount->loop->device, O_CLOEXEC);
 }
