@@ -7,6 +7,7 @@ import time
 import pytest
 
 from harness.cases import create, get, put
+from harness.commands import pause_process
 from harness.waiting import wait_until
 
 NAMES = list(map(str, range(16)))  # so that each server is home to some
@@ -119,7 +120,7 @@ def test_home_that_stalls_keeps_the_locks_of_other_bridges(start_pair, workdir_o
     fds = holder.call(lock_all)
     home = cluster.pid("hadafsd-1")
     for stall in (1.5, 12):
-        os.kill(home, signal.SIGSTOP)
+        pause_process(home)
         time.sleep(stall)
         os.kill(home, signal.SIGCONT)
         time.sleep(6)

@@ -1,6 +1,8 @@
 """/metrics, as Prometheus takes it, and `spillway top`."""
+import contextlib
 import json
 import os
+import random
 import re
 import socket
 import struct
@@ -30,10 +32,12 @@ def url_of(cluster, name="lwfsd-0"):
 
 
 def free_port():
-    """On every address, for which it is bound but does not listen."""
-    with socket.socket() as holder:
-        holder.bind(("", 0))
-        return holder.getsockname()[1]
+    """On every address. It lies below those that `spillway up` picks and the kernel lends."""
+    for port in random.sample(range(5000, 10000), 100):
+        with socket.socket() as holder, contextlib.suppress(OSError):
+            holder.bind(("", port))
+            return port
+    raise AssertionError("no port is free")
 
 
 def start_prometheus(product, cluster, scratch):

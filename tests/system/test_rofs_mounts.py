@@ -222,7 +222,7 @@ def test_reader_goes_on_when_its_server_fails_in_mid_read(start_images, scratch,
     images.build(make_tree(scratch / "s", {"f": data}), "x", user=user)
     fd = reader.os.open(images.mount("x", user=user) / "f", os.O_RDONLY)
     assert reader.os.read(fd, MIB) == data[:MIB]
-    os.kill(images.cluster.pid("rofsd-0"), signal.SIGSTOP)
+    commands.pause_process(images.cluster.pid("rofsd-0"))
     reader.begin(digest_of_rest, fd)
     assert not reader.has_answered(0.2)
     os.kill(images.cluster.pid("rofsd-0"), how)
@@ -292,7 +292,7 @@ def test_what_a_killed_holder_or_a_plain_umount_leaves_is_cleared(images, scratc
     commands.run(["fusermount3", "-u", mount] if user.uid else ["umount", mount], user=user)
     commands.end_process(pid, 0)
     assert_nothing_is_left(images, image)
-    os.kill(holder(), signal.SIGSTOP)  # `spillway down` must end even this one
+    commands.pause_process(holder())  # `spillway down` must end even this one
 
 
 def test_users_own_cluster_builds_from_its_lwfs_mount(start_cluster):

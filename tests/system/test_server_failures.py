@@ -4,6 +4,7 @@ import errno
 import itertools
 import mmap
 import os
+import re
 import signal
 import time
 
@@ -11,6 +12,7 @@ import pytest
 
 from harness import locks
 from harness.cases import MIB, PAGE, blob, create, get, put, refused, same
+from harness.commands import pause_process
 from harness.mounts import mounts_under
 from harness.needs import need_root
 from harness.waiting import wait_until
@@ -108,7 +110,7 @@ def test_writes_that_the_server_never_read_are_sent_again(cluster, workdir):
     writer = workdir.process()
     fd = writer.call(create, "f")
     writer.call(write_and_sync, fd, page(0))
-    os.kill(cluster.pid(SERVER), signal.SIGSTOP)
+    pause_process(cluster.pid(SERVER))
     writer.begin_blocking(write_pages_and_close, fd, 1, 200)
     restart(cluster)
     writer.result()
@@ -116,14 +118,27 @@ def test_writes_that_the_server_never_read_are_sent_again(cluster, workdir):
 
 
 def test_mount_that_ends_names_each_file_whose_writes_it_loses(cluster, workdir_on):
-    """Each write is long enough to be sent at once, on a connection that is yet to be made."""
-    writer = workdir_on(cluster).process()
-    descriptors = [writer.call(create, name) for name in "abcd"]
-    os.kill(cluster.pid(SERVER), signal.SIGSTOP)
-    for fd in descriptors:
-        writer.os.write(fd, bytes(300_000))
+    """
+    Each write is long enough to be sent at once, on a connection that is yet to be made. A new
+    mount checks its open files one by one, so one write may have to wait for the server.
+    """
+    workdir = workdir_on(cluster)
+    writers = {name: workdir.process() for name in "abcd"}
+    descriptors = {name: writer.call(create, name) for name, writer in writers.items()}
+    pause_process(cluster.pid(SERVER))
+    for name, writer in writers.items():
+        writer.begin(os.write, descriptors[name], bytes(300_000))
+    wait_until(lambda: sum(writer.has_answered() for writer in writers.values()) >= 3, "the writes")
     cluster.kill("mount-lwfs-0", signal.SIGTERM)
-    assert cluster.logs().count(": lost writes to inode") == len(descriptors)
+
+    accepted = set()
+    for name, writer in writers.items():
+        with contextlib.suppress(OSError):
+            writer.result()
+            accepted.add((workdir.backing / name).stat().st_ino)
+    named = set(map(int, re.findall(r": lost writes to inode (\d+)", cluster.logs())))
+    assert len(accepted) >= 3 and accepted <= named
+    assert "may have lost" not in cluster.logs()
     restart(cluster)
 
 

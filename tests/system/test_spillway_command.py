@@ -4,7 +4,6 @@ import json
 import os
 import re
 import shutil
-import signal
 import socket
 import stat
 from pathlib import Path
@@ -12,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from harness.cluster import FILE_SYSTEMS, Cluster
-from harness.commands import Command, run
+from harness.commands import Command, pause_process, run
 from harness.mounts import mounts_under
 from harness.needs import need, need_root
 from harness.users import ALICE, ME, ORDINARY
@@ -73,7 +72,7 @@ def read(path):
 
 def freeze(cluster, daemon):
     pid = cluster.pid(daemon)
-    os.kill(pid, signal.SIGSTOP)
+    pause_process(pid)
     wait_until(lambda: all("(stopped)" in path.read_text()
                            for path in Path(f"/proc/{pid}/task").glob("*/status")), "it to stop")
 

@@ -6,9 +6,10 @@ import shlex
 import signal
 import subprocess
 import tempfile
+from pathlib import Path
 
 from .users import ME
-from .waiting import PATIENCE, Hung
+from .waiting import PATIENCE, Hung, wait_until
 
 SEARCH_PATH = "/usr/sbin:/usr/bin:/sbin:/bin:/usr/local/sbin:/usr/local/bin"
 
@@ -116,6 +117,22 @@ def find_processes(predicate):
             if predicate(f"/proc/{name}"):
                 found.append(int(name))
     return found
+
+
+def read_threads(pid, name):
+    """The file `name` of each of the process's threads, from /proc."""
+    texts = []
+    for thread in Path(f"/proc/{pid}/task").iterdir():
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            texts.append((thread / name).read_text())
+    return texts
+
+
+def pause_process(pid):
+    """One thread takes the signal, and the others run on until that one has had a turn."""
+    os.kill(pid, signal.SIGSTOP)
+    wait_until(lambda: all(text.rpartition(")")[2].split()[0] == "T"
+                           for text in read_threads(pid, "stat")), "a pause")
 
 
 def end_process(pid, number=signal.SIGKILL):

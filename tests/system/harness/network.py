@@ -93,22 +93,14 @@ class Server(Host):
         self._boot = self._network.directory / f"boot-{secrets.token_hex(4)}"
         self._boot.write_text(f"{uuid.uuid4()}\n")
 
-    def _threads(self, name):
-        texts = []
-        for thread in Path(f"/proc/{self.command.pid}/task").iterdir():
-            with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-                texts.append((thread / name).read_text())
-        return texts
-
     def pause(self, *, anywhere=False):
         """Unless `anywhere`, no call is under way: only a fence could stop such a one."""
         idle = _IDLE_CALLS[os.uname().machine]
 
         def try_to_pause():
-            self.command.send_signal(signal.SIGSTOP)
-            wait_until(lambda: all(text.rpartition(")")[2].split()[0] == "T"
-                                   for text in self._threads("stat")), "a pause")
-            if anywhere or all(int(text.split()[0]) in idle for text in self._threads("syscall")):
+            commands.pause_process(self.command.pid)
+            if anywhere or all(int(text.split()[0]) in idle
+                               for text in commands.read_threads(self.command.pid, "syscall")):
                 return True
             self.resume()
             return False
