@@ -185,6 +185,7 @@ static void replacement_store_gives_later_ids_than_the_lost_one(UNUSED void **st
 	uint64_t first = first_id_of("lost"), after_restart = first_id_of("lost");
 
 	assert_true(after_restart > first);
+	clock_sleep(10 * NS_PER_MS); /* ids may run 4 ms ahead of the clock */
 	assert_true(first_id_of("replacement") > after_restart);
 }
 
