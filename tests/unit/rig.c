@@ -5,6 +5,7 @@
 #include "core/random.h"
 #include "core/setup/log.h"
 #include "lwfs/client/dial.h"
+#include "lwfs/server/internal.h"
 #include "lwfs/server/posix/posix.h"
 #include "tests/unit/ends.h"
 
@@ -22,9 +23,20 @@ static int spy_start_thread(struct backend *spy)
 }
 
 /* Its user is waiting for the reply, which ThreadSanitizer can't know. */
-static __attribute__((no_sanitize_thread, noinline)) void cut_off(struct user *loser)
+static __attribute__((no_sanitize_thread, noinline)) bool shut_socket(struct user *loser)
 {
-	shutdown(loser->client.channels[0]->link->fd, SHUT_RDWR);
+	return shutdown(loser->client.channels[0]->link->fd, SHUT_RDWR) == 0;
+}
+
+/* By verbs, a reply can outrun a cut at the client's end, so all the server's ends are cut. */
+static void cut_off(struct rig *rig, struct user *loser)
+{
+	if (shut_socket(loser))
+		return;
+
+	LOCKED(&rig->server->mutex);
+	for (struct connection *each = rig->server->connections; each; each = each->next)
+		each->link->ops->sever(each->link);
 }
 
 static int spy_run(struct backend *spy, struct call *call)
@@ -35,7 +47,7 @@ static int spy_run(struct backend *spy, struct call *call)
 
 	rig->runs[call->request->op]++;
 	if (loser)
-		cut_off(loser);
+		cut_off(rig, loser);
 	return error;
 }
 
