@@ -260,7 +260,8 @@ def stream_many_files(count):
 
 
 def test_memory_stays_bounded_however_many_files_are_open(product, workdir, report, full):
-    count, process = 5000 if full else 1200, workdir.process(env=report.env)
+    """A server that may have 20,000 descriptors lets a user open 4,000 files."""
+    count, process = 3000 if full else 1200, workdir.process(env=report.env)
     growth = process.call(stream_many_files, count)
     process.exit()
     assert report.total("write_bytes") > 0.99 * count * 64 * KIB, report.lines()

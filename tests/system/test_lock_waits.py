@@ -54,9 +54,9 @@ def take_turns(kind):
 
 
 def most_threads_in_one_call(process):
-    """Threads that sleep in the same system call, each on its own descriptor or address."""
+    """Threads that sleep in the same system call, each with arguments of its own."""
     tasks = Path(f"/proc/{process.command.pid}/task").iterdir()
-    calls = {tuple((task / "syscall").read_text().split()[:2]) for task in tasks}
+    calls = {tuple((task / "syscall").read_text().split()[:4]) for task in tasks}
     return max(collections.Counter(call[0] for call in calls).values())
 
 

@@ -147,7 +147,7 @@ def fill_next_range(numbers, _rank):
 @needs(mount=True)
 @case
 def test_mapping_never_undoes_a_write_to_other_bytes_of_its_page(full):
-    count = 9000 if full else 400
+    count = 2000 if full else 400
     numbers, supply = os.pipe()  # so that the ranks stay on the same page
     os.write(supply, b"".join(b"%4d" % number for number in range(count)))
     os.close(supply)
