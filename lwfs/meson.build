@@ -131,6 +131,7 @@ lwfs_fuse = declare_dependency(
       'fuse/nodes.c',
       'fuse/opens.c',
       'fuse/options.c',
+      'fuse/parting.c',
       'fuse/probe.c',
       'fuse/process.c',
       'fuse/program.c',

@@ -114,8 +114,9 @@ _read\_bytes_ and _write\_bytes_, as in *spillway status --json*. No server is a
 	Reopen the log.
 
 *SIGTERM*, *SIGINT*
-	Send the accepted writes, unmount, and exit. If the server is away for 2 seconds,
-	those writes are lost, and the log says so.
+	Send the accepted writes, unmount, and exit. What a server has not confirmed within
+	2 seconds, because it is away or a limit holds the job up, is lost. The log names
+	those files, and closing them fails.
 
 *SIGKILL*
 	Writes that the server has not confirmed are lost: up to 2 MiB of each open file. A

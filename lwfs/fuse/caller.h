@@ -28,7 +28,7 @@ struct caller caller_after_reply(struct mount *mount);
 
 /*
  * For other work of the mount's own that holds a node's mutex. It gives up when the mount ends, so
- * that opens_close_all() can send what is staged, or name it as lost.
+ * that parting_close_all() can send what is staged, or name it as lost.
  */
 struct caller caller_until_parting(struct mount *mount);
 

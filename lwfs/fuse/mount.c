@@ -11,12 +11,12 @@
 #include "lwfs/fuse/loop.h"
 #include "lwfs/fuse/moves.h"
 #include "lwfs/fuse/operations.h"
+#include "lwfs/fuse/parting.h"
 #include "lwfs/fuse/routing.h"
 #include "lwfs/fuse/stages.h"
 
 #define TIDY_PERIOD (250 * NS_PER_MS)
 #define INIT_PATIENCE (30 * NS_PER_SECOND)
-#define PARTING_PATIENCE (2 * NS_PER_SECOND)
 
 /* The kernel has one limit for all jobs, which one that is throttled must not use up. */
 #define BACKGROUND_REQUESTS 4096
@@ -291,10 +291,7 @@ void mount_serve(struct mount *mount, void (*on_hangup)(void *context), void *co
 		if (got == SIGHUP)
 			on_hangup(context);
 	}
-
-	struct caller caller = caller_within(mount, PARTING_PATIENCE);
-
-	opens_close_all(&caller);
+	parting_close_all(mount);
 	finish_notifying(mount);
 	unmount(mount);
 	guard_stop(mount->guard);

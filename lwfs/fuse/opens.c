@@ -188,28 +188,9 @@ static void release(struct mount *mount, struct open *open)
 	free(open);
 }
 
-void opens_close_all(struct caller *caller)
+void open_close_token(struct open *open, struct waiter *waiter)
 {
-	AUTO_FREE struct node **nodes = nodes_list_open(caller->mount);
-	struct open *open;
-
-	caller->mount->is_parting = true;
-	for (size_t i = 0; nodes && nodes[i]; i++) {
-		if (caller_lock(caller, nodes[i])) {
-			log_error("may have lost writes to inode %ju: the mount ended while its "
-				  "server was away",
-				  (uintmax_t)nodes[i]->id.ino);
-			continue;
-		}
-		grants_revoke(caller->mount, nodes[i], ANY_RIGHT);
-		if (stage_settle(caller, nodes[i]))
-			log_error("lost writes to inode %ju: the mount ended while its server was "
-				  "away",
-				  (uintmax_t)nodes[i]->id.ino);
-		DL_FOREACH(nodes[i]->opens, open)
-			close_token(open->user, open->token, open->site, false, &caller->waiter);
-		/* It stays locked, so that nothing more is accepted. */
-	}
+	close_token(open->user, open->token, open->site, false, waiter);
 }
 
 /*

@@ -94,5 +94,5 @@ int open_fence(struct caller *caller, struct open *open);
 /* Gives a late error the first time that it is asked for. The caller holds the node's mutex. */
 int open_take_late_error(struct open *open);
 
-/* Closes what is still open when the mount ends, for as long as the caller's patience lasts. */
-void opens_close_all(struct caller *caller);
+/* Tells its server that it is closed, and waits for no answer. */
+void open_close_token(struct open *open, struct waiter *waiter);

@@ -457,3 +457,24 @@ def test_writes_that_hang_leave_threads_for_metadata(cluster, workdir_on, scratc
         workdir.process().call(make_directories, 20)
         assert writer.call(writes_so_far) == 0
     wait_until(lambda: writer.call(writes_so_far) > 1000, "the writes to go on")
+
+
+def write_and_sync_for_ever(fd):
+    while True:
+        os.write(fd, bytes(MIB))
+        os.fsync(fd)
+
+
+@needs(root=True)
+def test_mount_that_ends_sends_others_writes_though_one_user_is_held_up(cluster, workdir_on, way):
+    workdir = workdir_on(cluster)
+    workdir.backing.chmod(0o777)
+    slow, other = workdir.process(user=ALICE), workdir.process(way=way)
+    cluster.spillway("qos", "set", "--user", ALICE.uid, "--bandwidth", CRAWL)
+    slow.begin_blocking(write_and_sync_for_ever, slow.call(create, "slow"))
+    for number in range(6):
+        other.os.write(other.call(create, f"f{number}"), blob(BLOCK, number))
+    cluster.kill("mount-lwfs-0", signal.SIGTERM)
+    for number in range(6):
+        same(get(workdir.backing / f"f{number}"), blob(BLOCK, number), f"file {number}")
+    assert cluster.logs().count("lost writes") <= 1
