@@ -189,6 +189,22 @@ static void replacement_store_gives_later_ids_than_the_lost_one(UNUSED void **st
 	assert_true(first_id_of("replacement") > after_restart);
 }
 
+static void ids_go_on_rising_when_the_clock_is_set_back(UNUSED void **state)
+{
+	const struct hadafs_settings settings = {.store = "store", .count = 1};
+	static struct store store;
+
+	assert_int_equal(store_open(&settings, &store, NULL), 0);
+	store.last_id += 3600 * NS_PER_SECOND / NS_PER_US; /* as if it had been an hour ahead */
+
+	uint64_t last = store_new_id(&store);
+
+	for (unsigned i = 0; i < 10000; i++)
+		last = store_new_id(&store);
+	store_close(&store);
+	assert_true(first_id_of("store") > last);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -198,6 +214,7 @@ int main(void)
 		cmocka_unit_test(new_member_takes_names_and_no_others_move),
 		scratch_test(repeated_id_overwrites_no_record),
 		scratch_test(replacement_store_gives_later_ids_than_the_lost_one),
+		scratch_test(ids_go_on_rising_when_the_clock_is_set_back),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
