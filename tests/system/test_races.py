@@ -174,5 +174,8 @@ def rewrite_after_killing_a_writer(rounds):
         same(get("f"), b"new", "content")
 
 
+@needs(mount=True)
 def test_killed_writer_writes_nothing_once_it_is_reaped(workdir, full):
-    workdir.process().call(rewrite_after_killing_a_writer, 1000 if full else 40)
+    process = workdir.process()
+    for _ in range(25 if full else 1):
+        process.call(rewrite_after_killing_a_writer, 40)
