@@ -245,7 +245,7 @@ static int hand_to_kernel(struct walk *walk, struct route *route)
 	const struct site *site = walk->site;
 
 	/* With a dot, a call that would remove or replace it is refused. */
-	const char *rest = site->is_entry || *walk->rest ? walk->rest : "/.";
+	const char *rest = site->is_entry || *skip_slashes(walk->rest) ? walk->rest : "/.";
 
 	if (!walk->has_been_in)
 		return TO_KERNEL;

@@ -87,6 +87,13 @@ def test_random_paths_end_where_the_kernels_do(unmounted, scratch, full, seed):
     assert len({step[-1] for step in got}) > 10
 
 
+def test_final_dot_is_kept_on_a_path_that_leads_out(unmounted, scratch):
+    process = unmounted.process()
+    process.os.symlink(scratch, "out")
+    for path in "out/.", "out/./":
+        assert process.call(outcome, "create-new", path, None) == "EEXIST"
+
+
 def test_libc_finds_what_it_does_on_a_local_disk(unmounted, scratch, program):
     tour = program("libc_tour.c", "-D_FORTIFY_SOURCE=2")
     local = unmounted.run("env", f"--chdir={scratch}", tour).stdout.splitlines()
