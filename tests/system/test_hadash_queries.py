@@ -139,7 +139,8 @@ def any_expression(dice, files, depth):
 def compare_with_find(hadash, seed, rounds, directories, files):
     dice, answered = random.Random(seed), 0
     for _ in range(rounds):
-        top = dice.choice([b"t", b"t", b"t/", b"./t", os.path.abspath("t"),
+        # Not "t/": for one letter and a slash, GNU find's %h gives the letter in place of ".".
+        top = dice.choice([b"t", b"t", b"./t/", b"./t", os.path.abspath("t"),
                            dice.choice(directories), dice.choice(directories), dice.choice(files)])
         words = [top]
         for option in "-maxdepth", "-mindepth":

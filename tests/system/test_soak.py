@@ -101,6 +101,10 @@ def test_walk_of_more_files_than_the_server_has_descriptors(cluster, workdir_on,
     walker = workdir.process()
     walker.begin(walk)
     assert walker.result(30 * PATIENCE if full else PATIENCE) == directories * files
+    walker.exit()
+
+    # The kernel may need longer to forget a million inodes than `spillway down` allows.
+    commands.run(["fusermount3", "-u", cluster.mount()], timeout=10 * PATIENCE)
     commands.run(["rm", "-rf", workdir.backing], timeout=10 * PATIENCE)
 
 
