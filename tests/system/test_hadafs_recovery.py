@@ -130,14 +130,16 @@ def test_crash_at_each_step_leaves_a_change_whole_or_undone(group, workdir_on, f
         def crash(process):
             # A clean stop, after which no call is in doubt, and then a start that is doomed.
             group.kill(server, signal.SIGTERM)
-            group.product.run(group.product.spillway, "up", group.directory, check=False,
-                              env={"HADAFS_CRASH_AT": point})
+            started = group.product.run(group.product.spillway, "up", group.directory, check=False,
+                                        env={"HADAFS_CRASH_AT": point})
+            if started.returncode:  # it came to the point while it was still being awaited
+                return
             wait_until(lambda: server in group.dead_daemons() or process.has_answered(),
                        f"{server} to reach {point}")
             if server in group.dead_daemons():
                 reached.add(point)
             else:
-                group.kill(server)
+                commands.end_process(group.pid(server))  # which may have got there meanwhile
         return crash
 
     def crashes():
@@ -145,8 +147,10 @@ def test_crash_at_each_step_leaves_a_change_whole_or_undone(group, workdir_on, f
             # Only a bridge decides, and only the others sync what they prepare.
             server = "hadafsd-0" if point in ("deciding", "decided") else "hadafsd-1"
             reached.discard(point)
-            while point not in reached:
-                yield crash_at(point, server)
+            for _ in range(50):
+                if point not in reached:
+                    yield crash_at(point, server)
+            assert point in reached
 
     reached = set()
     survive(group, workdir_on(group), crashes())
