@@ -1,5 +1,6 @@
 #include "lwfs/fuse/parting.h"
 
+#include <errno.h>
 #include <utlist.h>
 
 #include "core/setup/log.h"
@@ -7,11 +8,14 @@
 #include "lwfs/fuse/loop.h"
 #include "lwfs/fuse/stages.h"
 
+#define RETRY_PAUSE (5 * NS_PER_MS)
+
 /* A file that is busy or has writes to send has a thread, so that a slow one costs no other. */
 struct errand {
 	struct caller caller;
 	struct node *node;
 	sem_t *done;
+	bool lacks_thread;
 };
 
 static void log_loss(const char *what, const struct node *node)
@@ -24,9 +28,13 @@ static void log_loss(const char *what, const struct node *node)
 static void close_node(struct caller *caller, struct node *node)
 {
 	struct open *open;
+	int error;
 
 	grants_revoke(caller->mount, node, ANY_RIGHT);
-	if (stage_settle(caller, node))
+	do
+		error = stage_settle(caller, node);
+	while (error == -EUSERS && wait_for_time(RETRY_PAUSE, &caller->waiter) == 0);
+	if (error)
 		log_loss("lost", node);
 	DL_FOREACH(node->opens, open)
 		open_close_token(open, &caller->waiter);
@@ -77,11 +85,13 @@ void parting_close_all(struct mount *mount)
 			nodes[idle++] = nodes[i];
 			continue;
 		}
-		errands[busy] = (struct errand){caller, nodes[i], &done};
-		if (thread_start(run_errand, &errands[busy]))
-			run_errand(&errands[busy]);
+		errands[busy] = (struct errand){caller, nodes[i], .done = &done};
+		errands[busy].lacks_thread = thread_start(run_errand, &errands[busy]);
 		busy++;
 	}
+	for (size_t i = 0; i < busy; i++)
+		if (errands[i].lacks_thread)
+			run_errand(&errands[i]);
 	for (size_t i = 0; i < idle; i++)
 		close_node(&caller, nodes[i]);
 	while (busy)

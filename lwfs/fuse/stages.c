@@ -305,7 +305,8 @@ int stage_settle(struct caller *caller, struct node *node)
 
 	if (!error && cursor.position < cursor.end)
 		error = resend(caller, stage, &cursor);
-	if (error == -EINTR || (error == -ETIMEDOUT && caller->waiter.deadline))
+	if (error == -EINTR ||
+	    ((error == -ETIMEDOUT || error == -EUSERS) && caller->waiter.deadline))
 		return error;
 	open->staged += cursor.end;
 	if (error)

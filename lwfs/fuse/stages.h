@@ -33,8 +33,9 @@ bool stage_is_ripe(const struct node *node);
 void stage_send(struct caller *caller, struct node *node);
 
 /*
- * Gets the staged writes to the server, and ends the stage. It fails only by the waiter's decision;
- * an error of the writes themselves becomes their open's late error.
+ * Gets the staged writes to the server, and ends the stage. It fails by the waiter's decision, and
+ * for a waiter with a deadline with -EUSERS, since a connection may be free at its next try. An
+ * error of the writes themselves becomes their open's late error.
  */
 int stage_settle(struct caller *caller, struct node *node);
 

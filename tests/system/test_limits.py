@@ -4,6 +4,7 @@ import errno
 import os
 import resource
 import select
+import signal
 import struct
 
 import pytest
@@ -57,6 +58,18 @@ def test_mount_gives_an_error_to_a_user_who_has_no_connection_left(cluster, work
     assert "Too many users" in workdir.run("touch", "f", check=False).stderr
     held.close()
     wait_until(lambda: workdir.run("touch", "f", check=False).returncode == 0, "a connection")
+
+
+def test_mount_that_ends_sends_every_file_by_a_users_only_connection(cluster, workdir_on):
+    need_root()
+    workdir = workdir_on(cluster, user=ALICE)
+    limit(cluster, connections_per_user=1)
+    writer = workdir.process()
+    descriptors = {name: writer.call(create, name) for name in "abcdef"}
+    for name, fd in descriptors.items():
+        writer.os.write(fd, name.encode())
+    cluster.kill("mount-lwfs-0", signal.SIGTERM)
+    assert "".join((workdir.backing / name).read_text() for name in descriptors) == "abcdef"
 
 
 def test_open_files_per_user(server, connect):

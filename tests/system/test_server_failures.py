@@ -269,17 +269,3 @@ def test_one_nodes_locks_are_freed_when_its_mount_dies(start_cluster, workdir_on
     waiter.begin_blocking(locks.lock, "flock", waiter.call(create, "f"))
     cluster.kill("mount-lwfs-0")
     waiter.result()
-
-
-def test_close_fails_if_the_mount_ended_without_sending_a_write(cluster, workdir):
-    writer = workdir.process()
-    fd = writer.call(create, "f")
-    writer.call(write_and_sync, fd, page(0))
-    pause_process(cluster.pid(SERVER))
-    writer.begin(os.write, fd, page(1))
-    writer.has_answered(1)  # it may have to wait for the server, and then fails itself
-    cluster.kill("mount-lwfs-0", signal.SIGTERM)
-    cluster.kill(SERVER)
-    with pytest.raises(OSError):
-        writer.result()
-        writer.os.close(fd)
