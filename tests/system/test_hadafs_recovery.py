@@ -132,7 +132,9 @@ def test_crash_at_each_step_leaves_a_change_whole_or_undone(group, workdir_on, f
             group.kill(server, signal.SIGTERM)
             started = group.product.run(group.product.spillway, "up", group.directory, check=False,
                                         env={"HADAFS_CRASH_AT": point})
-            if started.returncode:  # it came to the point while it was still being awaited
+            if started.returncode:
+                assert f"{server} died while starting: Killed" in started.stderr
+                reached.add(point)
                 return
             wait_until(lambda: server in group.dead_daemons() or process.has_answered(),
                        f"{server} to reach {point}")
