@@ -17,6 +17,8 @@
 /* Longer than the coarsest file times. */
 #define SETTLING_TIME 2 /* seconds */
 
+#define FIND_TRIES 4
+
 /*
  * A descriptor keeps a deleted file's space in use, so one that may have been deleted by someone
  * else does not stay long. Nor does it go at once: an OPEN that raced with the deletion should find
@@ -129,6 +131,27 @@ int files_describe(const struct files *files, int fd, const char *name, struct a
 int files_glance(const struct files *files, int directory, const char *name, struct attr *attr)
 {
 	return describe(files, directory, name, false, attr);
+}
+
+static int find_once(const struct files *files, int directory, const char *path, struct attr *attr)
+{
+	AUTO_CLOSE int fd = open_beneath(directory, path, 0);
+	int error = fd < 0 ? fd : files_describe(files, fd, "", attr);
+
+	return error ? error : take_fd(&fd);
+}
+
+/*
+ * On GlusterFS, a directory that another node is just making can go stale between its open and its
+ * description. The kernel tries a call by path again in that case, but not one by descriptor.
+ */
+int files_find(const struct files *files, int directory, const char *path, struct attr *attr)
+{
+	int fd = -ESTALE;
+
+	for (int tries = 0; fd == -ESTALE && tries < FIND_TRIES; tries++)
+		fd = find_once(files, directory, path, attr);
+	return fd;
 }
 
 int file_describe(const struct file *file, int fd, struct attr *attr)
@@ -316,8 +339,8 @@ int files_resolve(struct files *files, const struct file_ref *ref, struct file *
 	if (!ref->path || !ref->path[0])
 		return -ESTALE;
 
-	AUTO_CLOSE int fd = open_beneath(files->root->fd, ref->path, 0);
-	int error = fd < 0 ? fd : files_describe(files, fd, "", &attr);
+	AUTO_CLOSE int fd = files_find(files, files->root->fd, ref->path, &attr);
+	int error = min(fd, 0);
 
 	if (error == -ENOENT || error == -ENOTDIR || error == -ELOOP || error == -EACCES ||
 	    (!error && !id_matches(ref->id, attr.id)))

@@ -62,6 +62,9 @@ int files_describe(const struct files *files, int fd, const char *name, struct a
 /* The same in one system call, with 0 for the id's stamp. */
 int files_glance(const struct files *files, int directory, const char *name, struct attr *attr);
 
+/* Describes `path` below `directory`, and returns what open_beneath does. */
+int files_find(const struct files *files, int directory, const char *path, struct attr *attr);
+
 /* Describes a file whose id is known, in one system call. `fd` is any descriptor of it. */
 int file_describe(const struct file *file, int fd, struct attr *attr);
 

@@ -4,8 +4,6 @@
 
 #include "lwfs/server/posix/internal.h"
 
-#define LOOKUP_TRIES 4
-
 int place_find(const struct file *start, const char *name, struct place *place)
 {
 	const char *slash = strrchr(name, '/');
@@ -29,27 +27,12 @@ void report_directory(struct task *task, const struct place *place)
 		files_describe(task->files, place->directory, "", &task->reply->directory);
 }
 
-static int look_up_once(struct files *files, int directory, const char *name, struct attr *attr,
-			struct file **file)
-{
-	AUTO_CLOSE int fd = open_beneath(directory, name, 0);
-	int error = fd < 0 ? fd : files_describe(files, fd, "", attr);
-
-	return error || !file ? error : files_remember(files, take_fd(&fd), attr, file);
-}
-
-/*
- * On GlusterFS, a directory that another node is just making can go stale between its open and its
- * description. The kernel tries a call by path again in that case, but not one by descriptor.
- */
 int look_up(struct files *files, int directory, const char *name, struct attr *attr,
 	    struct file **file)
 {
-	int error = -ESTALE;
+	AUTO_CLOSE int fd = files_find(files, directory, name, attr);
 
-	for (int tries = 0; error == -ESTALE && tries < LOOKUP_TRIES; tries++)
-		error = look_up_once(files, directory, name, attr, file);
-	return error;
+	return fd < 0 || !file ? min(fd, 0) : files_remember(files, take_fd(&fd), attr, file);
 }
 
 int posix_lookup(struct task *task)
