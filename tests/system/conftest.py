@@ -111,7 +111,7 @@ def top(private_mounts):
     path = make_directory(None)
     if private_mounts and os.path.exists("/dev/fuse"):
         mounts.open_fuse_to_users(path / "dev")
-    with undertaker.standing_by(path):
+    with undertaker.standing_by(path, private_mounts):
         yield path
         remove_directory(path)
 

@@ -10,20 +10,31 @@ from .mounts import detach_mounts_under
 
 
 @contextlib.contextmanager
-def standing_by(top):
-    """When this process ends, so do the programs that are installed under `top`."""
-    with subprocess.Popen([sys.executable, "-B", "-m", __name__, top], stdin=subprocess.PIPE,
-                          cwd=Path(__file__).parents[1], start_new_session=True):
+def standing_by(top, has_namespace):
+    """
+    When this process ends, so do the programs that are installed under `top`; and if it has made
+    itself a mount namespace, all others that it started in there.
+    """
+    namespace = os.readlink("/proc/thread-self/ns/mnt") if has_namespace else ""
+    with subprocess.Popen([sys.executable, "-B", "-m", __name__, top, namespace, str(os.getpid())],
+                          stdin=subprocess.PIPE, cwd=Path(__file__).parents[1],
+                          start_new_session=True):
         yield
 
 
-def clear_up(top):
-    for pid in find_processes(lambda proc: Path(os.readlink(f"{proc}/exe")).is_relative_to(top)):
-        end_process(pid)
+def clear_up(top, namespace, run_pid):
+    def is_left(proc):
+        return int(Path(proc).name) not in (run_pid, os.getpid()) and (
+            os.readlink(f"{proc}/ns/mnt") == namespace
+            or Path(os.readlink(f"{proc}/exe")).is_relative_to(top))
+
+    while left := find_processes(is_left):
+        for pid in left:
+            end_process(pid)
     detach_mounts_under(top)
     run(["rm", "-rf", "--one-file-system", top])
 
 
 if __name__ == "__main__":
     sys.stdin.read()
-    clear_up(Path(sys.argv[1]))
+    clear_up(Path(sys.argv[1]), sys.argv[2], int(sys.argv[3]))
