@@ -1,6 +1,7 @@
 """Clears up after a run that was killed before it could, as an impatient pytest-xdist does."""
 import contextlib
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -29,6 +30,9 @@ def clear_up(top, namespace, run_pid):
             or Path(os.readlink(f"{proc}/exe")).is_relative_to(top))
 
     while left := find_processes(is_left):
+        for pid in left:  # all at once: one that is stuck in a mount ends only with its daemon
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
         for pid in left:
             end_process(pid)
     detach_mounts_under(top)
