@@ -34,7 +34,8 @@ class Conditions:
 
     def __str__(self) -> str:
         return (f"Measured on {self.date} in {self.rounds} round{'s' * (self.rounds > 1)}: "
-                f"{self.cores} cores of {self.processor}, Linux {self.kernel}, {self.disk}.\n")
+                f"{self.cores} core{'s' * (self.cores > 1)} of {self.processor}, "
+                f"Linux {self.kernel}, {self.disk}.\n")
 
 
 def measured_systems(figures: Figures, rows: Sequence[str]) -> list[str]:
