@@ -218,10 +218,18 @@ def test_the_list_of_jobs_has_whole_totals_though_a_server_cut_its_own(start_clu
     assert report_of(cluster, "wide")
     for number in range(230):
         look_up_as(cluster, f"narrow-{number}")
-    look_up_as(cluster, "wide", server=1)
-    listed = json.loads(cluster.spillway("report", "--json").stdout)
-    assert listed["has_older"]
-    assert [job["metadata_ops"] for job in listed["jobs"] if job["job"] == "wide"] == [2]
+    lookups = 1
+
+    def list_after_a_lookup():
+        """Servers time a request only to the step, so one may not make the job the latest."""
+        nonlocal lookups
+        look_up_as(cluster, "wide", server=1)
+        lookups += 1
+        listed = json.loads(cluster.spillway("report", "--json").stdout)
+        assert listed["has_older"]
+        return [job["metadata_ops"] for job in listed["jobs"] if job["job"] == "wide"]
+
+    assert wait_until(list_after_a_lookup, "the job to be listed") == [lookups]
 
 
 def test_names_that_spell_an_escape_have_series_of_their_own(start_cluster):

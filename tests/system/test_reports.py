@@ -1,4 +1,5 @@
 """`spillway report` tells what a job did, by every way in, and only to those who may know."""
+import contextlib
 import html.parser
 import json
 import os
@@ -12,7 +13,7 @@ import pytest
 from harness.cases import needs, put
 from harness.needs import need, need_programs
 from harness.places import HADAFS_SHAPE
-from harness.sharing import new_job
+from harness.sharing import in_background, new_job, write_for_ever
 from harness.users import ALICE, BOB
 from harness.waiting import wait_until
 from harness.watching import AWKWARD, report_of, settled_report, top_rows
@@ -390,6 +391,32 @@ def test_stored_records_open_whole_and_bad_ones_are_put_aside(start_cluster, wor
     workdir.run("dd", "bs=4k", "if=/dev/zero", "of=f", "count=1", env={"SPILLWAY_JOB": "homeless"})
     settled_report(cluster, "homeless", 0, 4096)
     assert cluster.logs().count("job records are not being saved") == 1
+
+
+def test_traffic_is_timed_while_a_save_waits_for_the_disk(start_cluster, workdir_on):
+    """A FIFO in place of a record holds up the server's next save of it."""
+    cluster = start_cluster(options=("--no-mount",))
+    workdir = workdir_on(cluster)
+    (stuck, stuck_env), (busy, busy_env) = new_job(), new_job()
+    workdir.run("dd", "bs=4k", "if=/dev/zero", "of=first", "count=1", env=stuck_env)
+    cluster.down()
+    [path] = (each for each in records_of(cluster) if json.loads(each.read_text())["job"] == stuck)
+    text = path.read_text()
+    path.unlink()
+    os.mkfifo(path)
+    cluster.up()
+    workdir.run("dd", "bs=4k", "if=/dev/zero", "of=second", "count=1", env=stuck_env)
+
+    def open_if_read():
+        with contextlib.suppress(OSError):
+            return open(os.open(path, os.O_WRONLY | os.O_NONBLOCK), "w")
+
+    with wait_until(open_if_read, "the server to read the record") as disk:
+        workdir.process(env=busy_env).call(in_background, 1, write_for_ever, "busy")
+        wait_until(lambda: any(row["per_second"]["write_bytes"]
+                               for row in top_rows(cluster, "--job", busy)), "a rate")
+        disk.write(text)
+    settled_report(cluster, stuck, 0, 8192)
 
 
 @pytest.mark.parametrize("words, status, message", [

@@ -1,7 +1,8 @@
 /*
  * Each account that has made a request has a *ledger*, with a *tap* for each node. Requests add to
- * their session's tap. The monitor's thread drains the taps into totals and into the ledger's
- * record, and from time to time merges that into the one on disk.
+ * their session's tap. The *drainer* empties the taps into totals and into the ledger's record,
+ * and the *saver* merges that into the one on disk. They are two threads, because traffic is timed
+ * as it is drained: a wait for the disk would show as a lull and then a peak.
  *
  * Mutexes are taken in this order: the monitor's `archiving`, its `mutex`, a ledger's.
  */
@@ -55,8 +56,8 @@ struct monitor {
 	struct exporter *exporter;
 	struct file_label *_Atomic closed[CLOSED_LABELS]; /* by token */
 
-	pthread_t thread;
-	pthread_cond_t stopped;
+	pthread_t drainer, saver;
+	pthread_cond_t stopped, drained;
 	bool is_stopping;
 
 	pthread_mutex_t archiving;

@@ -1,4 +1,4 @@
-/* Ledgers and taps, and the thread that drains and saves them. */
+/* Ledgers and taps, and the threads that drain and save them. */
 #include <errno.h>
 #include <utlist.h>
 
@@ -241,16 +241,52 @@ static bool finish_slot(struct monitor *monitor)
 		pthread_cond_clockwait(&monitor->stopped, &monitor->mutex, CLOCK_MONOTONIC, &until);
 	harvest_as_of(monitor, time);
 	set_rates(monitor);
+	pthread_cond_signal(&monitor->drained);
 	return !monitor->is_stopping;
 }
 
-static void *keep_watch(void *argument)
+static void *keep_draining(void *monitor)
 {
-	struct monitor *monitor = argument;
-
 	while (finish_slot(monitor))
+		;
+	return NULL;
+}
+
+/* False at the stop. */
+static bool await_drain(struct monitor *monitor)
+{
+	LOCKED(&monitor->mutex);
+	if (!monitor->is_stopping)
+		pthread_cond_wait(&monitor->drained, &monitor->mutex);
+	return !monitor->is_stopping;
+}
+
+static void *keep_saving(void *monitor)
+{
+	while (await_drain(monitor))
 		keep_records(monitor);
 	return NULL;
+}
+
+static void stop_drainer(struct monitor *monitor)
+{
+	pthread_mutex_lock(&monitor->mutex);
+	monitor->is_stopping = true;
+	pthread_cond_signal(&monitor->stopped);
+	pthread_mutex_unlock(&monitor->mutex);
+	pthread_join(monitor->drainer, NULL);
+}
+
+static int start_threads(struct monitor *monitor)
+{
+	int error = pthread_create(&monitor->drainer, NULL, keep_draining, monitor);
+
+	if (error)
+		return -error;
+	error = pthread_create(&monitor->saver, NULL, keep_saving, monitor);
+	if (error)
+		stop_drainer(monitor);
+	return -error;
 }
 
 int monitor_start(struct server *server, const struct server_role *role, struct problem *problem)
@@ -269,11 +305,11 @@ int monitor_start(struct server *server, const struct server_role *role, struct 
 	pthread_mutex_init(&monitor->archiving, NULL);
 	pthread_mutex_init(&monitor->mutex, NULL);
 	pthread_cond_init(&monitor->stopped, NULL);
+	pthread_cond_init(&monitor->drained, NULL);
 	json_object_seed(0);
 	archive_open(&monitor->archive, role);
 
-	int error = credential_of_self(&monitor->self)
-			    ?: -pthread_create(&monitor->thread, NULL, keep_watch, monitor);
+	int error = credential_of_self(&monitor->self) ?: start_threads(monitor);
 
 	if (error) {
 		free(monitor);
@@ -297,12 +333,8 @@ void monitor_stop(struct monitor *monitor)
 	if (!monitor)
 		return;
 	exporter_stop(monitor->exporter);
-	{
-		LOCKED(&monitor->mutex);
-		monitor->is_stopping = true;
-		pthread_cond_signal(&monitor->stopped);
-	}
-	pthread_join(monitor->thread, NULL);
+	stop_drainer(monitor);
+	pthread_join(monitor->saver, NULL);
 	if (monitor->self.uid == 0)
 		credential_assume(&monitor->self);
 	monitor_save(monitor, ANY_USER, NULL);
