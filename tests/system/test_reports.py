@@ -332,12 +332,13 @@ def test_records_survive_restarts_and_expire(start_cluster, workdir_on):
     workdir.run("dd", "bs=4k", "if=/dev/zero", "of=old", "count=1", env=old_env)
     workdir.run("dd", "bs=4k", "if=/dev/zero", "of=new", "count=2", env=env)
 
-    def stored(name):
-        return [path for path in records_of(cluster)
-                if json.loads(path.read_text())["job"] == name
-                and json.loads(path.read_text())["files"]]
+    def stored(name, size):
+        records = {path: json.loads(path.read_text()) for path in records_of(cluster)}
+        return [path for path, record in records.items() if record["job"] == name
+                and record["files"] and sum(record["served"]["bytes"]) == size]
 
-    [aged] = wait_until(lambda: stored(job) and stored(old), "the records to be saved unasked")
+    [aged] = wait_until(lambda: stored(job, 8192) and stored(old, 4096),
+                        "the records to be saved unasked")
     cluster.kill("lwfsd-0")
     lost = cluster.spillway("report", "--job", job, check=False)
     assert lost.returncode == 1 and "it may be on lwfsd-0" in lost.stderr
@@ -393,7 +394,7 @@ def test_stored_records_open_whole_and_bad_ones_are_put_aside(start_cluster, wor
     assert cluster.logs().count("job records are not being saved") == 1
 
 
-def test_traffic_is_timed_while_a_save_waits_for_the_disk(start_cluster, workdir_on):
+def test_rates_are_kept_up_while_a_save_waits_for_the_disk(start_cluster, workdir_on):
     """A FIFO in place of a record holds up the server's next save of it."""
     cluster = start_cluster(options=("--no-mount",))
     workdir = workdir_on(cluster)

@@ -25,6 +25,7 @@ def settled_report(cluster, job, read_bytes, write_bytes, **options):
         report = report_of(cluster, job, **options)
         ways = report["ways"].values() if report else ()
         return (report and report["read_bytes"] >= read_bytes
+                and report["write_bytes"] >= write_bytes
                 and sum(way["write_bytes"] for way in ways) >= write_bytes and report)
 
     try:
