@@ -18,10 +18,11 @@ CALM = {"failover": 60}
 
 
 def test_programs_see_no_error_while_each_server_is_drained_and_rebooted(start_network, scratch):
-    network = start_network(cluster={"failover": 5},
+    """Each server is one node's home, and so has files however soon the other node goes back."""
+    network = start_network(nodes=2, cluster={"failover": 5},
                             service={"fence_command": f"touch {scratch}/fenced"}).up()
-    node = network.nodes[0]
-    crew = Crew(network, [(node, way) for way in WAYS], 1)
+    first, second = network.nodes
+    crew = Crew(network, [*((first, way) for way in WAYS), (second, "fuse")], 1)
     crew.begin()
     for server in network.servers:
         crew.await_steps(10)
