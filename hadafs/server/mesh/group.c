@@ -19,15 +19,13 @@ static int issue_ticket(struct client *client, struct ticket *ticket, UNUSED str
 	return 0;
 }
 
-static void log_change(struct client *client, int error)
+static void note_connection(struct client *client, int error)
 {
 	struct member *member = container_of(client, struct member, client);
 	long number = member - member->group->members;
-	const struct channel *first = client->channels[0];
 
-	if (!error && first &&
-	    atomic_exchange(&member->incarnation, first->incarnation) != first->incarnation)
-		member->sessions++;
+	if (!error)
+		member->logins++;
 	if (atomic_exchange(&member->last_outcome, error) == error)
 		return;
 	if (error == -ENOENT || error == -EKEYREJECTED)
@@ -49,7 +47,7 @@ static void add_servers(struct group *group, unsigned count)
 			.settings = {.address = group->settings->mesh[i],
 				     .export = member->export,
 				     .get_ticket = issue_ticket,
-				     .on_connect = log_change},
+				     .on_connect = note_connection},
 		};
 		snprintf(member->export, sizeof(member->export), "server %u",
 			 i % GROUP_MEMBERS_MAX);
