@@ -26,6 +26,8 @@ HERE = Path(__file__).resolve().parent
 SLOWEST = ("test_verbs", "test_rofs_kernel", "test_packages")
 CONCURRENT = ("test_races", "test_lock_waits", "test_two_nodes_locks", "test_limits",
               "test_access_rules", "test_rofs_limits", "test_hadafs_loans")
+CONCURRENT_TESTS = ("test_killed_servers_lose_nothing_and_leak_nothing",
+                    "test_random_excludes_leave_out_what_rsync_does")
 COMPILERS = {".c": "gcc", ".cc": "g++", ".f90": "gfortran"}
 
 # A shell's background jobs ignore SIGINT, and so would the commands that tests interrupt.
@@ -66,11 +68,15 @@ def pytest_collection_modifyitems(config, items):
     if not config.getoption("--full"):
         keep(sample.sample(item for item in items if not item.get_closest_marker("long")))
     if config.getoption("--threads"):
-        keep(sample.one_of_each(item for item in items if is_among(item, CONCURRENT)
-                                and not item.get_closest_marker("unsanitized")))
+        keep(sample.one_of_each(filter(is_concurrent, items)))
     if share := config.getoption("--share"):
         keep(sample.dealt_to(share, items))
     start_the_slowest_early(items)
+
+
+def is_concurrent(item):
+    return ((is_among(item, CONCURRENT) or item.originalname in CONCURRENT_TESTS)
+            and not item.get_closest_marker("unsanitized"))
 
 
 def start_the_slowest_early(items):

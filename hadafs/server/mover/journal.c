@@ -49,6 +49,10 @@ static struct path path_of(const struct stage *stage)
 
 int journal_write(struct stage *stage, struct tally *tally)
 {
+	if (!stage_has(stage, STAGING_DETACH))
+		return 0;
+
+	/* No mutex is needed: only the notes of other tasks are taken away by their watchers. */
 	struct journal journal = {JOURNAL_FORMAT,
 				  stage->group,
 				  stage->began,
@@ -59,8 +63,6 @@ int journal_write(struct stage *stage, struct tally *tally)
 	int store = stage->mover->group->store.directory;
 	AUTO_BUFFER(bytes);
 
-	if (!stage_has(stage, STAGING_DETACH))
-		return 0;
 	if (mkdirat(store, JOURNAL, 0700) == 0 && fsync(store) < 0)
 		return -errno;
 	BUFFER_CODE(&bytes, JOURNAL_SIZE_MAX, code_journal, &journal);
