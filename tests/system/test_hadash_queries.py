@@ -5,6 +5,7 @@ import os
 import random
 import subprocess
 import time
+from collections import Counter
 
 import pytest
 
@@ -151,13 +152,14 @@ def compare_with_find(hadash, seed, rounds, directories, files):
         end = b"\0" if {"-print0", "-printf"} & set(words) else b"\n"
 
         def answer(*command):
-            return sorted(output(*command, *words, env=env).split(end))
+            return Counter(output(*command, *words, env=env).split(end))
 
-        # A file may pass an age between two commands, but not twice.
+        # Files pass an age while the commands run, some before hadash looks and some after.
         before, got = answer("find"), answer(*hadash, "find")
-        check(got == before or got == answer("find"),
-              f"{words} in {env}: {sorted(set(got) ^ set(before))[:4]}")
-        answered += len(got) > 1
+        after = before if got == before else answer("find")
+        wrong = ((before & after) - got) + (got - (before | after))
+        check(not wrong, f"{words} in {env}: {sorted(wrong)[:4]}")
+        answered += got.total() > 1
     return answered
 
 
