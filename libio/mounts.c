@@ -150,10 +150,10 @@ static void complain(const char *cause)
 		KERNEL(writev, STDERR_FILENO, parts, ARRAY_SIZE(parts));
 }
 
-static void note_connection(struct client *client, int error)
+static void note_connection(const struct channel *channel, int error)
 {
-	struct mount *mount = container_of(client, struct mount, client);
-	unsigned server = client_pick(client);
+	struct mount *mount = container_of(channel->client, struct mount, client);
+	unsigned server = client_pick(channel->client);
 	const struct server_view *view =
 		server == NO_SERVER ? NULL : &mount->board->servers.views[server];
 	bool is_up = view && view->state == SERVER_UP;

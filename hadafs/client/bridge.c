@@ -88,6 +88,11 @@ static void note_outcome(struct client *client, int error)
 	bridge->away_since = error ? bridge->away_since ?: clock_now() : 0;
 }
 
+static void note_connection(const struct channel *channel, int error)
+{
+	note_outcome(channel->client, error);
+}
+
 /* A request does not even try to connect while its server is silent. */
 static void hear_change(struct tender *tender, unsigned server, UNUSED enum server_state former,
 			int error)
@@ -368,7 +373,7 @@ static int prepare(struct bridge *bridge, const struct config *config, const cha
 		.guest = true,
 		.patient = true,
 		.get_ticket = get_ticket,
-		.on_connect = note_outcome,
+		.on_connect = note_connection,
 	};
 	node_name(&config->cluster, bridge->settings.node, sizeof(bridge->settings.node));
 	client_init(&bridge->client, &bridge->settings, own_job());

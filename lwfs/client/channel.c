@@ -55,8 +55,7 @@ int channel_take_unconnected(struct client *client, unsigned server, struct chan
 	channel->client = client;
 	channel->number = number;
 	channel_aim(channel, server);
-	if (!client->channels[number]) /* others may read it */
-		client->channels[number] = channel;
+	client->channels[number] = channel;
 	*result = channel;
 	return 0;
 }
@@ -238,7 +237,7 @@ int channel_connect(struct channel *channel, struct waiter *waiter)
 	if (stopgap) /* only now, so that the session is never without a connection */
 		stopgap->ops->close(stopgap);
 	if (channel->client->settings->on_connect && error != -EINTR)
-		channel->client->settings->on_connect(channel->client, error);
+		channel->client->settings->on_connect(channel, error);
 	if (!error)
 		return 0;
 	channel_drop(channel);

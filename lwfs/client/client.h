@@ -12,6 +12,7 @@
 #include "lwfs/handshake.h"
 #include "lwfs/servers.h"
 
+struct channel;
 struct client;
 struct tender;
 
@@ -35,8 +36,8 @@ struct client_settings {
 	/* The server for a request that names no site. If NULL, servers_pick() from `home`. */
 	unsigned (*pick)(struct client *client);
 
-	/* Hears how each attempt to connect went. May be NULL. */
-	void (*on_connect)(struct client *client, int error);
+	/* Hears how each attempt went. Other channels are other threads' to read. May be NULL. */
+	void (*on_connect)(const struct channel *channel, int error);
 };
 
 struct channel {

@@ -50,9 +50,9 @@ static unsigned pick(struct client *client)
 }
 
 /* That a server does not answer at all is for routing.c to say. */
-static void log_refusal(struct client *client, int error)
+static void log_refusal(const struct channel *channel, int error)
 {
-	struct users *users = container_of(client, struct user, client)->users;
+	struct users *users = container_of(channel->client, struct user, client)->users;
 	struct problem problem;
 
 	if (error == -ECONNREFUSED || error == -ECONNRESET || error == -ETIMEDOUT ||

@@ -199,7 +199,7 @@ struct open {
 	pthread_mutex_t opening; /* for the handles */
 	struct handle hold;
 	atomic_bool is_marked;
-	atomic_uint marked_after; /* so many logins at the home */
+	atomic_uint marked_after; /* so many sessions with the home */
 	atomic_bool has_written;
 	atomic_bool has_locked;
 	atomic_bool has_lost_locks; /* and its hold is a later one */

@@ -211,9 +211,9 @@ int open_prepare(struct task *task, struct open *open, uint32_t access)
 		return -EBADF;
 
 	/* A home that lost power may have lost the mark. */
-	unsigned logins = task->group->members[open->hold.member].logins;
+	unsigned sessions = task->group->members[open->hold.member].sessions;
 
-	if (access == OPEN_WRITE && (!open->is_marked || open->marked_after != logins)) {
+	if (access == OPEN_WRITE && (!open->is_marked || open->marked_after != sessions)) {
 		struct request mark = {
 			.op = OP_MARK,
 			.flags = (is_root(task) ? 0 : MARK_CLEARS_SET_ID) |
@@ -221,7 +221,7 @@ int open_prepare(struct task *task, struct open *open, uint32_t access)
 		int error = hold_call(task, open, &mark, &reply);
 
 		open->is_marked = !error;
-		open->marked_after = logins;
+		open->marked_after = sessions;
 		open->has_written = true;
 		return error;
 	}

@@ -19,13 +19,14 @@ static int issue_ticket(struct client *client, struct ticket *ticket, UNUSED str
 	return 0;
 }
 
-static void note_connection(struct client *client, int error)
+static void note_connection(const struct channel *channel, int error)
 {
-	struct member *member = container_of(client, struct member, client);
+	struct member *member = container_of(channel->client, struct member, client);
 	long number = member - member->group->members;
 
-	if (!error)
-		member->logins++;
+	if (!error && channel->number == 0 &&
+	    atomic_exchange(&member->incarnation, channel->incarnation) != channel->incarnation)
+		member->sessions++;
 	if (atomic_exchange(&member->last_outcome, error) == error)
 		return;
 	if (error == -ENOENT || error == -EKEYREJECTED)

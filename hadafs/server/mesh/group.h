@@ -55,7 +55,8 @@ struct member {
 	_Atomic uint64_t away_until;
 	atomic_int last_outcome; /* of connecting */
 	atomic_bool has_our_opens;
-	atomic_uint logins;		   /* so far; before each it may have restarted */
+	_Atomic uint64_t incarnation;	   /* of the first channel */
+	atomic_uint sessions;		   /* so far; after a new one it may have restarted */
 	struct unclosed *_Atomic unclosed; /* tokens whose CLOSE it may have missed */
 	uint64_t next_knock;		   /* while it is away, to keep our session there */
 	uint64_t roll, roll_round;	   /* its last roll call, under `changing`; see roll.h */

@@ -52,7 +52,7 @@ int journal_write(struct stage *stage, struct tally *tally)
 	if (!stage_has(stage, STAGING_DETACH))
 		return 0;
 
-	/* No mutex is needed: only the notes of other tasks are taken away by their watchers. */
+	/* No mutex is needed: only its own thread changes a detached task's notes. */
 	struct journal journal = {JOURNAL_FORMAT,
 				  stage->group,
 				  stage->began,
