@@ -79,7 +79,9 @@ def cable(pair):
     ports = [int(pair.server_status(index)["address"].rpartition(":")[2]) + 1 for index in (0, 1)]
     with contextlib.closing(Cable(("127.0.0.1", ports[1]))) as made:
         pair.configure("hadafs", mesh=f"127.0.0.1:{ports[0]}, 127.0.0.1:{made.port}")
-        pair.kill("hadafsd-0", signal.SIGTERM)
+        # A mount that stayed would hear of the restart late, and check its files by the cut cable.
+        for daemon in "mount-hadafs-0", "hadafsd-0":
+            pair.kill(daemon, signal.SIGTERM)
         pair.up()
         yield made
 
