@@ -60,6 +60,27 @@ int channel_take_unconnected(struct client *client, unsigned server, struct chan
 	return 0;
 }
 
+bool channel_swap_for_connected(struct channel **channel)
+{
+	struct client *client = (*channel)->client;
+
+	for (uint32_t number = 0; number < SESSION_CHANNELS_MAX; number++) {
+		if (atomic_exchange(&client->taken[number], true))
+			continue;
+
+		struct channel *other = client->channels[number];
+
+		if (other && other->link && other->server == (*channel)->server &&
+		    !channel_was_left(other)) {
+			channel_give(*channel);
+			*channel = other;
+			return true;
+		}
+		client->taken[number] = false;
+	}
+	return false;
+}
+
 static void tend(const struct channel *channel, struct waiter *waiter)
 {
 	struct tender *tender = channel->client->settings->tender;

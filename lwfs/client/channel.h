@@ -31,6 +31,9 @@ void channel_aim(struct channel *channel, unsigned server);
 int channel_take_unconnected(struct client *client, unsigned server, struct channel **result,
 			     struct waiter *waiter);
 
+/* For a user who may have no more connections. False if none to that server is idle. */
+bool channel_swap_for_connected(struct channel **channel);
+
 /* What is sent to a silent server could only end in doubt. */
 int channel_check_ready(struct channel *channel, struct waiter *waiter);
 

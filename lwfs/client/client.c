@@ -71,6 +71,8 @@ int channel_take_at(struct client *client, uint64_t site, struct channel **chann
 	if (error)
 		return error;
 	error = channel_check_ready(*channel, waiter) ?: channel_connect(*channel, waiter);
+	if (error == -EUSERS && channel_swap_for_connected(channel))
+		return 0;
 	if (error) {
 		channel_give(*channel);
 		*channel = NULL;
@@ -177,6 +179,22 @@ static int reroute(struct channel *channel, const struct attempt *attempt)
 	return min(server, 0);
 }
 
+static int keep_trying(struct channel *channel, struct attempt *attempt, struct waiter *waiter)
+{
+	int error;
+
+	attempt->id = ++channel->last_id;
+	for (uint64_t pause = 0; (error = try_once(channel, attempt, waiter)) == -ENOTCONN;) {
+		if (pause && !channel->client->settings->patient && !attempt->sent_to)
+			break;
+		error = wait_for_time(pause, waiter) ?: reroute(channel, attempt);
+		if (error)
+			break;
+		pause = min(max(2 * pause, REDIAL_FIRST), REDIAL_LONGEST);
+	}
+	return error;
+}
+
 int client_call(struct client *client, const struct request *request, struct reply *reply,
 		struct waiter *waiter)
 {
@@ -188,15 +206,11 @@ int client_call(struct client *client, const struct request *request, struct rep
 
 	if (error)
 		return error;
-	attempt.id = ++channel->last_id;
-	for (uint64_t pause = 0; (error = try_once(channel, &attempt, waiter)) == -ENOTCONN;) {
-		if (pause && !client->settings->patient && !attempt.sent_to)
-			break;
-		error = wait_for_time(pause, waiter) ?: reroute(channel, &attempt);
-		if (error)
-			break;
-		pause = min(max(2 * pause, REDIAL_FIRST), REDIAL_LONGEST);
-	}
+	error = keep_trying(channel, &attempt, waiter);
+
+	/* Only its own channel can tell whether a request has run. */
+	if (error == -EUSERS && !attempt.sent_to && channel_swap_for_connected(&channel))
+		error = keep_trying(channel, &attempt, waiter);
 	channel_give(channel);
 	if (!error)
 		return attempt.status;

@@ -1,4 +1,5 @@
 /* What outlives a connection: the last reply, tokens, and the order of staged writes. */
+#include "core/setup/usage.h"
 #include "tests/unit/rig.h"
 
 static void retried_append_runs_once(void **state)
@@ -150,6 +151,29 @@ static void files_and_locks_outlive_their_connection_by_the_lease(void **state)
 	assert_int_equal(rig_await(RIG, 1, 1).open_files, 1);
 	must(ME, OP_FLOCK, .token = mine, .lock.type = LOCK_TYPE_EXCLUSIVE);
 	refused(ENOTOKEN, other, OP_FSTAT, .token = theirs);
+}
+
+static void user_at_the_limit_is_served_by_any_idle_connection(void **state)
+{
+	struct waiter waiter = waiter_for(RIG_PATIENCE);
+	struct channel *first, *second;
+
+	assert_int_equal(channel_take(&ME->client, &first, &waiter), 0);
+	assert_int_equal(channel_take(&ME->client, &second, &waiter), 0);
+	server_limit(RIG->server, &(struct limit_settings){.connections_per_user = 1});
+	channel_drop(first);
+	channel_give(first);
+	refused(EUSERS, ME, OP_GETATTR, .file = ROOT);
+
+	channel_give(second);
+	uint64_t token = user_create(ME, "f");
+
+	must(ME, OP_APPEND, .token = token, TEXT("a"));
+	must(ME, OP_APPEND, .token = token, TEXT("b"));
+	assert_holds(EXPORT "/f", "ab");
+	assert_int_equal(channel_take(&ME->client, &first, &waiter), 0);
+	assert_ptr_equal(first, second);
+	channel_give(first);
 }
 
 static void kept_open_lasts_until_its_last_keeper_has_gone(void **state)
@@ -314,6 +338,7 @@ int main(void)
 		rig_test(token_serves_another_session_until_it_is_closed),
 		rig_test(token_runs_as_its_opener),
 		rig_test(files_and_locks_outlive_their_connection_by_the_lease),
+		rig_test(user_at_the_limit_is_served_by_any_idle_connection),
 		rig_test(kept_open_lasts_until_its_last_keeper_has_gone),
 		rig_test(opener_keeps_an_open_that_another_has_let_go),
 		rig_test(staged_bytes_that_come_twice_are_written_once),
