@@ -83,9 +83,10 @@ static int get_ticket(struct client *client, struct ticket *ticket, struct waite
 static void note_outcome(struct client *client, int error)
 {
 	struct bridge *bridge = container_of(client, struct bridge, client);
+	bool is_away = error && error != -EUSERS;
 
 	bridge->last_outcome = error;
-	bridge->away_since = error ? bridge->away_since ?: clock_now() : 0;
+	bridge->away_since = is_away ? bridge->away_since ?: clock_now() : 0;
 }
 
 static void note_connection(const struct channel *channel, int error)

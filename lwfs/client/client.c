@@ -91,6 +91,7 @@ struct attempt {
 	struct reply *reply;
 	uint64_t id;
 	uint64_t sent_to; /* the incarnation that may have run it, if it is not repeatable */
+	bool was_sent;
 	int status;
 };
 
@@ -114,6 +115,7 @@ static int exchange(struct channel *channel, struct attempt *attempt, bool once_
 	bool may_be_fetched = channel->link->is_verbs && request->data_length;
 
 	channel->reply_place = reply->data;
+	attempt->was_sent = true;
 
 	int error = channel_send_numbered(channel, request, 1, 0, attempt->id, waiter);
 
@@ -208,8 +210,8 @@ int client_call(struct client *client, const struct request *request, struct rep
 		return error;
 	error = keep_trying(channel, &attempt, waiter);
 
-	/* Only its own channel can tell whether a request has run. */
-	if (error == -EUSERS && !attempt.sent_to && channel_swap_for_connected(&channel))
+	/* What was sent may still be running, and only a login to its own channel waits for it. */
+	if (error == -EUSERS && !attempt.was_sent && channel_swap_for_connected(&channel))
 		error = keep_trying(channel, &attempt, waiter);
 	channel_give(channel);
 	if (!error)

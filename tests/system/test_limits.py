@@ -60,14 +60,24 @@ def test_mount_gives_an_error_to_a_user_who_has_no_connection_left(cluster, work
     wait_until(lambda: workdir.run("touch", "f", check=False).returncode == 0, "a connection")
 
 
+def in_turn(function, *arguments):
+    """The mount's upkeep also takes a user's only connection, for a moment."""
+    while True:
+        try:
+            return function(*arguments)
+        except OSError as error:
+            if error.errno != errno.EUSERS:
+                raise
+
+
 def test_mount_that_ends_sends_every_file_by_a_users_only_connection(cluster, workdir_on):
     need_root()
     workdir = workdir_on(cluster, user=ALICE)
     limit(cluster, connections_per_user=1)
     writer = workdir.process()
-    descriptors = {name: writer.call(create, name) for name in "abcdef"}
+    descriptors = {name: writer.call(in_turn, create, name) for name in "abcdef"}
     for name, fd in descriptors.items():
-        writer.os.write(fd, name.encode())
+        writer.call(in_turn, os.write, fd, name.encode())
     cluster.kill("mount-lwfs-0", signal.SIGTERM)
     assert "".join((workdir.backing / name).read_text() for name in descriptors) == "abcdef"
 

@@ -176,6 +176,23 @@ static void user_at_the_limit_is_served_by_any_idle_connection(void **state)
 	channel_give(first);
 }
 
+/* The first copy might still be running, and land on later writes. */
+static void write_that_was_sent_is_not_repeated_on_another_channel(void **state)
+{
+	struct waiter waiter = waiter_for(RIG_PATIENCE);
+	uint64_t token = user_create(ME, "f");
+	struct channel *first, *second;
+
+	assert_int_equal(channel_take(&ME->client, &first, &waiter), 0);
+	assert_int_equal(channel_take(&ME->client, &second, &waiter), 0);
+	channel_give(first);
+	channel_give(second);
+	server_limit(RIG->server, &(struct limit_settings){.connections_per_user = 1});
+	RIG->loses_reply = ME;
+	refused(EUSERS, ME, OP_WRITE, .token = token, TEXT("a"));
+	assert_int_equal(RIG->runs[OP_WRITE], 1);
+}
+
 static void kept_open_lasts_until_its_last_keeper_has_gone(void **state)
 {
 	struct user *opener = rig_add_user(RIG), *child = rig_add_user(RIG);
@@ -339,6 +356,7 @@ int main(void)
 		rig_test(token_runs_as_its_opener),
 		rig_test(files_and_locks_outlive_their_connection_by_the_lease),
 		rig_test(user_at_the_limit_is_served_by_any_idle_connection),
+		rig_test(write_that_was_sent_is_not_repeated_on_another_channel),
 		rig_test(kept_open_lasts_until_its_last_keeper_has_gone),
 		rig_test(opener_keeps_an_open_that_another_has_let_go),
 		rig_test(staged_bytes_that_come_twice_are_written_once),
