@@ -187,6 +187,10 @@ static void write_that_was_sent_is_not_repeated_on_another_channel(void **state)
 	assert_int_equal(channel_take(&ME->client, &second, &waiter), 0);
 	channel_give(first);
 	channel_give(second);
+	if (first->link->is_verbs) {
+		print_message("skipped: by verbs, the rig can't cut one connection alone\n");
+		skip();
+	}
 	server_limit(RIG->server, &(struct limit_settings){.connections_per_user = 1});
 	RIG->loses_reply = ME;
 	refused(EUSERS, ME, OP_WRITE, .token = token, TEXT("a"));
